@@ -1,0 +1,82 @@
+"""The OpenAI chat completions wire format, as ``opencode`` and ``pi`` speak it."""
+
+from __future__ import annotations
+
+import json
+import uuid
+
+from .base import Json, file_arguments, reply_text
+
+SHELL_TOOL = "bash"
+_USAGE = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
+
+
+def _text(content: str | list[Json] | None) -> str:
+    if isinstance(content, list):
+        return "\n".join(part["text"] for part in content if "text" in part)
+    return content or ""
+
+
+def _functions(body: Json) -> dict[str, Json]:
+    return {tool["function"]["name"]: tool["function"] for tool in body.get("tools", [])}
+
+
+def _call(reply: Json, body: Json) -> tuple[str, Json] | None:
+    """Return the name and arguments of the tool that ``reply`` calls, if it calls one."""
+    if "shell" in reply:
+        return SHELL_TOOL, {"command": reply["shell"]}
+    for verb in ("read", "write"):
+        if verb in reply:
+            offered = _functions(body).get(verb, {}).get("parameters", {}).get("properties", {})
+            return verb, file_arguments(reply, "filePath" if "filePath" in offered else "path")
+    return (reply["tool"], reply.get("args", {})) if "tool" in reply else None
+
+
+def parse(body: Json) -> Json:
+    """Reduce a request to what a script needs to choose its reply."""
+    texts: list[str] = []
+    results: list[str] = []
+    for message in body.get("messages", []):
+        if message["role"] == "user":
+            texts.append(_text(message.get("content")))
+            results = []
+        elif message["role"] == "tool":
+            results.append(_text(message.get("content")))
+    functions = _functions(body)
+    schema = (body.get("response_format") or {}).get("json_schema", {}).get("schema")
+    return {
+        "user_text": "\n".join(texts),
+        "tool_results": results,
+        "tools": list(functions),
+        # opencode's server API asks for a schema through a tool of this name.
+        "schema": schema or functions.get("StructuredOutput", {}).get("parameters"),
+        "model": body.get("model", ""),
+    }
+
+
+def render(reply: Json, body: Json) -> tuple[str, bytes]:
+    """Return the content type and payload that answer ``body`` with ``reply``."""
+    call = _call(reply, body)
+    message: Json = {"role": "assistant", "content": None if call else reply_text(reply)}
+    thinking = {"reasoning_content": reply["reasoning"]} if "reasoning" in reply else {}
+    finish = "stop"
+    if call:
+        function = {"name": call[0], "arguments": json.dumps(call[1])}
+        call_id = f"call_{uuid.uuid4().hex[:12]}"
+        message["tool_calls"] = [
+            {"index": 0, "id": call_id, "type": "function", "function": function}
+        ]
+        finish = "tool_calls"
+    head = {"id": "chatcmpl-scripted", "created": 0, "model": body.get("model", "")}
+    if not body.get("stream"):
+        choice = {"index": 0, "message": message | thinking, "finish_reason": finish}
+        whole = {**head, "object": "chat.completion", "choices": [choice], "usage": _USAGE}
+        return "application/json", json.dumps(whole).encode()
+    deltas = [{"role": "assistant"} | thinking, message] if thinking else [message]
+    chunks: list[Json] = [
+        *({"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas),
+        {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
+        {"choices": [], "usage": _USAGE},
+    ]
+    events = [json.dumps({**head, "object": "chat.completion.chunk", **c}) for c in chunks]
+    return "text/event-stream", "".join(f"data: {e}\n\n" for e in [*events, "[DONE]"]).encode()

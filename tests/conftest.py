@@ -1,0 +1,95 @@
+"""Every test runs in an empty directory, with an environment built from nothing."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import psutil
+import pytest
+from hypothesis import HealthCheck, settings
+
+from adk_exec.testing import ScriptedModel
+
+CLI_BIN = Path(__file__).parents[1] / ".clis/node_modules/.bin"
+AGENT_CLIS = {"agent", "agy", "claude", "codex", "cursor-agent", "gemini", "opencode", "pi"}
+SYSTEM_BINS = [Path("/usr/bin"), Path("/bin")]
+IN_CI = bool(os.environ.get("CI"))
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    max_examples=50,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -m selects by marker.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "model" in item.fixturenames:
+            item.add_marker(pytest.mark.real_cli)
+
+
+@pytest.fixture(scope="session")
+def path_without_agents(tmp_path_factory):
+    """A PATH with this Python and the system's tools, but none of the machine's own agent CLIs."""
+    directories = SYSTEM_BINS
+    if any((directory / name).exists() for directory in SYSTEM_BINS for name in AGENT_CLIS):
+        links = tmp_path_factory.mktemp("bin")
+        tools = {tool.name: tool for directory in SYSTEM_BINS for tool in directory.iterdir()}
+        for name in tools.keys() - AGENT_CLIS:
+            (links / name).symlink_to(tools[name])
+        directories = [links]
+    return os.pathsep.join(map(str, [Path(sys.executable).parent, *directories]))
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path_factory, path_without_agents):
+    """Enter an empty directory, replace the environment, and return the directory."""
+    root = tmp_path_factory.mktemp("t")
+    home, work = root / "home", root / "work"
+    (home / "tmp").mkdir(parents=True)
+    work.mkdir()
+    environment = {
+        "HOME": str(home),
+        "TMPDIR": str(home / "tmp"),
+        "LANG": "C.UTF-8",
+        "PATH": path_without_agents,
+    }
+    with (
+        mock.patch.dict(os.environ, environment, clear=True),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(tempfile, "tempdir", None)  # It caches TMPDIR.
+        patch.chdir(work)
+        yield work
+
+
+@pytest.fixture
+def work(isolated):
+    """The test's current directory: empty, and holding neither HOME nor TMPDIR."""
+    return isolated
+
+
+@pytest.fixture
+def model(isolated):
+    """A started ScriptedModel, with the real CLIs on PATH and pointed at it."""
+    if reason := why_real_clis_cannot_run():
+        (pytest.fail if IN_CI else pytest.skip)(reason)
+    with ScriptedModel() as scripted:
+        path = f"{CLI_BIN}{os.pathsep}{os.environ['PATH']}"
+        os.environ.update(scripted.environment(os.environ["HOME"], path))
+        yield scripted
+
+
+def why_real_clis_cannot_run():
+    if not CLI_BIN.is_dir():
+        return "the real CLIs are not in .clis/: `make test` installs them where npm exists"
+    if {name for name, link in psutil.net_if_stats().items() if link.isup} != {"lo"}:
+        return "real CLIs run only in a loopback-only network namespace: use tests/sealed on Linux"
+    return None
