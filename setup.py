@@ -1,9 +1,9 @@
-"""Stamps the commit and build date into the sdist and the wheel. The rest is in pyproject.toml."""
+"""What pyproject.toml cannot say: the packages, and the commit and date stamped into each build."""
 
 import runpy
 from pathlib import Path
 
-from setuptools import setup
+from setuptools import find_packages, setup
 from setuptools.command.build_py import build_py
 from setuptools.command.sdist import sdist
 
@@ -23,4 +23,11 @@ class StampedSdist(sdist):
         write_stamp(Path(base_dir, "adk_exec"))
 
 
-setup(cmdclass={"build_py": StampedBuild, "sdist": StampedSdist})
+setup(
+    # launcher/ is installed as adk_exec.launcher, which automatic discovery cannot express.
+    packages=[
+        *find_packages(include=["adk_exec*"]),
+        *(f"adk_exec.{name}" for name in find_packages(include=["launcher*"])),
+    ],
+    cmdclass={"build_py": StampedBuild, "sdist": StampedSdist},
+)

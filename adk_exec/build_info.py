@@ -18,7 +18,7 @@ _PACKAGE = Path(__file__).resolve().parent
 
 
 class BuildInfo(NamedTuple):
-    """``commit`` ends in ``-dirty`` if tracked files differed from it. ``date`` is ISO 8601, UTC."""
+    """``commit`` ends in ``-dirty`` if tracked files had changed. ``date`` is ISO 8601, UTC."""
 
     version: str
     commit: str

@@ -17,6 +17,8 @@ AGENT_CLIS = {"agent", "agy", "claude", "codex", "cursor-agent", "gemini", "open
 SYSTEM_BINS = [Path("/usr/bin"), Path("/bin")]
 IN_CI = bool(os.environ.get("CI"))
 
+collect_ignore = ["install"]  # It needs the package index: see `make test-install`.
+
 settings.register_profile(
     "quick",
     derandomize=True,

@@ -1,0 +1,52 @@
+# Each target sets up what it needs. Only Python 3.11+ and make must be there already.
+
+IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$name -c '$(IS_RECENT)' 2>/dev/null && echo $$name && break; done)
+BIN := .venv/bin
+VENV := .venv/.installed
+CLIS := $(if $(shell command -v npm),.clis/.installed)
+
+.PHONY: help demo test test-install lint format
+
+help:
+	@echo "make demo          run an example pipeline; needs no account"
+	@echo "make test          run the tests; ARGS='-k codex' goes to pytest"
+	@echo "make test-install  install from a wheel and from git, and run both on the real CLIs"
+	@echo "make lint          check style, types and import layers"
+	@echo "make format        fix style"
+
+demo: $(VENV)
+	@$(BIN)/python examples/demo/pipeline.py
+
+test: $(VENV) $(CLIS)
+	tests/sealed $(BIN)/pytest -n auto $(ARGS)
+
+test-install: $(VENV) $(CLIS)
+	tests/install/run
+
+# import-linter needs launcher/ where the wheel puts it, inside the package, so it reads a copy.
+lint: $(VENV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	@copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && \
+		cp -R adk_exec pyproject.toml "$$copy" && cp -R launcher "$$copy/adk_exec" && \
+		cd "$$copy" && "$(CURDIR)/$(BIN)/lint-imports" --no-cache
+
+format: $(VENV)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+$(BIN)/pip:
+	@"$(PYTHON)" -c '$(IS_RECENT)' 2>/dev/null || \
+		{ echo "Python 3.11 or later is needed; name yours with PYTHON=/path/to/python" >&2; exit 1; }
+	"$(PYTHON)" -m venv .venv
+
+$(VENV): pyproject.toml setup.py | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+.clis/.installed: tests/clis/package.json tests/clis/install
+	tests/clis/install
+	@touch $@
