@@ -1,0 +1,95 @@
+"""Any coding-agent CLI as a typed, dependable Google ADK agent.
+
+Names load on first use, so that a program pays for ADK's import only if it uses ExecAgent.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .errors import (
+    AuthError,
+    CapacityError,
+    ConfigError,
+    CrashError,
+    ExecError,
+    InputError,
+    InvalidOutputError,
+    LimitError,
+    NoAnswerError,
+    PermissionDeniedError,
+    ProgramNotFoundError,
+    QuotaError,
+    RunDirError,
+    RunError,
+    RunTimeoutError,
+    SchemaError,
+)
+
+if TYPE_CHECKING:
+    from .adk import ExecAgent
+    from .options.functional import (
+        with_extra_args,
+        with_input_schema,
+        with_output_schema,
+        with_prompt,
+        with_run_dir,
+        with_stderr,
+        with_stdout,
+        with_timeout,
+        with_use_tty,
+    )
+    from .results import Attempt, Denial, Result
+    from .runner import ExecRunner, Invocation
+    from .usage import Usage
+
+__all__ = [
+    "Attempt",
+    "AuthError",
+    "CapacityError",
+    "ConfigError",
+    "CrashError",
+    "Denial",
+    "ExecAgent",
+    "ExecError",
+    "ExecRunner",
+    "InputError",
+    "InvalidOutputError",
+    "Invocation",
+    "LimitError",
+    "NoAnswerError",
+    "PermissionDeniedError",
+    "ProgramNotFoundError",
+    "QuotaError",
+    "Result",
+    "RunDirError",
+    "RunError",
+    "RunTimeoutError",
+    "SchemaError",
+    "Usage",
+    "with_extra_args",
+    "with_input_schema",
+    "with_output_schema",
+    "with_prompt",
+    "with_run_dir",
+    "with_stderr",
+    "with_stdout",
+    "with_timeout",
+    "with_use_tty",
+]
+
+_HOMES = ("results", "usage", "options.functional", "runner", "adk")  # The cheapest first.
+
+if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        for home in _HOMES if name in __all__ else ():
+            if found := getattr(importlib.import_module(f".{home}", __name__), name, None):
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,170 @@
+"""The seam: a backend is one class that holds all knowledge of one CLI."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from ..contract.native import Dialect
+from ..errors import shorten
+from ..events import Emit, Event, Notice, Started, ToolCall, Unknown, UsageUpdate
+from ..limits import DOCUMENT_BYTES, MB
+from ..options import Options
+from ..process import Child, Command, LineReader, OversizeLine
+from ..usage import Charge, Usage
+from .arguments import Arguments
+from .turn import Report, Turn
+
+Record = dict[str, Any]
+
+LINGER_SECONDS = 4.0
+"""How long a CLI may stay alive after saying that its turn is over."""
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    native_schema: Dialect | None = None
+    options: frozenset[str] = frozenset({"model"})
+    """The options that it honours, among those that not every backend has."""
+
+
+@dataclass(frozen=True)
+class Installation:
+    program: str
+    how: str
+    """The command, or the place, that installs it."""
+
+
+class Channel:
+    """A backend's line to its running process."""
+
+    def __init__(self, child: Child, emit: Emit) -> None:
+        self.child, self.emit = child, emit
+        self.readline = LineReader(child.read).readline
+
+    def send(self, text: str) -> None:
+        self.child.stdin.send(text.encode(errors="replace"))
+
+    def send_record(self, record: Record) -> None:
+        self.send(json.dumps(record) + "\n")
+
+    def end_input(self) -> None:
+        self.child.stdin.end()
+
+
+class Backend(ABC):
+    """An instance serves one process. Most backends define only `command` and `translate`."""
+
+    name: ClassVar[str]
+    installation: ClassVar[Installation]
+    capabilities: ClassVar[Capabilities] = Capabilities()
+
+    def __init__(self, turn: Turn) -> None:
+        self.turn, self.options = turn, turn.options
+        self.report = Report(session_id=turn.session_id)
+        self.is_plain = False
+        """Set by `command` when stdout will be the message itself and not JSON lines."""
+
+    @classmethod
+    def program(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
+        return options.cmd or (cls.installation.program,)
+
+    @abstractmethod
+    def command(self) -> Command:
+        """How to start the CLI for `self.turn`. Raises ConfigError for what it cannot do."""
+
+    def translate(self, record: Record) -> Iterable[Event]:
+        """Turn one of the CLI's records into events, and note its meaning in `self.report`."""
+        yield Unknown(record)
+
+    def conclude(self, exit_code: int | None, stderr: str) -> None:  # noqa: B027
+        """Complete the report with what only the process's end can tell."""
+
+    @contextlib.asynccontextmanager
+    async def starting(self) -> AsyncIterator[None]:
+        """Surrounds the process's life, for a CLI that needs something set up."""
+        yield
+
+    def open_turn(self, channel: Channel) -> None:
+        channel.send(self.turn.prompt)
+        channel.end_input()
+
+    async def converse(self, channel: Channel) -> None:
+        """Give the prompt, and follow the stream to its end."""
+        self.open_turn(channel)
+        if self.is_plain:
+            await self._read_plain(channel)
+            return
+        leave_at = None
+        while not self.report.abandoned:
+            # Some CLIs take "over" back, to retry or to go on after compacting.
+            now = asyncio.get_running_loop().time()
+            leave_at = (leave_at or now + LINGER_SECONDS) if self.report.ended else None
+            try:
+                async with asyncio.timeout_at(leave_at):
+                    line = await self.next_line(channel)
+            except TimeoutError:
+                return
+            if line is None:
+                return
+            await self.take(line, channel)
+
+    async def next_line(self, channel: Channel) -> bytes | None:
+        while True:
+            try:
+                return await channel.readline()
+            except OversizeLine:
+                # It may have been the answer, and what came before it must not pass for that.
+                self.report.message, self.report.lost_a_line = None, True
+                skipped = f"skipped a line from {self.name} of over {DOCUMENT_BYTES // MB} MB"
+                await channel.emit(Notice(skipped, "warning"))
+
+    async def take(self, line: bytes, channel: Channel) -> None:
+        for event in self.read(line):
+            await channel.emit(event)
+
+    def read(self, line: bytes) -> list[Event]:
+        """The events of one line of stdout, whatever it holds."""
+        text = line.decode("utf-8-sig", "replace").strip()
+        try:
+            record = json.loads(text)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            return [Notice(shorten(text, 2000))] if text else []
+        events: list[Event] = []
+        try:
+            for event in self.translate(record):
+                events.append(event)
+                if isinstance(event, ToolCall):
+                    self.report.worked, self.report.message = True, None
+        except (LookupError, TypeError, AttributeError, ValueError):  # A shape we do not know.
+            events.append(Unknown(record))
+        self.report.began |= not any(isinstance(event, Unknown) for event in events)
+        return events
+
+    async def _read_plain(self, channel: Channel) -> None:
+        with contextlib.suppress(OversizeLine):
+            while not self.report.abandoned and (line := await channel.readline()) is not None:
+                self.report.extend_message(line.decode(errors="replace") + "\n")
+            self.report.message = (self.report.message or "").strip() or None
+            return
+        self.report.message, self.report.lost_a_line = None, True
+
+    def arguments(self, subcommand: str | None = None) -> Arguments:
+        program = self.program(self.options, self.turn.env)
+        return Arguments(program, self.options.extra_args or (), subcommand)
+
+    def started(self, session_id: str) -> Started:
+        self.report.session_id = session_id
+        return Started(session_id)
+
+    def used(self, *charges: Charge) -> UsageUpdate:
+        """Record everything that this turn has used so far."""
+        self.report.charges = list(charges)
+        return UsageUpdate(Usage(self.name, charges))

@@ -1,0 +1,5 @@
+"""Anthropic's Claude Code."""
+
+from .cli import Claude
+
+__all__ = ["Claude"]

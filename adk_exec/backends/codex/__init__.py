@@ -1,0 +1,5 @@
+"""OpenAI's Codex CLI."""
+
+from .exec import Codex
+
+__all__ = ["Codex"]

@@ -1,0 +1,132 @@
+"""One turn through `codex exec --json`."""
+
+from __future__ import annotations
+
+import json
+import re
+import uuid
+from collections.abc import Iterable
+
+from ...errors import AuthError, ConfigError
+from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
+from ...process import Command
+from ...usage import Charge, Tokens
+from ..base import Backend, Capabilities, Installation, Record
+from ..failures import provider_failure
+from ..turn import Failure, Turn
+from .rollout import Rollout, codex_home, tokens_of
+
+SANDBOXES = {"read-only": "read-only", "edit": "workspace-write", "yolo": "danger-full-access"}
+_SANDBOX_FLAGS = ("--sandbox", "-s", "--dangerously-bypass-approvals-and-sandbox", "--yolo")
+_STATUS = re.compile(r"status:? (\d{3})\b")
+_TOOLS = {"command_execution": "shell", "file_change": "apply_patch", "web_search": "web_search"}
+_NOT_INPUT = {"id", "type", "status", "aggregated_output", "exit_code"}
+
+
+class Codex(Backend):
+    name = "codex"
+    installation = Installation("codex", "npm install -g @openai/codex")
+    capabilities = Capabilities(native_schema="strict")
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self._calls: set[str] = set()
+        self._rollout = Rollout(codex_home(turn.env))
+        if turn.session_id:
+            try:
+                uuid.UUID(turn.session_id)
+            except ValueError:  # Codex would start a new thread and say nothing.
+                raise ConfigError(f"resume must be a thread's UUID, not {turn.session_id!r}") from None
+        self._rollout.catch_up(turn.session_id)
+        self._before = self._rollout.total
+
+    def command(self) -> Command:
+        turn, arguments = self.turn, self.arguments("exec")
+        arguments.switch("--json")
+        arguments.switch("--skip-git-repo-check")
+        # A resumed thread forgets all of these but the directory, which it would not change.
+        arguments.value(SANDBOXES[turn.allow], *_SANDBOX_FLAGS)
+        arguments.value(turn.run_dir, "--cd", "-C")
+        arguments.value(self.options.model, "--model", "-m")
+        for setting in self.settings():
+            arguments.add("-c", setting)
+        if turn.schema:
+            path = turn.scratch / "schema.json"
+            path.write_text(json.dumps(turn.schema))
+            arguments.value(path, "--output-schema")
+        resume = ("resume", turn.session_id) if turn.session_id else ()
+        return Command(arguments.ending_with(*resume, "-"), spool=True)
+
+    def settings(self) -> Iterable[str]:
+        yield "approval_policy=never"
+        # Or an unreachable provider is retried for ever.
+        yield "features.unbounded_connection_retries=false"
+
+    def translate(self, record: Record) -> Iterable[Event]:
+        match record:
+            case {"type": "thread.started", "thread_id": str(thread)}:
+                yield self.started(thread)
+            case {"type": "item.started" | "item.completed" as phase, "item": dict(item)}:
+                yield from self._item(item, is_done=phase == "item.completed")
+                yield from self._usage()
+            case {"type": "turn.completed"}:
+                self.report.ended = True
+                yield from self._usage(tokens_of(record["usage"]) if "usage" in record else None)
+            case {"type": "turn.failed", "error": {"message": str(message)}}:
+                self.report.fail(self.failure(message))
+                yield from self._usage()
+            case {"type": "error", "message": str(message)}:
+                yield Notice(message)
+            case {"type": "turn.started" | "item.updated"}:
+                pass
+            case _:
+                yield Unknown(record)
+
+    def _item(self, item: Record, *, is_done: bool) -> Iterable[Event]:
+        match item:
+            case {"type": "agent_message" | "reasoning" | "error"} if not is_done:
+                pass
+            case {"type": "agent_message", "text": str(text)}:
+                self.report.message = text
+                yield Text(text)
+            case {"type": "reasoning", "text": str(text)}:
+                yield Reasoning(text)
+            case {"type": "error", "message": str(message)}:
+                yield Notice(message)
+            case {"type": "mcp_tool_call", "server": server, "tool": tool}:
+                parts = (item.get("result") or {}).get("content") or [item.get("error") or {}]
+                output = "\n".join(part.get("text") or part.get("message", "") for part in parts)
+                name = f"mcp__{server}__{tool}"
+                yield from self._tool(item, name, item.get("arguments") or {}, output, is_done)
+            case {"type": kind} if kind in _TOOLS:
+                given = {key: value for key, value in item.items() if key not in _NOT_INPUT}
+                output = item.get("aggregated_output") or ""
+                yield from self._tool(item, _TOOLS[kind], given, output, is_done)
+            case _:
+                self.report.worked = True  # For all we know.
+                yield Unknown(item)
+
+    def _tool(
+        self, item: Record, name: str, given: Record, output: str, is_done: bool
+    ) -> Iterable[Event]:
+        if item["id"] not in self._calls:
+            self._calls.add(item["id"])
+            yield ToolCall(item["id"], name, given)
+        if is_done:
+            self._calls.discard(item["id"])
+            yield ToolResult(item["id"], output, item.get("status", "completed") != "completed")
+
+    def _usage(self, thread_total: Tokens | None = None) -> Iterable[Event]:
+        rollout = self._rollout
+        rollout.catch_up(self.report.session_id)
+        tokens = (thread_total or rollout.total) - self._before
+        charge = Charge(tokens, rollout.model or self.options.model, rollout.provider or "openai")
+        if tokens.total and [charge] != self.report.charges:
+            yield self.used(charge)
+
+    @staticmethod
+    def failure(message: str) -> Failure:
+        if message.startswith("Missing environment variable"):
+            return Failure(AuthError, message)
+        status = _STATUS.search(message)
+        return provider_failure(message, int(status[1]) if status else None)

@@ -1,0 +1,143 @@
+"""OpenCode."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+from collections.abc import AsyncIterator, Iterable
+from pathlib import Path
+from typing import Any
+
+from ..errors import AuthError, ConfigError, CrashError
+from ..events import Event, Reasoning, Text, ToolCall, ToolResult, Unknown
+from ..files import lock
+from ..process import Command
+from ..results import Denial
+from ..usage import Charge, Tokens
+from .base import Backend, Channel, Installation, Record
+from .failures import provider_failure
+from .turn import Failure, Turn
+
+# Its shell has no sandbox. A path outside is denied, as asking would end the run.
+_DENIED = {"edit": ("bash",), "read-only": ("bash", "edit", "task")}
+_WITHHELD_TOOLS = {"bash", "edit", "write", "apply_patch", "task"}
+_REFUSALS = ("The user has specified a rule", "The user rejected permission")
+
+
+class OpenCode(Backend):
+    name = "opencode"
+    installation = Installation("opencode", "npm install -g opencode-ai")
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self._first_start = contextlib.ExitStack()
+
+    def command(self) -> Command:
+        turn, arguments = self.turn, self.arguments("run")
+        output_format = arguments.given("--format") or "json"
+        self.is_plain = output_format != "json"
+        arguments.value(output_format, "--format")
+        if not self.is_plain:
+            arguments.switch("--thinking")
+        arguments.value(turn.run_dir, "--dir")
+        arguments.value(self.options.model, "--model", "-m")
+        arguments.value(turn.session_id, "--session", "-s")
+        bypass = ("--auto", "--dangerously-skip-permissions")
+        if turn.allow == "yolo":
+            arguments.switch(*bypass)
+        is_bypassed = turn.allow == "yolo" or arguments.given(*bypass) is not None
+        return Command(arguments.ending_with(), {} if is_bypassed else self.permit(), spool=True)
+
+    def permit(self) -> dict[str, str]:
+        turn = self.turn
+        outside = {"*": "deny"} | ({f"{turn.readable}/*": "allow"} if turn.readable else {})
+        rules = dict.fromkeys(_DENIED[turn.allow], "deny") | {"external_directory": outside}
+        env = {"OPENCODE_PERMISSION": json.dumps(self.inherited("OPENCODE_PERMISSION") | rules)}
+        if turn.allow == "read-only":  # A repository's config can run plugins and grant tools.
+            env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+        return env
+
+    def inherited(self, variable: str) -> dict[str, Any]:
+        """The user's own value of a setting that we add to."""
+        try:
+            return dict(json.loads(self.turn.env.get(variable) or "{}"))
+        except (ValueError, TypeError):
+            raise ConfigError(f"{variable} must hold a JSON object") from None
+
+    @contextlib.asynccontextmanager
+    async def starting(self) -> AsyncIterator[None]:
+        """Of two processes that create its database at once, one dies: let the first go alone."""
+        env = self.turn.env
+        shared = env.get("XDG_DATA_HOME") or Path(env.get("HOME") or Path.home(), ".local/share")
+        data = Path(shared, "opencode")
+        with self._first_start:
+            with contextlib.suppress(OSError):
+                data.mkdir(parents=True, exist_ok=True)
+                descriptor = os.open(data, os.O_RDONLY)
+                self._first_start.callback(os.close, descriptor)
+                await lock(descriptor)
+                if (data / "opencode.db").exists():
+                    self._first_start.close()
+            # Its first line comes only with the model's reply, which may be slow.
+            at_last = asyncio.get_running_loop().call_later(15, self._first_start.close)
+            try:
+                yield
+            finally:
+                at_last.cancel()
+
+    async def take(self, line: bytes, channel: Channel) -> None:
+        self._first_start.close()
+        await super().take(line, channel)
+
+    def translate(self, record: Record) -> Iterable[Event]:
+        if isinstance(session := record.get("sessionID"), str) and not self.report.began:
+            yield self.started(session)
+        match record:
+            case {"type": "step_start"}:
+                self.report.ended, self.report.message = False, None
+            case {"type": "text", "part": {"text": str(text)}}:
+                self.report.extend_message(text)
+                yield Text(text)
+            case {"type": "reasoning", "part": {"text": str(text)}}:
+                yield Reasoning(text)
+            case {"type": "tool_use", "part": {"callID": str(call), "tool": name, "state": state}}:
+                yield from self._tool(call, name, state)
+            case {"type": "step_finish", "part": dict(step)}:
+                yield from self._step(step)
+            case {"type": "error", "error": dict(error)}:
+                data = error.get("data") or {}
+                words = str(data.get("message") or error.get("name"))
+                is_auth = error.get("name") == "ProviderAuthError"
+                failure = provider_failure(words, data.get("statusCode"))
+                self.report.fail(Failure(AuthError, words) if is_auth else failure)
+            case _:
+                yield Unknown(record)
+
+    def _tool(self, call: str, name: str, state: Record) -> Iterable[Event]:
+        given, error = dict(state.get("input") or {}), str(state.get("error") or "")
+        if name == "invalid":  # Its stand-in for a tool that was not offered.
+            name, error, given = given.get("tool", name), given.get("error", ""), {}
+            if name in _WITHHELD_TOOLS and "unavailable tool" in error:
+                self.report.denials.append(Denial(name))
+        elif error.startswith(_REFUSALS):
+            self.report.denials.append(Denial(name, given.get("filePath", "")))
+        yield ToolCall(call, name, given)
+        yield ToolResult(call, error or str(state.get("output") or ""), bool(error))
+
+    def _step(self, step: Record) -> Iterable[Event]:
+        match step.get("reason"):
+            case "tool-calls":
+                self.report.message = None
+            case "length" | "content-filter" | "error" as reason:
+                self.report.fail(Failure(CrashError, f"the model's reply was cut off ({reason})"))
+            case _:
+                self.report.ended, self.report.failure = True, None
+        if counts := step.get("tokens"):
+            cache, thought = counts.get("cache", {}), int(counts.get("reasoning", 0))
+            read, written = int(cache.get("read", 0)), int(cache.get("write", 0))
+            tokens = Tokens(int(counts["input"]), read, written, counts["output"] + thought, thought)
+            provider, _, model = (self.options.model or "").partition("/")
+            charge = Charge(tokens, model or None, provider or None, step.get("cost"))
+            yield self.used(*self.report.charges, charge)

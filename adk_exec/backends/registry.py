@@ -1,0 +1,43 @@
+"""Finding a backend by name, importing only that one."""
+
+from __future__ import annotations
+
+import pkgutil
+
+from ..errors import ConfigError, unknown
+from .base import Backend
+
+ENTRY_POINT_GROUP = "adk_exec.backends"
+
+_BUILT_IN = {
+    "codex": "codex:Codex",
+    "claude": "claude:Claude",
+    "opencode": "opencode:OpenCode",
+    "gemini": "gemini:Gemini",
+}
+_known: dict[str, str | type[Backend]] = {
+    name: f"{__package__}.{target}" for name, target in _BUILT_IN.items()
+}
+
+
+def register_backend(backend: type[Backend]) -> None:
+    """Add a backend to this process. A package adds one through the entry point group."""
+    _known[backend.name] = backend
+
+
+def backend_names() -> list[str]:
+    from importlib.metadata import entry_points  # Slow, and a built-in name never needs it.
+
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        _known.setdefault(entry.name, entry.value)
+    return list(_known)
+
+
+def get_backend(name: str) -> type[Backend]:
+    if name not in _known and name not in (names := backend_names()):
+        raise ConfigError(unknown("backend", name, names))
+    found = _known[name]
+    try:
+        return pkgutil.resolve_name(found) if isinstance(found, str) else found
+    except (ImportError, AttributeError) as error:
+        raise ConfigError(f"the backend {name!r} cannot be loaded: {error}") from error

@@ -1,0 +1,1 @@
+"""Schemas, the prompt, input.json and output.json, and validation."""

@@ -1,0 +1,107 @@
+"""Restating a schema for a CLI's own structured output, where that loses nothing."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..limits import KB
+from . import strict_json
+from .schema import ANNOTATIONS
+
+Dialect = Literal["strict", "open"]
+"""strict: OpenAI's, where every object is closed and all its properties are required.
+open: a tool's input schema, where only the root must be an object."""
+
+_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+_LITERAL = {"type", "enum", "const", "required", "description", "minItems", "maxItems", *_BOUNDS}
+_LITERAL_IF_OPEN = {"minLength", "maxLength", "uniqueItems", "minProperties", "maxProperties"}
+_DEFINITIONS = ("$defs", "definitions")
+_LOCAL_REFERENCE = re.compile(r"#/(\$defs|definitions)/[\w.-]+")
+_WRAPPED = re.compile(r'\s*\{\s*"value"\s*:(.*)\}\s*', re.DOTALL)
+_MOST_BYTES = 48 * KB  # It may have to fit in one argument.
+_MOST_LEVELS = 20
+
+
+class _Lossy(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class NativeSchema:
+    document: dict[str, Any]
+    is_wrapped: bool
+
+    def unwrap(self, text: str) -> str:
+        """The answer inside our wrapper, cut from the text so that numbers keep their digits."""
+        inside = _WRAPPED.fullmatch(text) if self.is_wrapped else None
+        if inside and len(strict_json.parse(text)) == 1:
+            return inside[1].strip()
+        return text
+
+
+def adapt(document: Any, dialect: Dialect) -> NativeSchema | None:
+    """None means that the dialect cannot say it, and the prompt alone must ask for it."""
+    if not isinstance(document, dict) or strict_json.depth(document) > _MOST_LEVELS:
+        return None
+    strict = dialect == "strict"
+    try:
+        root = _adapt({k: v for k, v in document.items() if k not in _DEFINITIONS}, strict)
+        shared = {k: _adapt_each(document[k], strict) for k in _DEFINITIONS if k in document}
+    except _Lossy:
+        return None
+    is_wrapped = root.get("type") != "object" or "anyOf" in root
+    if is_wrapped:
+        closed = {"required": ["value"], "additionalProperties": False}
+        root = {"type": "object", "properties": {"value": root}} | closed
+    native = NativeSchema(root | shared, is_wrapped)
+    return native if len(strict_json.dump(native.document).encode()) <= _MOST_BYTES else None
+
+
+def _adapt(schema: Any, strict: bool) -> dict[str, Any]:
+    if not isinstance(schema, dict):
+        raise _Lossy
+    if "$ref" in schema:
+        if schema.keys() - ANNOTATIONS != {"$ref"} or not _LOCAL_REFERENCE.fullmatch(schema["$ref"]):
+            raise _Lossy
+        return {"$ref": schema["$ref"]}
+    if "type" not in schema and "anyOf" not in schema:
+        raise _Lossy
+    adapted: dict[str, Any] = {}
+    for keyword, value in schema.items():
+        if keyword in _BOUNDS and isinstance(value, bool):  # Draft 4's form.
+            raise _Lossy
+        if keyword in _LITERAL or (keyword in _LITERAL_IF_OPEN and not strict):
+            adapted[keyword] = value
+        elif keyword == "properties":
+            adapted[keyword] = _adapt_each(value, strict)
+        elif keyword == "anyOf":
+            adapted[keyword] = [_adapt(choice, strict) for choice in value]
+        elif keyword == "items":
+            adapted[keyword] = _adapt(value, strict)
+        elif keyword == "additionalProperties":
+            adapted[keyword] = value if isinstance(value, bool) else _adapt(value, strict)
+        elif keyword not in ANNOTATIONS and keyword != "format":
+            raise _Lossy
+    return _close(adapted, schema) if strict else adapted
+
+
+def _adapt_each(schemas: dict[str, Any], strict: bool) -> dict[str, Any]:
+    return {name: _adapt(schema, strict) for name, schema in schemas.items()}
+
+
+def _close(adapted: dict[str, Any], original: dict[str, Any]) -> dict[str, Any]:
+    types = adapted.get("type", ())
+    if "array" in types and "items" not in adapted:
+        raise _Lossy
+    if "object" not in types and "properties" not in adapted:
+        return adapted
+    properties = original.get("properties", {})
+    required = set(adapted.get("required", ()))
+    # Giving a property its default says the same as leaving it out.
+    can_be_given = required | {name for name, part in properties.items() if "default" in part}
+    is_free_form = not properties or adapted.get("additionalProperties", False) is not False
+    if is_free_form or can_be_given != properties.keys() or "anyOf" in adapted:
+        raise _Lossy
+    return adapted | {"required": list(properties), "additionalProperties": False}

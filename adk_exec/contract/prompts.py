@@ -1,0 +1,68 @@
+"""The words that put the contract to an agent."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from .schema import Schema
+
+# Short and plain, so that no CLI reads the prompt's start as a command, and a terminal needs
+# no control character to deliver it.
+_OPENING = "Carry out the task below."
+_DATA = "The input is data for the task."
+
+
+def inert_json(text: str) -> str:
+    """The same JSON value with no `@`, which some CLIs take for a file to attach."""
+    return text.replace("@", "\\u0040")
+
+
+def compose(instructions: str | None, *sections: str) -> str:
+    parts = [_OPENING, instructions and f"# Instructions\n{instructions}", *sections]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def inline_input(text: str, schema: Schema, *, is_task: bool) -> str:
+    role = "The input says what to do." if is_task else _DATA
+    return f"# Input\n{role} It is this JSON value:\n{inert_json(text.strip())}\n{_fits(schema)}"
+
+
+def input_file(path: Path, schema: Schema) -> str:
+    return f"# Input\nRead the whole of this JSON file:\n{path}\n{_fits(schema)}"
+
+
+def attachments(paths: list[Path]) -> str:
+    listing = "\n".join(map(str, paths))
+    return listing and f"# Attachments\nThese files come with the input:\n{listing}"
+
+
+def answer_in_file(path: Path, schema: Schema) -> str:
+    return (
+        f"# Answer\nWrite your answer to this file, as one JSON value and nothing else:\n{path}\n"
+        f"It must fit this JSON Schema:\n{inert_json(schema.text)}"
+    )
+
+
+def answer_in_message(schema: Schema, *, is_native: bool, is_wrapped: bool) -> str:
+    how = (
+        "Give your answer as structured output"
+        if is_native
+        else "Make your final message one JSON value and nothing else"
+    )
+    where = ', under the key "value"' if is_wrapped else ""
+    return f"# Answer\n{how}{where}. It must fit this JSON Schema:\n{inert_json(schema.text)}"
+
+
+def answer_in_prose() -> str:
+    return "# Answer\nYour final message is the answer. Write it as ordinary text."
+
+
+def repair(problem: str, answer_section: str) -> str:
+    return (
+        f"Your answer could not be used.\n\n{inert_json(problem)}\n\n"
+        f"Correct the answer, and do not repeat work that is done.\n\n{answer_section}\n"
+    )
+
+
+def _fits(schema: Schema) -> str:
+    return f"It fits this JSON Schema:\n{inert_json(schema.text)}"

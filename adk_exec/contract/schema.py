@@ -1,0 +1,114 @@
+"""A user's schema, whichever way it was given."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..errors import shorten
+from . import strict_json
+from .strict_json import NotJson, Unfit
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+    from .validation import Validator
+
+ANNOTATIONS = frozenset({"$schema", "$comment", "title", "description", "default", "examples"})
+
+
+class Mismatch(Unfit):
+    def __init__(self, problems: list[str]) -> None:
+        super().__init__(f"does not fit the schema: {'; '.join(problems)}")
+
+
+class Schema:
+    """A JSON Schema document and, if it came from one, the Python type."""
+
+    def __init__(self, document: Any, adapter: TypeAdapter[Any] | None = None) -> None:
+        self.document = document
+        self.text = strict_json.dump(document)
+        self._adapter = adapter
+
+    @classmethod
+    def of(cls, source: Any) -> Schema:
+        """From a dict, JSON text, a Path or a type that pydantic knows. Raises Unfit."""
+        if isinstance(source, Schema):
+            return source
+        if isinstance(source, os.PathLike):
+            try:
+                return cls.of(strict_json.read_path(Path(source)))
+            except Unfit as problem:
+                raise Unfit(f"({source}) {problem}") from None
+        if isinstance(source, Mapping | bool):
+            source = strict_json.dump(source if isinstance(source, bool) else dict(source))
+        schema = cls._of_text(source) if isinstance(source, str) else cls._of_type(source)
+        schema._validator()
+        return schema
+
+    @classmethod
+    def _of_text(cls, text: str) -> Schema:
+        if text.endswith(".json"):
+            raise NotJson(f"is the text {shorten(text)!r}; to read that file, give it as a Path")
+        return cls(strict_json.parse(text.removeprefix("\ufeff")))
+
+    @classmethod
+    def _of_type(cls, source: Any) -> Schema:
+        from pydantic import PydanticUserError, TypeAdapter
+
+        try:
+            adapter = source if isinstance(source, TypeAdapter) else TypeAdapter(source)
+            return cls(adapter.json_schema(), adapter)
+        except (PydanticUserError, TypeError, AttributeError):
+            raise Unfit(
+                "must be a dict, JSON text, a Path or a type that pydantic can describe, "
+                f"not {shorten(repr(source))}"
+            ) from None
+
+    def _validator(self) -> Validator:
+        from .validation import validator_for
+
+        # pydantic checks a type's patterns itself, in a dialect that `re` may not know.
+        return validator_for(self.text, patterns=self._adapter is None)
+
+    def load(self, text: str) -> Any:
+        """The value of a JSON text that fits, as the schema's type if it has one."""
+        value = strict_json.parse(text)
+        if problems := self._validator().problems(value):
+            raise Mismatch(problems)
+        if self._adapter is None:
+            return value
+        from pydantic import ValidationError
+
+        try:
+            return self._adapter.validate_json(text)
+        except ValidationError as error:
+            found = [(".".join(map(str, ("$", *e["loc"]))), e["msg"]) for e in error.errors()[:10]]
+            raise Mismatch([f"at {where}: {shorten(why)}" for where, why in found]) from None
+
+    def plain(self, value: Any) -> Any:
+        """A loaded value as plain JSON data."""
+        if self._adapter is None:
+            return value
+        return self._adapter.dump_python(value, mode="json", by_alias=True)
+
+    def is_text_in(self, key: str) -> bool:
+        """Whether this is the default schema for `key`, however it is ordered or described."""
+        shape = copy.deepcopy(self.document)
+        if not isinstance(shape, dict) or self._adapter is not None:
+            return False
+        for part in (shape, shape.get("properties", {}).get(key)):
+            for annotation in ANNOTATIONS if isinstance(part, dict) else ():
+                part.pop(annotation, None)
+        return shape == _text_in(key)
+
+
+def _text_in(key: str) -> dict[str, Any]:
+    return {"type": "object", "properties": {key: {"type": "string"}}, "required": [key]}
+
+
+DEFAULT_INPUT = Schema(_text_in("input"))
+DEFAULT_OUTPUT = Schema(_text_in("output"))

@@ -1,0 +1,124 @@
+"""JSON without Python's extensions, within our limits."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ..errors import shorten
+from ..limits import DOCUMENT_BYTES, MB, NESTING_LEVELS
+
+_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[\w-]*[ \t]*\r?$", re.MULTILINE)
+
+
+class Unfit(ValueError):
+    """A document is not acceptable. The message completes a sentence about it."""
+
+
+class NotJson(Unfit):
+    pass
+
+
+class TooLarge(Unfit):
+    def __init__(self) -> None:
+        super().__init__(f"is larger than the limit of {DOCUMENT_BYTES // MB} MB")
+
+
+class TooDeep(Unfit):
+    def __init__(self) -> None:
+        super().__init__(f"is nested deeper than the limit of {NESTING_LEVELS} levels")
+
+
+def read(file: BinaryIO) -> str:
+    """A document's text, without its byte order mark."""
+    data = file.read(DOCUMENT_BYTES + 1)
+    if len(data) > DOCUMENT_BYTES:
+        raise TooLarge
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeError as error:
+        raise Unfit(f"is not UTF-8 text ({error})") from None
+
+
+def read_path(path: Path) -> str:
+    try:
+        with path.expanduser().open("rb") as file:
+            return read(file)
+    except OSError as error:
+        raise Unfit(f"cannot be read: {error.strerror}") from None
+
+
+def encode(text: str) -> bytes:
+    # A lone surrogate becomes the JSON escape that it came from.
+    data = text.encode(errors="backslashreplace")
+    if len(data) > DOCUMENT_BYTES:
+        raise TooLarge
+    return data
+
+
+def parse(text: str) -> Any:
+    if len(text) > DOCUMENT_BYTES:
+        raise TooLarge
+    try:
+        value = json.loads(
+            text, parse_constant=_no_constant, parse_float=_finite, object_pairs_hook=_unique
+        )
+    except RecursionError:
+        raise TooDeep from None
+    except ValueError as error:
+        raise NotJson(f"is not valid JSON: {error}") from None
+    if depth(value) > NESTING_LEVELS:
+        raise TooDeep
+    return value
+
+
+def dump(value: Any, indent: int | None = None) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=_plain, indent=indent)
+    except RecursionError:
+        raise TooDeep from None
+    except (TypeError, ValueError) as error:
+        raise NotJson(f"cannot be written as JSON: {shorten(str(error))}") from None
+
+
+def depth(value: Any) -> int:
+    levels, level = 0, [value]
+    while containers := [item for item in level if isinstance(item, dict | list)]:
+        levels += 1
+        level = [x for item in containers for x in (item.values() if type(item) is dict else item)]
+    return levels
+
+
+def unfence(text: str) -> str:
+    """The inside of a text's one Markdown code block; with none or several, the text itself."""
+    fences = list(_FENCE.finditer(text))
+    return text[fences[0].end() : fences[1].start()].strip() if len(fences) == 2 else text
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON number")
+
+
+def _finite(digits: str) -> float:
+    if math.isinf(number := float(digits)):
+        raise ValueError(f"the number {shorten(digits, 40)} is out of range")
+    return number
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # Parsers disagree on which duplicate wins, so the caller might read one we did not check.
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            raise ValueError(f"the key {shorten(key, 60)!r} appears twice in one object")
+        members[key] = value
+    return members
+
+
+def _plain(value: object) -> Any:
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value, by_alias=True, round_trip=True)

@@ -1,0 +1,125 @@
+"""JSON Schema validation. Importing jsonschema is slow, so this module is loaded on demand."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import json
+import re
+import sys
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+import jsonschema
+import referencing.exceptions
+import referencing.jsonschema
+from jsonschema.exceptions import ValidationError, best_match
+from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+
+from ..errors import shorten
+from ..limits import NESTING_LEVELS
+from .strict_json import Unfit, depth
+
+_DRAFTS: dict[str, Any] = {
+    "draft-04": jsonschema.Draft4Validator,
+    "draft-06": jsonschema.Draft6Validator,
+    "draft-07": jsonschema.Draft7Validator,
+    "2019-09": jsonschema.Draft201909Validator,
+    "2020-12": jsonschema.Draft202012Validator,
+}
+_DRAFT_NAME = re.compile(r"https?://json-schema\.org/(?:draft/)?([\w-]+)/schema#?")
+_MOST_PROBLEMS = 10
+_FRAMES_PER_LEVEL = 20
+
+
+class Validator:
+    """A checked schema. Its references resolve within itself and the metaschemas only."""
+
+    def __init__(self, document: Any, *, patterns: bool) -> None:
+        draft = _draft(document)
+        _make_room(document)
+        formats = draft.FORMAT_CHECKER if patterns else None
+        checker = draft(draft.META_SCHEMA, format_checker=formats, registry=REGISTRY)
+        if error := best_match(checker.iter_errors(document)):
+            raise Unfit(f"is not valid JSON Schema: {_describe(error)}{_older_draft(document)}")
+        specification = referencing.jsonschema.specification_with(draft.META_SCHEMA["$schema"])
+        resource = specification.create_resource(document)
+        _check_references(resource, REGISTRY.resolver_with_root(resource))
+        keywords = {
+            "multipleOf": _multiple_of,
+            # Newer drafts renamed it; ignoring it would accept what its author meant to refuse.
+            "dependencies": jsonschema.Draft7Validator.VALIDATORS["dependencies"],
+        }
+        if not patterns:
+            keywords["pattern"] = lambda *_: ()
+        if isinstance(document, dict):  # Or a "$ref" to the root would drop our keywords.
+            document = {key: value for key, value in document.items() if key != "$schema"}
+        extended = jsonschema.validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
+        self._validator = extended(document, registry=REGISTRY)
+
+    def problems(self, value: Any) -> list[str]:
+        _make_room(value)
+        try:
+            errors = list(itertools.islice(self._validator.iter_errors(value), _MOST_PROBLEMS))
+        except RecursionError:
+            return ["the schema refers to itself without end"]
+        except (referencing.exceptions.Unresolvable, re.error) as error:
+            return [f"the schema cannot be applied: {shorten(str(error))}"]
+        return [_describe(best_match([error])) for error in errors]
+
+
+@functools.lru_cache(maxsize=64)
+def validator_for(text: str, *, patterns: bool = True) -> Validator:
+    return Validator(json.loads(text), patterns=patterns)
+
+
+def _draft(document: Any) -> Any:
+    declared = document.get("$schema") if isinstance(document, dict) else None
+    if declared is None or str(declared).rstrip("#").endswith("json-schema.org/schema"):
+        return _DRAFTS["2020-12"]
+    if (named := _DRAFT_NAME.fullmatch(str(declared))) and named[1] in _DRAFTS:
+        return _DRAFTS[named[1]]
+    raise Unfit(f"has the unknown $schema {shorten(repr(declared))}; use draft 4 to 2020-12")
+
+
+def _older_draft(document: Any) -> str:
+    if isinstance(document, dict) and "$schema" not in document:
+        for draft in (_DRAFTS["draft-07"], _DRAFTS["draft-04"]):
+            if draft(draft.META_SCHEMA, format_checker=draft.FORMAT_CHECKER).is_valid(document):
+                return f'. For that older form, add "$schema": "{draft.META_SCHEMA["$schema"]}"'
+    return ""
+
+
+def _check_references(resource: Any, resolver: Any) -> None:
+    if not isinstance(resource.contents, dict):
+        return
+    for keyword in ("$ref", "$dynamicRef"):
+        if isinstance(target := resource.contents.get(keyword), str):
+            try:
+                resolver.lookup(target)
+            except (referencing.exceptions.Unresolvable, ValueError, TypeError):
+                raise Unfit(
+                    f"has a {keyword} to {shorten(target)!r}, which is not in the schema. "
+                    "Nothing is fetched: put what it refers to under $defs"
+                ) from None
+    for part in resource.subresources():
+        if isinstance(part.contents, dict):
+            _check_references(part, resolver.in_subresource(part))
+
+
+def _make_room(value: Any) -> None:
+    """jsonschema recurses, and Python's default limit ends well short of our nesting limit."""
+    needed = 1000 + NESTING_LEVELS * _FRAMES_PER_LEVEL
+    if depth(value) > 25 and sys.getrecursionlimit() < needed:
+        sys.setrecursionlimit(needed)
+
+
+def _multiple_of(validator: Any, step: Any, value: Any, _: Any) -> Iterator[ValidationError]:
+    """In decimal, as written: binary floats deny that 19.99 is a multiple of 0.01."""
+    if validator.is_type(value, "number") and Fraction(repr(value)) % Fraction(repr(step)):
+        yield ValidationError(f"{value!r} is not a multiple of {step!r}")
+
+
+def _describe(error: Any) -> str:
+    return f"at {shorten(error.json_path, 120)}: {shorten(error.message)}"

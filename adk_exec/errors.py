@@ -1,0 +1,157 @@
+"""Everything that adk-exec raises.
+
+ExecError
+├── ConfigError              nothing was started
+│   ├── SchemaError
+│   ├── InputError
+│   └── RunDirError
+└── RunError                 the run failed; `kind` says how
+    ├── ProgramNotFoundError
+    ├── CrashError
+    ├── AuthError
+    ├── QuotaError
+    ├── CapacityError
+    ├── RunTimeoutError
+    ├── LimitError
+    └── InvalidOutputError
+        └── NoAnswerError
+            └── PermissionDeniedError
+"""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from .results import Result
+
+_STDERR_CHARACTERS = 4000
+
+
+class ExecError(Exception):
+    """The root of the tree."""
+
+    kind: ClassVar[str] = "error"
+
+
+class ConfigError(ExecError, ValueError):
+    """An option, a setting or a file must be changed before anything can start."""
+
+    kind = "config"
+
+
+class SchemaError(ConfigError):
+    """A schema is not usable JSON Schema."""
+
+    kind = "schema"
+
+
+class InputError(ConfigError):
+    """The input is missing, is not strict JSON, or does not fit its schema."""
+
+    kind = "input"
+
+
+class RunDirError(ConfigError):
+    """The run directory is missing, or cannot hold the contract's files."""
+
+    kind = "run_dir"
+
+
+class RunError(ExecError):
+    """A run failed. `result` holds what there was by then, a valid answer included."""
+
+    kind = "failed"
+
+    def __init__(self, message: str, result: Result | None = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+    @property
+    def exit_code(self) -> int | None:
+        """The agent's own, 128+n after signal n, or None if it did not end by itself."""
+        return self.result.exit_code if self.result else None
+
+    @property
+    def stderr(self) -> str:
+        """The end of the agent's stderr."""
+        return self.result.stderr[-_STDERR_CHARACTERS:] if self.result else ""
+
+    @property
+    def session_id(self) -> str | None:
+        return self.result.session_id if self.result else None
+
+
+class ProgramNotFoundError(RunError):
+    """The agent's program is not installed, or cannot be executed."""
+
+    kind = "not_found"
+
+
+class CrashError(RunError):
+    """The agent exited with an error, died, or left its turn unfinished."""
+
+    kind = "crash"
+
+
+class AuthError(RunError):
+    """The provider rejected the credentials, or there were none."""
+
+    kind = "auth"
+
+
+class QuotaError(RunError):
+    """A usage or rate limit of the account was reached."""
+
+    kind = "quota"
+
+
+class CapacityError(RunError):
+    """The provider is overloaded."""
+
+    kind = "capacity"
+
+
+class RunTimeoutError(RunError):
+    """The deadline passed. Not a TimeoutError: ADK replaces those and loses their text."""
+
+    kind = "timeout"
+
+
+class LimitError(RunError):
+    """The agent's output passed one of the size limits."""
+
+    kind = "limit"
+
+
+class InvalidOutputError(RunError):
+    """The answer is not strict JSON, or does not fit the output schema."""
+
+    kind = "invalid_output"
+
+
+class NoAnswerError(InvalidOutputError):
+    """The agent ended normally without answering."""
+
+    kind = "no_answer"
+
+
+class PermissionDeniedError(NoAnswerError):
+    """The agent gave no answer after one of its tool calls was denied."""
+
+    kind = "permission"
+
+
+def shorten(text: str, most: int = 300) -> str:
+    """Keep both ends of a long value, for a message."""
+    return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """Word a complaint about a name, with the likely spelling or else the choices."""
+    choices = sorted(known)
+    close = difflib.get_close_matches(name.lower(), choices, n=1)
+    advice = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+    return f"unknown {what} {name!r}; {advice}"

@@ -1,0 +1,89 @@
+"""What an agent does, in the same terms for every CLI."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from .results import Result
+from .usage import Usage
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: ClassVar[str]
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    """The CLI has opened or resumed its own session."""
+
+    kind = "started"
+    session_id: str
+
+
+@dataclass(frozen=True)
+class Text(Event):
+    """A piece of what the agent says. It is progress: the answer is in the result."""
+
+    kind = "text"
+    text: str
+
+
+@dataclass(frozen=True)
+class Reasoning(Event):
+    kind = "reasoning"
+    text: str
+
+
+@dataclass(frozen=True)
+class ToolCall(Event):
+    kind = "tool_call"
+    id: str
+    name: str
+    input: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolResult(Event):
+    kind = "tool_result"
+    id: str
+    output: str
+    is_error: bool = False
+
+
+@dataclass(frozen=True)
+class UsageUpdate(Event):
+    """What the invocation has used so far."""
+
+    kind = "usage"
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    """A diagnostic. Those that a person should see have the level "warning"."""
+
+    kind = "notice"
+    text: str
+    level: str = "info"
+
+
+@dataclass(frozen=True)
+class Unknown(Event):
+    """A record of the CLI's that this version does not know."""
+
+    kind = "unknown"
+    record: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Finished(Event):
+    """The last event of a run that succeeded."""
+
+    kind = "result"
+    result: Result
+
+
+Emit = Callable[[Event], Awaitable[None]]

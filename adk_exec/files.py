@@ -1,0 +1,36 @@
+"""Files that several processes share: atomic writes and locks."""
+
+from __future__ import annotations
+
+import asyncio
+import fcntl
+import os
+from pathlib import Path
+
+_LOCK_POLL_SECONDS = 0.02
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
+    """Replace `path` itself, so that a link left there is never written through."""
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def try_lock(descriptor: int) -> bool:
+    """Take an exclusive lock, which lasts until every copy of the descriptor is closed."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+async def lock(descriptor: int) -> None:
+    # A blocking flock in a thread could not be cancelled.
+    while not try_lock(descriptor):
+        await asyncio.sleep(_LOCK_POLL_SECONDS)

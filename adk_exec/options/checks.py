@@ -1,0 +1,137 @@
+"""Each check returns an option's value in its one form, or raises ValueError.
+
+The error's text completes a sentence that starts with the option's name.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from ..errors import shorten
+
+Check = Callable[[Any], Any]
+
+_SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)"
+_DURATION_PART = re.compile(rf"({_NUMBER})({'|'.join(_SECONDS_IN)})")
+
+
+def _wrong(expected: str, value: object) -> ValueError:
+    return ValueError(f"must be {expected}, not {shorten(repr(value), 80)}")
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise _wrong("a string", value)
+    return value
+
+
+def word(value: object) -> str:
+    """A value that goes into a command line, where it must not pass for a flag."""
+    if not isinstance(value, str) or not re.fullmatch(r"[^-\s\0][^\n\0]*", value.strip()):
+        raise _wrong("a name that is not blank and does not start with '-'", value)
+    return value.strip()
+
+
+def boolean(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise _wrong("True or False", value)
+    return value
+
+
+def one_of(*choices: str) -> Check:
+    def check(value: object) -> str:
+        spelt = value.strip().lower().replace("_", "-") if isinstance(value, str) else None
+        if spelt not in choices:
+            raise _wrong(f"one of {', '.join(choices)}", value)
+        return spelt
+
+    return check
+
+
+def count(value: object) -> int:
+    if isinstance(value, bool) or not re.fullmatch(r"\s*[0-9]{1,18}\s*", str(value)):
+        raise _wrong("a whole number, 0 or more", value)
+    return int(str(value))
+
+
+def duration(value: object) -> float:
+    """Seconds, from a number, a timedelta or Go's notation."""
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(value, str):
+        spelt = value.strip().lower()
+        if re.fullmatch(_NUMBER, spelt):
+            seconds = float(spelt)
+        elif spelt and not _DURATION_PART.sub("", spelt):
+            seconds = sum(float(n) * _SECONDS_IN[unit] for n, unit in _DURATION_PART.findall(spelt))
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float):
+        raise _wrong("a number of seconds or a duration such as 90s or 1h30m", value)
+    if not 0 <= seconds < math.inf:
+        raise _wrong("a finite duration, 0 or more", value)
+    return float(seconds)
+
+
+def path(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise _wrong("a path", value)
+    return Path(value)
+
+
+def _items(value: object, expected: str) -> list[Any]:
+    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+        raise _wrong(expected, value)
+    return list(value)
+
+
+def arguments(value: object) -> tuple[str, ...]:
+    items = _items(value, 'a list of arguments, such as ["codex", "exec"]')
+    for position, item in enumerate(items):
+        if not isinstance(item, str | os.PathLike) or "\0" in str(item):
+            raise ValueError(f"has {shorten(repr(item), 80)} at index {position}; give a string")
+    return tuple(map(os.fspath, items))
+
+
+def command(value: object) -> tuple[str, ...]:
+    words = arguments(value)
+    if not words:
+        raise ValueError('is empty; give the program and its arguments, such as ["codex", "exec"]')
+    for position, item in enumerate(words):
+        if not item.strip():
+            raise ValueError(
+                f"has an empty element at index {position}; remove it, or pass it in extra_args"
+            )
+    return words
+
+
+def paths(value: object) -> tuple[Path, ...]:
+    return tuple(map(path, _items(value, "a list of paths")))
+
+
+def variables(value: object) -> dict[str, str]:
+    """Environment variables. No message repeats a value, which may be a secret."""
+    if not isinstance(value, Mapping):
+        raise ValueError("must be a dict of variable names and values")
+    for name, setting in value.items():
+        if not isinstance(name, str) or not re.fullmatch(r"[^=\0]+", name):
+            raise ValueError("has a name that is empty or holds '='")
+        if not isinstance(setting, str) or "\0" in setting:
+            raise ValueError(f"needs a string, with no NUL, as the value of {name}")
+    return dict(value)
+
+
+def sink(value: object) -> object:
+    if not callable(getattr(value, "write", None)):
+        raise _wrong("an open file, or another object with a write method", value)
+    return value
+
+
+def function(value: object) -> object:
+    if not callable(value):
+        raise _wrong("a function", value)
+    return value

@@ -1,0 +1,141 @@
+"""Every option, declared once. Python keywords, ExecAgent's fields and flags all come from here."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from ..contract.schema import Schema
+from ..errors import ConfigError, SchemaError, unknown
+from ..events import Event
+from ..process import Sink
+from . import checks
+
+Allow = Literal["read-only", "edit", "yolo"]
+
+
+@dataclass(frozen=True)
+class Spec:
+    check: checks.Check
+    help: str
+    flags: tuple[str, ...] = ()
+    metavar: str | None = None
+    applies_to: Literal["all", "backend", "command"] = "all"
+    is_data: bool = True
+    """False for secrets and live objects, which are never shown or stored."""
+
+
+def _option(check: checks.Check, help: str, *flags: str, **more: Any) -> Any:
+    spec = Spec(check, help, flags, **more)
+    return dataclasses.field(default=None, repr=spec.is_data, metadata={"spec": spec})
+
+
+def _backend_option(check: checks.Check, help: str, *flags: str, **more: Any) -> Any:
+    return _option(check, help, *flags, applies_to="backend", **more)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Checked options. None always means "not set"."""
+
+    cmd: tuple[str, ...] | None = _option(
+        checks.command, "The program and its arguments. With a backend, the program to start."
+    )
+    backend: str | None = _option(checks.word, "The name of a known CLI.")
+    prompt: str | None = _option(checks.text, "Instructions for the agent.")
+    input_schema: Schema | None = _option(Schema.of, "What the input must fit.")
+    output_schema: Schema | None = _option(Schema.of, "What the answer must fit.")
+    run_dir: Path | None = _option(
+        checks.path,
+        "The agent's working directory, which must exist.",
+        "--work-dir",
+        "-C",
+        metavar="DIR",
+    )
+    extra_args: tuple[str, ...] | None = _option(
+        checks.arguments,
+        "More arguments for the agent. A flag among them replaces our default for it.",
+        "--extra-args",
+        metavar="ARGS",
+    )
+    env: Mapping[str, str] | None = _option(
+        checks.variables,
+        "Environment variables for the agent, on top of our own.",
+        "--env",
+        metavar="NAME[=VALUE]",
+        is_data=False,
+    )
+    timeout: float | None = _option(
+        checks.duration,
+        "The limit for the whole run: seconds, or a duration such as 1h30m. 0 is no limit.",
+        "--timeout",
+        metavar="DURATION",
+    )
+    use_tty: bool | None = _option(
+        checks.boolean, "Run the command on a pseudo-terminal.", "--tty", applies_to="command"
+    )
+    private_io: bool | None = _option(
+        checks.boolean,
+        "Keep input.json and output.json in a folder of this run's own.",
+        "--private-io",
+    )
+    max_repairs: int | None = _option(
+        checks.count,
+        "How often to ask again after an unusable answer: 2 for a backend, 0 for a command.",
+        "--max-repairs",
+        metavar="N",
+    )
+    model: str | None = _backend_option(
+        checks.word, "The model, as the CLI names it.", "--model", "--agent-model", metavar="NAME"
+    )
+    allow: Allow | None = _backend_option(
+        checks.one_of("read-only", "edit", "yolo"),
+        "What the agent may do: read-only, edit (the default) or yolo.",
+        "--allow",
+        metavar="LEVEL",
+    )
+    answer_by: Literal["message", "file", "prose"] | None = _backend_option(
+        checks.one_of("message", "file", "prose"),
+        "How a typed answer comes back: message (the default), file for long ones, or prose "
+        "under the default output schema.",
+        "--answer-by",
+        metavar="WAY",
+    )
+    resume: str | None = _backend_option(
+        checks.word, "Continue the CLI's own session with this id.", "--resume", metavar="ID"
+    )
+    files: tuple[Path, ...] | None = _option(
+        checks.paths, "Files that come with the task.", "--file", metavar="PATH"
+    )
+    need_events: bool | None = _backend_option(
+        checks.boolean, "False lets a CLI print plain text, with no events or usage."
+    )
+    stdout: Sink | None = _option(checks.sink, "Receives the agent's stdout.", is_data=False)
+    stderr: Sink | None = _option(checks.sink, "Receives the agent's stderr.", is_data=False)
+    on_event: Callable[[Event], object] | None = _option(
+        checks.function, "Called with each event; it may be async.", is_data=False
+    )
+
+    def updated(self, **given: Any) -> Options:
+        """A copy with these options checked and set. A None among them changes nothing."""
+        checked = {name: check_option(name, value) for name, value in given.items()}
+        return dataclasses.replace(self, **{n: v for n, v in checked.items() if v is not None})
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+SPECS: dict[str, Spec] = {f.name: f.metadata["spec"] for f in dataclasses.fields(Options)}
+
+
+def check_option(name: str, value: Any) -> Any:
+    if name not in SPECS:
+        raise ConfigError(unknown("option", name, SPECS))
+    try:
+        return None if value is None else SPECS[name].check(value)
+    except ValueError as problem:
+        error = SchemaError if name.endswith("_schema") else ConfigError
+        raise error(f"{name} {problem}") from None

@@ -1,0 +1,128 @@
+"""A running agent: its guard and its three streams."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .capture import Capture
+from .guard import Guard, import_path
+from .programs import find_program
+from .readiness import readable
+from .streams import InputPipe, OutputPipe, OutputTooLarge, Spool
+
+__all__ = ["Child", "Command", "OutputTooLarge"]
+
+_TERMINAL = str(Path(__file__).with_name("terminal_main.py"))
+_QUICKEST_POLL, _SLOWEST_POLL = 0.002, 0.05
+
+
+@dataclass(frozen=True)
+class Command:
+    """How to start a program."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Set on top of the run's environment."""
+    terminal: bool = False
+    spool: bool = False
+    """Send stdout to a regular file instead of a pipe."""
+
+
+class Child:
+    """Both output streams advance only while `read` or `stop` is awaited."""
+
+    stdout: Capture
+    stderr: Capture
+
+    def __init__(self, guard: Guard, stdin: InputPipe, out: OutputPipe | Spool, err: OutputPipe):
+        self.stdin = stdin
+        self._guard, self._out, self._err = guard, out, err
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def start(
+        cls,
+        command: Command,
+        cwd: Path,
+        env: Mapping[str, str],
+        stdout: Capture,
+        stderr: Capture,
+        held: Sequence[int] = (),
+    ) -> AsyncIterator[Child]:
+        """Run a command for the length of a block. OSError means that it could not start.
+
+        The guard keeps the `held` descriptors open, so their locks outlast the whole tree.
+        """
+        env = {**env, "PWD": str(cwd), **command.env}
+        argv = [str(find_program(command.argv[0], cwd, env)), *command.argv[1:]]
+        if command.terminal:
+            argv = [sys.executable, "-I", "-S", _TERMINAL, os.pathsep.join(import_path()), *argv]
+        with contextlib.ExitStack() as ours:
+            with contextlib.ExitStack() as theirs:
+
+                def own(stream: InputPipe | OutputPipe | Spool) -> int:
+                    ours.callback(stream.close)
+                    theirs.callback(os.close, stream.theirs)
+                    return stream.theirs
+
+                ends = (
+                    own(stdin := InputPipe()),
+                    own(out := Spool() if command.spool else OutputPipe()),
+                    own(err := OutputPipe()),
+                )
+                guard = Guard(ends, held)
+                ours.callback(guard.close)
+            child = cls(guard, stdin, out, err)
+            child.stdout, child.stderr = stdout, stderr
+            try:
+                await guard.launch(argv, env, cwd)
+                yield child
+            finally:
+                await child.stop()
+
+    @property
+    def status(self) -> int | None:
+        """The exit status, negative for a signal; None unless the agent ended by itself."""
+        return self._guard.status
+
+    @property
+    def is_running(self) -> bool:
+        return not self._guard.poll() and self.status is None
+
+    async def read(self) -> bytes:
+        """The next piece of stdout; empty once the whole tree has ended. Safe to cancel."""
+        pause = _QUICKEST_POLL
+        while True:
+            await asyncio.sleep(0)  # A flood must not starve the loop, nor escape a timeout.
+            over = self._guard.poll()
+            if complaint := self._err.read(last=over):
+                self.stderr.add(complaint)
+            if chunk := self._out.read(last=over):
+                self.stdout.add(chunk)
+                return chunk
+            if over:
+                return b""
+            pipes = [*self._out.awaitable_descriptors, *self._err.awaitable_descriptors]
+            follows_file = isinstance(self._out, Spool)
+            await readable([self._guard.fileno(), *pipes], pause if follows_file else None)
+            pause = min(pause * 1.3, _SLOWEST_POLL)
+
+    async def drain(self) -> None:
+        """Wait for the end, passing the output to the captures only."""
+        while await self.read():
+            pass
+
+    async def stop(self) -> None:
+        """End the tree: SIGTERM, then SIGKILL after a short grace."""
+        self._guard.terminate()
+        try:
+            with contextlib.suppress(OutputTooLarge):
+                await self.drain()
+        finally:
+            self._guard.close()

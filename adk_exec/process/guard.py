@@ -1,0 +1,115 @@
+"""The caller's end of a guard process. guard_main.py describes the protocol."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import marshal
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from .readiness import readable
+
+_SCRIPT = str(Path(__file__).with_name("guard_main.py"))
+_KILL_SECONDS = 3.0
+
+
+def import_path() -> list[str]:
+    """Where our helper programs find their libraries: never the agent's directory."""
+    return [entry for entry in sys.path if Path(entry).is_absolute() and entry != str(Path.cwd())]
+
+
+class Guard:
+    """Uses no asyncio subprocess support, so that it works on any loop in any thread."""
+
+    def __init__(self, streams: tuple[int, int, int], held: Sequence[int]) -> None:
+        self._control, theirs = socket.socketpair()
+        self._control.setblocking(False)
+        self._received = b""
+        self._over = False
+        numbers = (theirs.fileno(), os.getpid(), *held)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", _SCRIPT, *map(str, numbers)],
+                stdin=streams[0],
+                stdout=streams[1],
+                stderr=streams[2],
+                pass_fds=(theirs.fileno(), *held),
+                start_new_session=True,
+            )
+
+    async def launch(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
+        """Start the agent, or raise the OSError that says why it cannot be."""
+        order = marshal.dumps((list(argv), dict(env), str(cwd), import_path()))
+        loop = asyncio.get_running_loop()
+        await loop.sock_sendall(self._control, len(order).to_bytes(4) + order)
+        while not self.poll() and not self._received:
+            await readable([self.fileno()])
+        if number := self._reported("error"):
+            raise OSError(number, os.strerror(number), argv[0])
+
+    def fileno(self) -> int:
+        return self._control.fileno()
+
+    def poll(self) -> bool:
+        """Take in the guard's news, and say whether it has gone, and the agent's tree with it."""
+        while not self._over:
+            try:
+                data = self._control.recv(4096)
+            except BlockingIOError:
+                break
+            except ConnectionError:
+                data = b""
+            self._received += data
+            self._over = not data
+        return self._over
+
+    @property
+    def status(self) -> int | None:
+        """The agent's exit status, negative for a signal; None unless it ended by itself."""
+        return self._reported("exit")
+
+    def terminate(self) -> None:
+        self._order(b"T")
+
+    def close(self) -> None:
+        """Leave nothing running. It does not await, so a second cancellation cannot stop it."""
+        if self._control.fileno() < 0:
+            return
+        if not self.poll():
+            self._order(b"K")
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._control.shutdown(socket.SHUT_WR)  # In case the command is half sent.
+                self._process.wait(_KILL_SECONDS)
+            if not self.poll():
+                self._process.kill()
+        if self._process.wait() != 0:
+            self._sweep()
+        self._over = True
+        self._control.close()
+
+    def _sweep(self) -> None:
+        """The guard itself was killed: end what can still be traced to the agent."""
+        import psutil
+
+        if (agent := self._reported("pid")) is None:
+            return
+        with contextlib.suppress(psutil.Error):
+            for process in psutil.Process(agent).children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+        with contextlib.suppress(OSError):
+            os.killpg(agent, signal.SIGKILL)
+
+    def _order(self, letter: bytes) -> None:
+        with contextlib.suppress(OSError):
+            self._control.send(letter)
+
+    def _reported(self, word: str) -> int | None:
+        words = self._received.decode().split()
+        return int(words[words.index(word) + 1]) if word in words else None

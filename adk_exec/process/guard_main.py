@@ -1,0 +1,180 @@
+"""The guard: starts one agent, and ends its whole tree however the run ends.
+
+Run as `python -I -S guard_main.py CONTROL_FD CALLER_PID [HELD_FD...]`. It pays for every import
+on every run, so it makes few. On the control socket the caller sends the command, then at most
+b"T" (terminate) and b"K" (kill now); closing the socket, as the caller's death does, means b"T".
+The guard answers with lines: `pid N` or `error ERRNO`, then `exit N` if the agent ended by
+itself. It exits once no process is left.
+"""
+
+import marshal
+import os
+import select
+import signal
+import sys
+import time
+
+GRACE_SECONDS = 2.0
+MARKER = "ADK_EXEC_GUARD"
+_PR_SET_CHILD_SUBREAPER = 36
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+class Guard:
+    def __init__(self, control: int, caller: int) -> None:
+        self.control, self.caller = control, caller
+        self.agent = 0
+        self.status: int | None = None
+        self.orders = b""
+        self.signals, announce = os.pipe()
+        os.set_blocking(announce, False)
+        signal.set_wakeup_fd(announce, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, *_STOP_SIGNALS):
+            signal.signal(number, lambda *_: None)
+        self.sources = [control, self.signals]
+        self.adopts = _become_subreaper()
+        self.marker = os.urandom(8).hex()
+
+    def run(self) -> None:
+        argv, env, cwd, sys.path[len(sys.path) :] = self._receive()
+        if not self.adopts:
+            env[MARKER] = self.marker
+        try:
+            os.chdir(cwd)
+            inherited_as_ignored = (signal.SIGPIPE, signal.SIGXFSZ)
+            self.agent = os.posix_spawn(
+                argv[0], argv, env, setsid=True, setsigdef=inherited_as_ignored, setsigmask=()
+            )
+        except OSError as error:
+            self._tell(f"error {error.errno}")
+            return
+        try:
+            self._tell(f"pid {self.agent}")
+            # The agent alone holds its input, so that the caller learns when it closes it.
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            # A fork of the caller can keep the socket open after the caller's death.
+            while self.status is None and not self.orders and os.getppid() == self.caller:
+                self._wait(0.5)
+                self._reap()
+            if self.status is not None:
+                self._tell(f"exit {os.waitstatus_to_exitcode(self.status)}")
+        finally:
+            self._end_tree()
+
+    def _receive(self) -> tuple[list[str], dict[str, str], str, list[str]]:
+        size = int.from_bytes(self._read_exactly(4))
+        return marshal.loads(self._read_exactly(size))  # type: ignore[no-any-return]
+
+    def _read_exactly(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            data += os.read(self.control, size - len(data)) or sys.exit()
+        return data
+
+    def _tell(self, line: str) -> None:
+        try:  # noqa: SIM105 - contextlib is slow to import
+            os.write(self.control, f"{line}\n".encode())
+        except OSError:
+            pass  # The caller is gone, which the next wait finds out.
+
+    def _wait(self, seconds: float) -> None:
+        poller = select.poll()  # Unlike select(), it takes the high descriptors of a busy caller.
+        for source in self.sources:
+            poller.register(source, select.POLLIN)
+        for source, _ in poller.poll(seconds * 1000):
+            try:
+                data = os.read(source, 4096)
+            except ConnectionError:
+                data = b""
+            if source == self.signals:
+                self.orders += b"T" * any(number in data for number in _STOP_SIGNALS)
+            elif data:
+                self.orders += data
+            else:
+                self.orders += b"T"
+                self.sources.remove(source)
+
+    def _reap(self) -> bool:
+        """Collect the children that have exited, and say whether any is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self.agent:
+                    self.status = ended[1]
+        except ChildProcessError:
+            return False
+        return True
+
+    def _outlasts(self, seconds: float) -> bool:
+        """Wait that long for the tree to end, and say whether some of it is still there."""
+        end = time.monotonic() + seconds
+        while self._reap() or (not self.adopts and self._descendants()):
+            if time.monotonic() >= end:
+                return True
+            self._wait(0.02)
+        return False
+
+    def _end_tree(self) -> None:
+        if not self._outlasts(0):
+            return
+        # The group is usually all there is, and signalling it needs no search.
+        _send(-self.agent, signal.SIGTERM)
+        if not self._outlasts(0.05):
+            return
+        for pid, group in self._descendants():
+            if group != self.agent:
+                _send(pid, signal.SIGTERM)
+        end = time.monotonic() + GRACE_SECONDS
+        while time.monotonic() < end and b"K" not in self.orders:
+            if not self._outlasts(0.02):
+                return
+        # Again and again, as a process can fork while it is being killed. One that we may
+        # not signal (it ran sudo) is given up on.
+        while True:
+            _send(-self.agent, signal.SIGKILL)
+            reached = [_send(pid, signal.SIGKILL) for pid, _ in self._descendants()]
+            if not self._outlasts(0.02) or (reached and not any(reached)):
+                return
+
+    def _descendants(self) -> list[tuple[int, int]]:
+        """Each living descendant's pid and process group."""
+        import psutil
+
+        found = set(psutil.Process().children(recursive=True))
+        if not self.adopts:  # Orphans go to init there, and are known only by their environment.
+            everyone = psutil.process_iter(["environ"])
+            found |= {p for p in everyone if (p.info["environ"] or {}).get(MARKER) == self.marker}
+        living = []
+        for process in found:
+            try:
+                if process.status() != psutil.STATUS_ZOMBIE:
+                    living.append((process.pid, os.getpgid(process.pid)))
+            except (psutil.Error, OSError):
+                continue
+        return living
+
+
+def _become_subreaper() -> bool:
+    if sys.platform != "linux":
+        return False
+    import ctypes
+
+    return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
+
+
+def _send(pid: int, number: int) -> bool:
+    """Signal a process, or a group if `pid` is negative. False means that we may not."""
+    try:
+        os.kill(pid, number)
+    except PermissionError:
+        return False
+    except ProcessLookupError:
+        pass
+    return True
+
+
+if __name__ == "__main__":
+    control_fd, caller_pid, *held_fds = map(int, sys.argv[1:])
+    for descriptor in (control_fd, *held_fds):
+        os.set_inheritable(descriptor, False)
+    Guard(control_fd, caller_pid).run()
+    os._exit(0)  # The caller is waiting, and there is nothing to flush.

@@ -1,0 +1,49 @@
+"""What a run gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .usage import Usage
+
+
+@dataclass(frozen=True)
+class Denial:
+    """A tool call that the permissions refused."""
+
+    tool: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One execution of the agent."""
+
+    backend: str
+    reason: str  # Why it was made: "start" or "repair".
+    exit_code: int | None
+    session_id: str | None
+    usage: Usage
+    seconds: float
+    failure: str | None = None  # The `kind` of its error.
+
+
+@dataclass(frozen=True)
+class Result:
+    """A finished run or, on a RunError, as much of one as there was."""
+
+    output: Any
+    """The validated answer of a typed run; an instance of the schema, if that is a type."""
+    output_json: str | None
+    """The same answer as it stands in output.json, digit for digit."""
+    final_message: str
+    exit_code: int | None
+    stdout: str = field(repr=False)
+    stderr: str = field(repr=False)
+    usage: Usage
+    session_id: str | None
+    attempts: tuple[Attempt, ...]
+    denials: tuple[Denial, ...]
+    backend: str
+    """Who answered: a backend's name, or "exec" for a literal command."""

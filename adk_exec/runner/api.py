@@ -1,0 +1,111 @@
+"""ExecRunner."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any
+
+from ..contract import inputs
+from ..contract.files import existing_directory
+from ..contract.schema import DEFAULT_INPUT
+from ..contract.strict_json import Unfit
+from ..errors import ConfigError, InputError, shorten
+from ..events import Emit, Event, Finished
+from ..options import Option, Options, as_keywords
+from ..results import Result
+from .attempts import Run
+from .compatibility import checked_backend
+from .invocation import Invocation
+from .portal import Portal
+from .tasks import Task, TextTask, TypedTask
+
+_EVENTS_AHEAD = 64
+
+
+class ExecRunner:
+    """Runs a literal command, or a known CLI. It holds no state, so one can serve many runs.
+
+    Every method takes options too, which win over the runner's for that call.
+    """
+
+    def __init__(self, cmd: Sequence[str] | None = None, *options: Option, **keywords: Any) -> None:
+        self.options = Options().updated(**as_keywords(options, {"cmd": cmd, **keywords}))
+        checked_backend(self.options)
+
+    def __repr__(self) -> str:
+        return f"ExecRunner({list(self.options.cmd) if self.options.cmd else self.options.backend!r})"
+
+    def run(self, task: Invocation | str, *options: Option, **keywords: Any) -> Result:
+        """Run to the end. A string is a plain prompt or, if there is a schema, the input."""
+        with Portal() as portal:
+            return portal.call(self.arun(task, *options, **keywords))
+
+    async def arun(self, task: Invocation | str, *options: Option, **keywords: Any) -> Result:
+        """Like `run`. Cancelling it ends the agent's whole process tree."""
+        return await self._run(task, as_keywords(options, keywords), None)
+
+    async def stream(
+        self, task: Invocation | str, *options: Option, **keywords: Any
+    ) -> AsyncGenerator[Event, None]:
+        """Yield the run's events, the last being `Finished`, or raise. Closing it ends the run."""
+        queue: asyncio.Queue[Event] = asyncio.Queue(_EVENTS_AHEAD)
+        running = asyncio.create_task(self._run(task, as_keywords(options, keywords), queue.put))
+        try:
+            while not (running.done() and queue.empty()):
+                if not queue.empty():
+                    yield queue.get_nowait()
+                    continue
+                getting = asyncio.create_task(queue.get())
+                try:
+                    await asyncio.wait([getting, running], return_when=asyncio.FIRST_COMPLETED)
+                finally:
+                    is_empty_handed = getting.cancel()
+                if not is_empty_handed:
+                    yield getting.result()
+            running.result()
+        finally:
+            running.cancel()
+            # Awaited directly, so that a second cancellation reaches it and kills at once.
+            await asyncio.gather(running, return_exceptions=True)
+
+    async def _run(self, task: Invocation | str, given: dict[str, Any], also: Emit | None) -> Result:
+        options = self.options.updated(**given)
+        if isinstance(task, Invocation):
+            options = options.updated(
+                run_dir=task.run_dir,
+                prompt=task.system_prompt,
+                input_schema=task.input_schema,
+                output_schema=task.output_schema,
+            )
+
+        async def emit(event: Event) -> None:
+            if options.on_event and inspect.isawaitable(called := options.on_event(event)):
+                await called
+            if also:
+                await also(event)
+
+        backend = checked_backend(options)
+        run_dir = existing_directory(options.run_dir)
+        posed: Task
+        if isinstance(task, str) and not (options.input_schema or options.output_schema):
+            posed = TextTask(task, options)
+        else:
+            posed = TypedTask(_as_invocation(task, options), options, run_dir)
+        result = await Run(posed, backend, options, run_dir, emit).result()
+        await emit(Finished(result))
+        return result
+
+
+def _as_invocation(task: object, options: Options) -> Invocation:
+    if isinstance(task, Invocation):
+        return task
+    if not isinstance(task, str):
+        raise ConfigError(
+            f"the task must be a prompt or an Invocation(input=...), not {shorten(repr(task), 80)}"
+        )
+    try:
+        return Invocation(input_json=inputs.from_message(task, options.input_schema or DEFAULT_INPUT))
+    except Unfit as problem:
+        raise InputError(f"the input {problem}") from None

@@ -1,0 +1,31 @@
+"""Refusing, before anything starts, the options that cannot be honoured."""
+
+from __future__ import annotations
+
+from ..backends import Backend, get_backend
+from ..backends.literal import Literal
+from ..errors import ConfigError
+from ..options import SPECS, Options
+
+
+def checked_backend(options: Options) -> type[Backend]:
+    if options.backend is None and options.cmd is None:
+        raise ConfigError('give cmd, such as ["my-agent"], or backend, such as "codex"')
+    backend = get_backend(options.backend) if options.backend else Literal
+    for name, value in options.given().items():
+        applies_to = SPECS[name].applies_to
+        if value is False:
+            continue
+        if applies_to == "backend" and backend is Literal:
+            raise ConfigError(
+                f"{name} needs a backend: a literal command is run exactly as given. "
+                "Name a backend, or put the CLI's own flag in the command"
+            )
+        if applies_to == "command" and backend is not Literal:
+            raise ConfigError(f"{name} is for a literal command; {backend.name} runs without it")
+    if options.answer_by == "file" and options.allow == "read-only":
+        raise ConfigError("a read-only agent cannot answer by file; leave answer_by unset")
+    schema = options.output_schema
+    if options.answer_by == "prose" and schema and not schema.is_text_in("output"):
+        raise ConfigError("prose fits only the default output schema; leave answer_by unset")
+    return backend

@@ -1,0 +1,114 @@
+"""One execution of an agent, judged by its stream and its exit code together."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import errno
+import re
+import signal
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..backends import Backend, Channel, Failure, Report
+from ..errors import CrashError, LimitError, ProgramNotFoundError, RunTimeoutError, shorten
+from ..events import Emit
+from ..limits import DOCUMENT_BYTES, MB, SPOOL_BYTES
+from ..process import Capture, Child, OutputTooLarge
+
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
+_LAST_WORDS = 1500
+
+
+@dataclass
+class Execution:
+    """A failure's message here completes a sentence that starts with `label`."""
+
+    label: str
+    report: Report
+    failure: Failure | None = None
+    exit_code: int | None = None
+    stdout: str = ""
+    stderr: str = ""
+    seconds: float = 0.0
+
+    @property
+    def last_words(self) -> str:
+        """The end of what the agent printed outside its protocol, ready to end a message."""
+        streams = [self.stderr] if self.report.began else [self.stdout, self.stderr]
+        ends = (_ESCAPES.sub("", stream[-_LAST_WORDS:]).strip() for stream in streams)
+        words = "\n".join(filter(None, ends))
+        return words and f"\nIt said: {words}"
+
+
+async def execute(
+    backend: Backend, emit: Emit, deadline: float | None, held: Sequence[int]
+) -> Execution:
+    command, turn, began_at = backend.command(), backend.turn, time.monotonic()
+    label = backend.name if turn.options.backend else Path(command.argv[0]).name
+    execution = Execution(label, backend.report)
+    stdout, stderr = Capture(turn.options.stdout), Capture(turn.options.stderr)
+    child = None
+    async with contextlib.AsyncExitStack() as stack:
+        try:
+            async with asyncio.timeout_at(deadline) as clock:
+                await stack.enter_async_context(backend.starting())
+                starting = Child.start(command, turn.run_dir, turn.env, stdout, stderr, held)
+                child = await stack.enter_async_context(starting)
+                await backend.converse(Channel(child, emit))
+        except OutputTooLarge:
+            too_much = f"wrote more than the limit of {SPOOL_BYTES // MB} MB of output"
+            execution.failure = Failure(LimitError, too_much)
+        except OSError as error:
+            if clock.expired():
+                execution.failure = None if backend.report.ended else timed_out(turn.options.timeout)
+            elif child is None:
+                execution.failure = _cannot_start(backend, error)
+            else:
+                raise
+        status = child and child.status  # Read now: what we end below has no status of its own.
+    execution.stdout, execution.stderr = stdout.text(), stderr.text()
+    execution.exit_code = 128 - status if status and status < 0 else status
+    execution.seconds = time.monotonic() - began_at
+    if execution.failure is None:
+        backend.conclude(execution.exit_code, execution.stderr)
+        execution.failure = _verdict(execution, status)
+    if execution.failure is None:
+        execution.exit_code = 0
+    return execution
+
+
+def timed_out(timeout: float | None) -> Failure:
+    return Failure(RunTimeoutError, f"timed out after {timeout:g} s")
+
+
+def _cannot_start(backend: Backend, error: OSError) -> Failure:
+    cause = f"could not be started: {error.filename or 'the system'}: {error.strerror}"
+    if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC):
+        return Failure(CrashError, cause)
+    if error.errno != errno.ENOENT:
+        advice = ". It must be executable and, if it is a script, start with a #! line"
+    elif Path(error.filename).is_absolute() and Path(error.filename).exists():
+        advice = ". Check the interpreter in its #! line, and that the line does not end in CRLF"
+    else:
+        advice = backend.installation.how and f". To install it: {backend.installation.how}"
+    return Failure(ProgramNotFoundError, cause + advice)
+
+
+def _verdict(execution: Execution, status: int | None) -> Failure | None:
+    report = execution.report
+    if report.failure:
+        return Failure(report.failure.error, f"failed: {shorten(report.failure.message, 2000)}")
+    if status and status < 0:
+        fault = f"was killed by signal {-status} ({signal.strsignal(-status)})"
+    elif status:
+        fault = f"exited with code {status}"
+    elif report.lost_a_line and report.message is None:
+        return Failure(LimitError, f"wrote a line over the limit of {DOCUMENT_BYTES // MB} MB")
+    elif not report.ended and (report.began or status is None):
+        fault = "ended before its turn was complete"
+    else:
+        return None
+    return Failure(CrashError, fault + execution.last_words)

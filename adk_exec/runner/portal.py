@@ -1,0 +1,37 @@
+"""Calling our coroutines from synchronous code, even inside a running event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Coroutine
+from typing import Any, Self, TypeVar
+
+T = TypeVar("T")
+
+
+class Portal:
+    """An event loop in a thread of its own. Leaving the block cancels what runs, and waits."""
+
+    def __enter__(self) -> Self:
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._loop = self._runner.get_loop()
+        self._thread = threading.Thread(target=self._serve, name="adk-exec", daemon=True)
+        self._thread.start()
+        return self
+
+    def _serve(self) -> None:
+        with self._runner:
+            self._loop.run_forever()
+
+    def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        # Timed waits, because a signal that lands on another thread does not wake this one.
+        while not future.done():
+            concurrent.futures.wait([future], timeout=0.2)
+        return future.result()
+
+    def __exit__(self, *_: object) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()

@@ -1,0 +1,102 @@
+"""Small real programs that stand in for agents, and ways to watch processes."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+
+ADK_EXEC = str(Path(sys.executable).with_name("adk-exec"))
+REAL_CLIS = ["codex", "claude", "gemini", "opencode"]
+
+# Every fake agent starts with this. Its notes go to HOME, which each test has to itself.
+PRELUDE = '''
+import json, os, signal, subprocess, sys, time
+from pathlib import Path
+
+def note(kind, value):
+    with open(Path(NOTES, kind + ".jsonl"), "a") as notes:
+        notes.write(json.dumps(value) + "\\n")
+
+def given():
+    return json.loads(Path(os.environ["ADK_EXEC_INPUT"]).read_bytes())
+
+def answer(value):
+    Path(os.environ["ADK_EXEC_OUTPUT"]).write_text(json.dumps(value))
+
+def greet():
+    answer({"output": f"Hello, {given()['input']}!"})
+
+def say(*records):
+    for record in records:
+        print(json.dumps(record), flush=True)
+
+def sleeper(**popen_options):
+    note("pids", subprocess.Popen(["sleep", "120"], **popen_options).pid)
+
+def hang():
+    note("hanging", os.getpid())
+    time.sleep(120)
+
+note("pids", os.getpid())
+prompt = sys.stdin.buffer.read().decode(errors="surrogateescape") if READS else ""
+note("calls", {"argv": sys.argv[1:], "prompt": prompt, "cwd": os.getcwd(), "env": dict(os.environ)})
+'''
+
+
+def fake(body="greet()", name="fake-agent", reads=True):
+    """Put a program on PATH that runs `body` after PRELUDE, and return its path."""
+    home = Path(os.environ["HOME"])
+    path = home / "bin" / name
+    if not path.parent.exists():
+        path.parent.mkdir()
+        os.environ["PATH"] = f"{path.parent}{os.pathsep}{os.environ['PATH']}"
+    head = f"#!{os.path.realpath(sys.executable)} -IS\nNOTES, READS = {str(home)!r}, {reads}"
+    path.write_text(f"{head}{PRELUDE}{textwrap.dedent(body)}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+def notes(kind):
+    """What the fakes have noted: "calls", "pids", "hanging", or a kind of the test's own."""
+    path = Path(os.environ["HOME"], f"{kind}.jsonl")
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def survivors():
+    """The command lines of the processes, other than this one, that have this test's HOME."""
+    return [
+        process.info["cmdline"]
+        for process in psutil.process_iter(["environ", "cmdline"])
+        if (process.info["environ"] or {}).get("HOME") == os.environ["HOME"]
+        and process.pid != os.getpid()
+    ]
+
+
+def eventually(condition, seconds=60):
+    """Wait for a true value, and return it."""
+    end = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < end, "the condition never came true"
+        time.sleep(0.02)
+    return value
+
+
+def cli(*arguments, stdin="", program=(ADK_EXEC,)):
+    """Run the command to its end. Whatever happens, a user must see no traceback."""
+    done = subprocess.run(
+        [*program, *map(str, arguments)], input=stdin, capture_output=True, text=True
+    )
+    assert "Traceback (most recent call last)" not in done.stderr, done.stderr
+    return done
