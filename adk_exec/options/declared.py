@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from ..contract.schema import Schema
 from ..errors import ConfigError, SchemaError, unknown
 from ..events import Event
 from ..process import Sink
-from . import checks
+from . import checks, flags
 
 Allow = Literal["read-only", "edit", "yolo"]
 
@@ -23,18 +23,21 @@ class Spec:
     help: str
     flags: tuple[str, ...] = ()
     metavar: str | None = None
+    """None for a switch."""
+    gather: Callable[[Sequence[str]], Any] | None = None
+    """For a flag that repeats: makes one value of all that were given."""
     applies_to: Literal["all", "backend", "command"] = "all"
     is_data: bool = True
     """False for secrets and live objects, which are never shown or stored."""
 
 
-def _option(check: checks.Check, help: str, *flags: str, **more: Any) -> Any:
-    spec = Spec(check, help, flags, **more)
+def _option(check: checks.Check, help: str, *names: str, **more: Any) -> Any:
+    spec = Spec(check, help, names, **more)
     return dataclasses.field(default=None, repr=spec.is_data, metadata={"spec": spec})
 
 
-def _backend_option(check: checks.Check, help: str, *flags: str, **more: Any) -> Any:
-    return _option(check, help, *flags, applies_to="backend", **more)
+def _backend_option(check: checks.Check, help: str, *names: str, **more: Any) -> Any:
+    return _option(check, help, *names, applies_to="backend", **more)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,12 +63,14 @@ class Options:
         "More arguments for the agent. A flag among them replaces our default for it.",
         "--extra-args",
         metavar="ARGS",
+        gather=flags.split_arguments,
     )
     env: Mapping[str, str] | None = _option(
         checks.variables,
         "Environment variables for the agent, on top of our own.",
         "--env",
         metavar="NAME[=VALUE]",
+        gather=flags.assignments,
         is_data=False,
     )
     timeout: float | None = _option(
@@ -108,7 +113,7 @@ class Options:
         checks.word, "Continue the CLI's own session with this id.", "--resume", metavar="ID"
     )
     files: tuple[Path, ...] | None = _option(
-        checks.paths, "Files that come with the task.", "--file", metavar="PATH"
+        checks.paths, "Files that come with the task.", "--file", metavar="PATH", gather=list
     )
     need_events: bool | None = _backend_option(
         checks.boolean, "False lets a CLI print plain text, with no events or usage."

@@ -1,0 +1,36 @@
+"""A run's usage, in the terms of ADK's events and of OpenTelemetry."""
+
+from __future__ import annotations
+
+from google.adk.events import Event
+from google.genai import types
+from opentelemetry import trace
+
+from ..results import Result
+
+
+def account(result: Result, event: Event) -> None:
+    """Put the usage on the event and on the current span, which is the agent's."""
+    tokens = result.usage.tokens
+    event.custom_metadata = {
+        "adk_exec": {
+            "backend": result.backend,
+            "session_id": result.session_id,
+            "attempts": len(result.attempts),
+            "denials": [denial.tool for denial in result.denials],
+        }
+    }
+    span = trace.get_current_span()
+    span.set_attribute("adk_exec.backend", result.backend)
+    if not result.usage.charges:
+        return
+    given = tokens.total - tokens.output
+    event.usage_metadata = types.GenerateContentResponseUsageMetadata(
+        prompt_token_count=given,
+        cached_content_token_count=tokens.cache_read,
+        candidates_token_count=tokens.output - tokens.reasoning,
+        thoughts_token_count=tokens.reasoning,
+        total_token_count=tokens.total,
+    )
+    span.set_attribute("gen_ai.usage.input_tokens", given)
+    span.set_attribute("gen_ai.usage.output_tokens", tokens.output)

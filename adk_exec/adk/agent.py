@@ -1,0 +1,158 @@
+"""ExecAgent."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self
+
+from google.adk.agents import InvocationContext
+from google.adk.agents.context import Context
+from google.adk.events import Event
+from google.adk.workflow import Workflow
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
+
+from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
+from ..errors import ConfigError, unknown
+from ..options import SPECS, Option, Options, as_keywords
+from ..results import Result
+from ..runner import ExecRunner
+from . import overrides
+from .call import Call
+from .fields import OptionFields, as_field
+from .messages import text_of
+from .placement import NodeEntry
+
+
+class _YamlKeys(BaseModel):
+    """Left to itself, ADK's loader drops a misspelt key in silence."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _all_known(cls, config: dict[str, Any]) -> dict[str, Any]:
+        known = {"agent_class", *ExecAgent.model_fields}
+        for key in config:
+            if not {key, str(key).removesuffix("_code"), str(key).removesuffix("s")} & known:
+                raise ConfigError(unknown("option", str(key), known))
+        return config
+
+
+class ExecAgent(OptionFields):
+    """An ADK agent that runs a literal command, or a known CLI, and validates its answer.
+
+    It takes every option of ExecRunner, as a keyword or as a `with_…` function, and the fields
+    below. It keeps nothing between runs, so one instance can serve many at once.
+    """
+
+    config_type: ClassVar[Any] = _YamlKeys
+
+    output_key: str | None = None
+    """The state key that receives the answer."""
+    route: Callable[[Result], Any] | None = Field(default=None, exclude=True)
+    """Chooses the Workflow edge to take."""
+    escalate: Callable[[Result], Any] | None = Field(default=None, exclude=True)
+    """Says whether to end the enclosing LoopAgent."""
+    mode: Literal["single_turn"] | None = None
+    """Makes a parent LlmAgent call this agent as a tool, and not transfer to it."""
+    disallow_transfer_to_parent: bool = True
+    """False keeps the user's later turns with this agent after a transfer."""
+    remember: bool = True
+    """Whether later turns of an ADK session resume the CLI's own session."""
+    fill_prompt: bool = True
+    """Whether `{key}` in the prompt is filled from state."""
+
+    _entry: NodeEntry | None = PrivateAttr(default=None)
+    _is_tool: bool = PrivateAttr(default=False)
+
+    def __init__(
+        self,
+        name: str = "",
+        description: str = "",
+        cmd: Sequence[str] | None = None,
+        *options: Option,
+        **keywords: Any,
+    ) -> None:
+        given = as_keywords(
+            options, {"name": name, "description": description, "cmd": cmd} | keywords
+        )
+        try:
+            super().__init__(**self._checked(given))
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ConfigError(f"{first['loc'][0]} is not valid: {first['msg']}") from None
+        self.runner()
+
+    @classmethod
+    def _checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        for key in given.keys() - cls.model_fields.keys():
+            raise ConfigError(unknown("option", key, cls.model_fields))
+        if not (name := str(given.get("name", "unchanged") or "")).isidentifier():
+            fault = f"{name!r} is not an identifier" if name.strip() else "is blank"
+            raise ConfigError(f'name {fault}; give one such as "CodexAssistant"')
+        if not str(given.get("description", "unchanged") or "").strip():
+            raise ConfigError("description is blank; say what the agent does, for other agents")
+        return {
+            key: as_field(key, value) if key in SPECS else value for key, value in given.items()
+        }
+
+    def clone(self, update: Mapping[str, Any] | None = None) -> Self:
+        """A copy with these fields changed, and checked as the constructor checks them."""
+        own_env = {"env": getattr(self, "env")}  # noqa: B009 - a generated field
+        copy = super().clone(self._checked({**own_env, **(update or {})}))
+        copy.runner()
+        return copy
+
+    def runner(self) -> ExecRunner:
+        """An ExecRunner with this agent's options, for use outside ADK."""
+        own = {name: getattr(self, name) for name in SPECS}
+        return ExecRunner(**own | dict(overrides.current.get()))
+
+    def as_tool(self) -> Workflow:
+        """A tool for an LlmAgent, declared with this agent's schemas.
+
+        A failed run reaches the calling model as `{"error": ..., "kind": ...}`.
+        """
+        options: Options = self.runner().options
+        worker = self.clone({"mode": None})
+        worker._is_tool = True
+        gives = options.output_schema or DEFAULT_OUTPUT
+        return Workflow(
+            name=self.name,
+            description=self.description,
+            input_schema=(options.input_schema or DEFAULT_INPUT).document,
+            output_schema=None if gives.is_text_in("output") else gives.document,
+            edges=[("START", worker)],
+        )
+
+    async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
+        async with contextlib.aclosing(Call(self, ctx, self._entry).events()) as events:
+            async for event in events:
+                yield event
+        if ctx.is_resumable and self._entry is None and not getattr(ctx, "is_aborted", False):
+            # Or a resumed ParallelAgent would run this agent again.
+            ctx.set_agent_state(self.name, end_of_agent=True)
+            yield self._create_agent_state_event(ctx)
+
+    async def _run_impl(self, *, ctx: Context, node_input: Any) -> AsyncGenerator[Any, None]:
+        """BaseAgent's version drops the node's input, and gives the next node nothing."""
+        entered = self.model_copy()
+        is_single_turn = self.mode == "single_turn" and hasattr(self.parent_agent, "tools")
+        entered._entry = NodeEntry(node_input, self._is_tool or is_single_turn)
+        has_output = False
+        inherited = super(ExecAgent, entered)._run_impl(ctx=ctx, node_input=node_input)
+        async with contextlib.aclosing(inherited) as events:
+            async for event in events:
+                if not has_output and event.output is None and event.is_final_response():
+                    event.output = text_of(event.content) or None  # A callback answered for us.
+                has_output |= event.output is not None
+                yield event
+
+    # We validate both ways ourselves, on every path and for every kind of schema.
+
+    def _validate_input_data(self, data: Any) -> Any:
+        return data
+
+    def _validate_output_data(self, data: Any) -> Any:
+        return data

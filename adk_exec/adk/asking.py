@@ -1,0 +1,115 @@
+"""One question to any ADK agent, through ADK's own Runner."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+from google.adk.agents import BaseAgent
+from google.adk.apps import App
+from google.adk.runners import InMemoryRunner
+from google.adk.workflow import BaseNode
+from google.genai import types
+
+from ..contract import files, inputs, strict_json
+from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT, Schema
+from ..errors import InputError, NoAnswerError, RunError, RunTimeoutError
+from . import overrides
+from .agent import ExecAgent
+from .messages import text_of
+
+Launchable = BaseAgent | BaseNode | App
+
+
+def as_app(agent: Launchable) -> App:
+    return agent if isinstance(agent, App) else App(name=agent.name, root_agent=agent)
+
+
+def schemas_of(agent: Launchable) -> tuple[Schema, Schema]:
+    """What the agent takes and gives. One that declares nothing takes and gives text."""
+    root = as_app(agent).root_agent
+    takes, gives = root.input_schema, root.output_schema
+    return (
+        DEFAULT_INPUT if takes is None else Schema.of(takes),
+        DEFAULT_OUTPUT if gives is None else Schema.of(gives),
+    )
+
+
+async def ask(agent: Launchable, text: str | None = None) -> str:
+    """Run an agent once, in a new session, and return its answer as JSON text.
+
+    With no `text`, the input is input.json. If adk-exec is running this program as an agent,
+    that run's files are used, and the answer is written where it expects one.
+    """
+    app, (takes, gives) = as_app(agent), schemas_of(agent)
+    is_agent = text is None and files.INPUT_VARIABLE in os.environ
+    message = _message(app.root_agent, text, takes)
+    # An ExecAgent keeps its own time. Around a tree, the limit is on the whole.
+    seconds = (
+        None if isinstance(app.root_agent, ExecAgent) else overrides.current.get().get("timeout")
+    )
+    try:
+        async with asyncio.timeout(seconds or None) as clock:
+            answer = await _last_answer(app, message)
+    except TimeoutError:
+        if not clock.expired():
+            raise
+        raise RunTimeoutError(f"{app.name} timed out after {seconds:g} s") from None
+    answer_json = _as_json(answer, gives)
+    if is_agent:
+        output = Path(os.environ[files.OUTPUT_VARIABLE])
+        files.ContractFiles(output.parent).keep(output, strict_json.encode(answer_json))
+    return answer_json
+
+
+def _message(root: Any, text: str | None, takes: Schema) -> str:
+    subject = "the input"
+    try:
+        if text is None:
+            own = root.runner().options.given() if isinstance(root, ExecAgent) else {}
+            run_dir = files.existing_directory({**own, **overrides.current.get()}.get("run_dir"))
+            path = Path(os.environ.get(files.INPUT_VARIABLE) or files.ContractFiles(run_dir).input)
+            if not path.is_file():
+                raise InputError(f"there is no input: none was given, and there is no file {path}")
+            subject = str(path)
+            given = strict_json.read_path(path)
+        else:
+            given = inputs.from_argument(text, takes)
+        value = takes.load(given)
+    except strict_json.Unfit as problem:
+        raise InputError(f"{subject} {problem}") from None
+    is_prose = takes.is_text_in("input") and not isinstance(root, ExecAgent)
+    return str(value["input"]) if is_prose else given
+
+
+async def _last_answer(app: App, text: str) -> Any:
+    answer, complaint = None, None
+    async with InMemoryRunner(app=app) as runner:
+        session = await runner.session_service.create_session(app_name=app.name, user_id="user")
+        message = types.Content(role="user", parts=[types.Part(text=text)])
+        events = runner.run_async(user_id="user", session_id=session.id, new_message=message)
+        async with contextlib.aclosing(events):
+            async for event in events:
+                if event.error_code:
+                    complaint = f"{event.author} failed: {event.error_message or event.error_code}"
+                elif event.output is not None:
+                    answer, complaint = event.output, None
+                elif event.is_final_response() and event.content:
+                    answer, complaint = text_of(event.content), None
+    if complaint:
+        raise RunError(complaint)
+    if answer is None:
+        raise NoAnswerError(f"{app.name} gave no answer")
+    return answer
+
+
+def _as_json(answer: Any, gives: Schema) -> str:
+    if not isinstance(answer, str):
+        text = strict_json.dump(answer)
+        return strict_json.dump({"output": text}) if gives.is_text_in("output") else text
+    if gives.is_text_in("output"):
+        return strict_json.dump({"output": answer})
+    return inputs.from_message(answer, gives)

@@ -1,0 +1,168 @@
+"""One run of an ExecAgent, from ADK's context to ADK's events."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import tempfile
+from collections.abc import AsyncGenerator, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from google.adk.agents import InvocationContext
+from google.adk.agents.run_config import StreamingMode
+from google.adk.events import Event, EventActions
+from google.genai import types
+
+from .. import events as cli
+from ..contract import strict_json
+from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
+from ..errors import CrashError, ExecError, InputError, RunError
+from ..results import Result
+from ..runner import Invocation
+from . import messages, templates
+from .accounting import account
+from .activity import Activity
+from .conversation import Conversation
+from .outbox import Outbox
+from .placement import NodeEntry, calling_context, outermost
+
+if TYPE_CHECKING:
+    from .agent import ExecAgent
+
+
+class Call:
+    def __init__(self, agent: ExecAgent, ctx: InvocationContext, entry: NodeEntry | None) -> None:
+        self._agent, self._ctx, self._entry = agent, ctx, entry
+        self._runner = agent.runner()
+        self._options = self._runner.options
+        self._output_schema = self._options.output_schema or DEFAULT_OUTPUT
+        streams = ctx.run_config is not None and ctx.run_config.streaming_mode == StreamingMode.SSE
+        self._activity = Activity((self._options.env or {}).values(), streams=streams)
+        self._outbox = Outbox(self._is_aborted, agent.timeout if entry else None)
+        self._conversation: Conversation | None = None
+        self._has_started = False
+        # An event with state alone would count as a final response, so changes ride on the next.
+        self._actions = EventActions()
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        if self._is_aborted():  # A SequentialAgent goes on to its next agent after an abort.
+            return
+        try:
+            async with contextlib.aclosing(self._outbox.during(self._run())) as passing:
+                async for event in passing:
+                    yield event
+        except ExecError as error:
+            error.args = (self._activity.masked(str(error)),)
+            failure = self._failure(error)
+            # ADK stores an event of its own when a node raises.
+            if self._is_tool or not self._entry or failure.actions.state_delta:
+                yield failure
+            if not self._is_tool:
+                raise
+        else:
+            if self._outbox.result is not None:
+                yield await self._answer(self._outbox.result)
+
+    def _is_aborted(self) -> bool:
+        return any(getattr(ctx, "is_aborted", False) for ctx in (self._ctx, outermost(self._ctx)))
+
+    @property
+    def _is_tool(self) -> bool:
+        if self._entry:
+            return self._entry.is_tool
+        return calling_context(self._ctx) is not None and self._agent.parent_agent is None
+
+    @property
+    def _is_one_of_many(self) -> bool:
+        """A parallel worker, whose items have nothing to do with each other."""
+        last_branch = (self._ctx.branch or "").rpartition(".")[2]
+        is_own_branch = last_branch.startswith(f"{self._agent.name}@")
+        return self._entry is not None and not self._is_tool and is_own_branch
+
+    async def _run(self) -> Result:
+        agent, ctx, options = self._agent, self._ctx, self._options
+        try:
+            given = messages.input_json(ctx, self._entry, options.input_schema or DEFAULT_INPUT)
+        except strict_json.Unfit as problem:
+            raise InputError(f"the input {problem}") from None
+        prompt = options.prompt
+        if prompt and agent.fill_prompt:
+            prompt = templates.filled(prompt, ctx.session.state, cli_may_expand=not options.backend)
+        more: dict[str, Any] = {"on_event": self._relay}
+        if options.backend and self._output_schema.is_text_in("output"):
+            more["answer_by"] = options.answer_by or "prose"
+        if options.backend and agent.remember and not self._is_one_of_many:
+            self._conversation = Conversation(ctx, options)
+            more["resume"] = self._conversation.session_id
+        with tempfile.TemporaryDirectory(prefix="adk-exec-") as folder:
+            attached = await messages.save_files(ctx, self._entry, Path(folder))
+            more["files"] = [*(options.files or ()), *attached] or None
+            invocation = Invocation(system_prompt=prompt, input_json=given)
+            return await self._runner.arun(invocation, **more)
+
+    async def _relay(self, event: cli.Event) -> None:
+        if self._options.on_event:
+            await _called(self._options.on_event, event)
+        if isinstance(event, cli.Started):
+            self._has_started = True
+            self._remember(event.session_id)
+        for content, is_partial in self._activity.shown(event):
+            await self._outbox.put(self._event(content, partial=is_partial or None))
+
+    def _remember(self, session_id: str | None) -> None:
+        if self._conversation:
+            self._actions.state_delta.update(self._conversation.delta(session_id))
+
+    def _event(self, content: types.Content | None, **fields: Any) -> Event:
+        if not fields.get("partial"):  # A partial event's actions are not stored.
+            fields["actions"], self._actions = self._actions, EventActions()
+        ctx = self._ctx
+        return Event(
+            invocation_id=ctx.invocation_id,
+            author=self._agent.name,
+            branch=ctx.branch,
+            content=content,
+            **fields,
+        )
+
+    async def _answer(self, result: Result) -> Event:
+        agent, value = self._agent, self._output_schema.plain(result.output)
+        if self._output_schema.is_text_in("output"):
+            text = value = value["output"]
+        else:
+            text = value if isinstance(value, str) else (result.output_json or "").strip()
+        self._remember(result.session_id)
+        event = self._event(_said(text))
+        account(result, event)
+        if self._entry:  # Elsewhere, a second agent's output under one node is an error.
+            event.output = value
+        if agent.output_key:
+            event.actions.state_delta[agent.output_key] = value
+        if agent.route:
+            event.actions.route = await _called(agent.route, result)
+        if agent.escalate:
+            event.actions.escalate = bool(await _called(agent.escalate, result)) or None
+        return event
+
+    def _failure(self, error: ExecError) -> Event:
+        was_resuming = self._conversation and self._conversation.session_id
+        if was_resuming and isinstance(error, CrashError) and not self._has_started:
+            self._remember(None)  # Or a session that the CLI has lost would fail every turn.
+            error.args = (f"{error}\nIts session did not resume; the next turn starts a new one.",)
+        value = {"error": str(error), "kind": error.kind}
+        content = _said(strict_json.dump(value)) if self._is_tool else None
+        event = self._event(content, error_code=type(error).__name__, error_message=str(error))
+        if self._is_tool and self._entry:
+            event.output = value
+        if isinstance(error, RunError) and error.result:
+            account(error.result, event)
+        return event
+
+
+def _said(text: str) -> types.Content:
+    return types.Content(role="model", parts=[types.Part(text=text)])
+
+
+async def _called(function: Callable[[Any], Any], argument: Any) -> Any:
+    return await value if inspect.isawaitable(value := function(argument)) else value

@@ -1,0 +1,36 @@
+"""The CLI's own session, remembered in an ADK session's state."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any
+
+from google.adk.agents import InvocationContext
+
+from ..contract.files import existing_directory
+from ..options import Options
+from .placement import outermost
+
+
+class Conversation:
+    def __init__(self, ctx: InvocationContext, options: Options) -> None:
+        self._key = f"adk_exec_session_{ctx.agent.name}"
+        self._state = ctx.session.state
+        # State gets copied into other sessions, and a CLI cannot resume in another directory.
+        session, directory = outermost(ctx).session, existing_directory(options.run_dir)
+        owner = [session.app_name, session.user_id, session.id, options.backend, str(directory)]
+        self._owner = hashlib.sha256(json.dumps(owner).encode()).hexdigest()[:32]
+
+    @property
+    def session_id(self) -> str | None:
+        match self._state.get(self._key):
+            case {"format": 1, "owner": self._owner, "id": str(session_id)}:
+                return session_id
+        return None
+
+    def delta(self, session_id: str | None) -> dict[str, Any]:
+        """The change of state that remembers this session, or with None forgets it."""
+        if session_id == self.session_id:
+            return {}
+        return {self._key: session_id and {"format": 1, "owner": self._owner, "id": session_id}}

@@ -1,0 +1,23 @@
+"""Options for every ExecAgent that runs in a block, wherever it sits in an agent tree."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import Any
+
+from ..options import Options
+
+current: ContextVar[Mapping[str, Any]] = ContextVar("overrides", default=MappingProxyType({}))
+
+
+@contextlib.contextmanager
+def overriding(**options: Any) -> Iterator[None]:
+    """These options win over each agent's own, in this block and in the tasks that it starts."""
+    token = current.set({**current.get(), **Options().updated(**options).given()})
+    try:
+        yield
+    finally:
+        current.reset(token)

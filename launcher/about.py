@@ -1,0 +1,47 @@
+"""`adk-exec version` and `adk-exec quickstart`."""
+
+from __future__ import annotations
+
+import click
+
+from adk_exec.build_info import build_info
+
+_QUICKSTART = """\
+adk-exec runs a coding-agent CLI and gives you a value that fits your schema, or an error that
+names the cause. Install the CLI that you want and log in to it first.
+
+Ask in plain text. The final message goes to stdout:
+
+  adk-exec codex --prompt "Fix the failing test"
+  git diff | adk-exec claude --allow read-only
+
+Ask for a typed answer. stdout is the validated JSON, which output.json also holds:
+
+  adk-exec gemini --prompt "Greet this person." --input Ada
+  adk-exec opencode --prompt "Count the TODOs in this folder." --input src \\
+      --output-schema '{"type": "integer"}'
+
+Run any program. It reads input.json, and writes its answer to output.json:
+
+  adk-exec exec --input '{"input": "Ada"}' --timeout 30s -- ./my-agent
+
+Run an ExecAgent that a Python file defines:
+
+  adk-exec launch reviewer.py --input "Review the last commit"
+
+The default schemas are {"input": "text"} and {"output": "text"}. An agent may edit files in the
+work directory; --allow read-only and --allow yolo change that. Each command has --help.
+"""
+
+
+@click.command(epilog="\b\nExample:\n  adk-exec quickstart")
+def quickstart() -> None:
+    """Show how to get started."""
+    click.echo(_QUICKSTART, nl=False)
+
+
+@click.command(epilog="\b\nExample:\n  adk-exec version")
+def version() -> None:
+    """Print the version, commit and build date."""
+    build = build_info()
+    click.echo(f"adk-exec {build.version}\ncommit: {build.commit}\nbuilt: {build.date}")

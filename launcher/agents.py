@@ -1,0 +1,71 @@
+"""An ADK agent as a command line: `launch(agent)` and `adk-exec launch`."""
+
+from __future__ import annotations
+
+import json
+import logging
+import sys
+from typing import Any
+
+import click
+
+from . import flags
+from .app import App, run
+from .exits import until_signalled
+
+
+class _AgentCommand(flags.Command):
+    others: click.Group
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.others.format_commands(ctx, formatter)
+
+
+def agent_command(agent: Any, others: click.Group) -> click.Command:
+    def answer(print_schema: bool, debug: bool, **given: Any) -> None:
+        from adk_exec import adk
+
+        if print_schema:
+            takes, gives = adk.schemas_of(agent)
+            click.echo(json.dumps({"input": takes.document, "output": gives.document}, indent=2))
+            return
+        text = flags.read_either(given, "input")
+        if not debug:  # ADK logs a traceback for each failure that we are about to report.
+            logging.getLogger("google_adk").setLevel(logging.CRITICAL)
+        with adk.overriding(**given, **flags.debug_sinks(debug)):
+            printed = until_signalled(adk.ask(agent, text))
+        click.echo(printed.encode(errors="backslashreplace"))
+
+    command = _AgentCommand(
+        agent.name,
+        callback=answer,
+        help=f"{getattr(agent, 'root_agent', agent).description}\n\nPrints the answer as JSON.",
+        params=[
+            *flags.input_flags(),
+            *flags.option_flags(["run_dir", "timeout"]),
+            flags.debug_flag(),
+            click.Option(["--print-schema"], is_flag=True, help="Print both schemas, and stop."),
+        ],
+        context_settings=others.context_settings,
+    )
+    command.others = others
+    return command
+
+
+@click.command(
+    "launch",
+    context_settings={"allow_interspersed_args": False},
+    epilog="\b\nExample:\n  adk-exec launch reviewer.py --input 'Review the last commit'",
+)
+@click.argument("target", metavar="FILE[:NAME]")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def launch_command(target: str, arguments: tuple[str, ...]) -> None:
+    """Run an agent from a Python or YAML file.
+
+    Without NAME, it is the file's `app`, `root_agent` or `agent`, or else its only agent.
+    What follows goes to the agent's own command line; try --help there.
+    """
+    from adk_exec.adk import load_agent
+
+    sys.argv[1:] = arguments
+    run(App(load_agent(target)), arguments, f"adk-exec launch {target}")

@@ -1,0 +1,87 @@
+"""The top-level command, which imports only the subcommand that is asked for."""
+
+from __future__ import annotations
+
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import click
+
+from adk_exec import ConfigError, ExecError
+
+from .exits import exit_code
+
+_COMMANDS = {
+    "exec": "oneshot:exec_command",
+    "launch": "agents:launch_command",
+    "quickstart": "about:quickstart",
+    "version": "about:version",
+}
+
+
+class App(click.Group):
+    """With an agent, the default command runs it."""
+
+    def __init__(self, agent: Any = None) -> None:
+        about = "Run any coding-agent CLI: you get a value that fits your schema, or a named error."
+        super().__init__(help=about, context_settings={"help_option_names": ["-h", "--help"]})
+        self._agent = agent
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        from adk_exec.backends import backend_names
+
+        return [*backend_names(), *_COMMANDS]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _COMMANDS:
+            command: click.Command = pkgutil.resolve_name(f"{__package__}.{_COMMANDS[cmd_name]}")
+            return command
+        from adk_exec.backends import get_backend
+
+        from .oneshot import backend_command
+
+        try:
+            get_backend(cmd_name)
+        except ConfigError:
+            if cmd_name in self.list_commands(ctx):
+                raise
+            return None
+        return backend_command(cmd_name)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
+            from adk_exec.errors import unknown
+
+            ctx.fail(unknown("command", args[0], self.list_commands(ctx)))
+        return super().resolve_command(ctx, args)
+
+    def entry_for(self, arguments: list[str]) -> tuple[click.Command, list[str]]:
+        if arguments[:1] == ["--version"]:
+            return self, ["version"]
+        if self._agent is not None and (not arguments or arguments[0].startswith("-")):
+            from .agents import agent_command
+
+            return agent_command(self._agent, others=self), arguments
+        return self, arguments
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """The `adk-exec` command."""
+    run(App(), arguments, "adk-exec")
+
+
+def launch(agent: Any, arguments: Sequence[str] | None = None) -> NoReturn:
+    """Make this program a command line for an agent, with every `adk-exec` command besides."""
+    run(App(agent), arguments, None)
+
+
+def run(app: App, arguments: Sequence[str] | None, name: str | None) -> NoReturn:
+    command, words = app.entry_for(list(sys.argv[1:] if arguments is None else arguments))
+    try:
+        command.main(words, name, obj=app)
+    except ExecError as error:
+        click.echo(f"{name or os.path.basename(sys.argv[0])}: {error}", err=True)  # noqa: PTH119
+        sys.exit(exit_code(error))

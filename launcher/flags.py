@@ -1,0 +1,103 @@
+"""Flags, made from the library's options and read as Go programs read them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from adk_exec import ConfigError, contract
+from adk_exec.options import SPECS
+
+
+class Command(click.Command):
+    """Accepts `--flag=true` and `--flag=false` for a switch."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, list(self._with_plain_switches(ctx, args)))
+
+    def _with_plain_switches(self, ctx: click.Context, args: list[str]) -> Iterator[str]:
+        options = {n: p for p in self.params if isinstance(p, click.Option) for n in p.opts}
+        words = iter(args)
+        for word in words:
+            name, equals, value = word.partition("=")
+            option = options.get(name)
+            if option and option.is_flag and equals:
+                is_on = click.BOOL.convert(value, option, ctx)
+                yield from [name] if is_on else option.secondary_opts[:1]
+                continue
+            yield word
+            if word == "--":
+                yield from words
+            elif option and not option.is_flag and not equals:
+                yield from (following for _, following in zip([0], words, strict=False))
+
+
+def option_flags(names: Iterable[str]) -> list[click.Parameter]:
+    return [_flag(name) for name in names if SPECS[name].flags]
+
+
+def _flag(name: str) -> click.Option:
+    spec = SPECS[name]
+
+    def checked(ctx: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        if value is None or value == ():
+            return None
+        try:
+            return spec.check(spec.gather(value) if spec.gather else value)
+        except ValueError as problem:
+            raise ConfigError(f"{spec.flags[0]} {problem}") from None
+
+    if spec.metavar is None:
+        pair = f"{spec.flags[0]}/--no-{spec.flags[0].removeprefix('--')}"
+        return click.Option([name, pair], default=None, help=spec.help, callback=checked)
+    repeats = spec.gather is not None
+    return click.Option(
+        [name, *spec.flags],
+        metavar=spec.metavar,
+        multiple=repeats,
+        help=spec.help,
+        callback=checked,
+    )
+
+
+def text_or_file(name: str, metavar: str, help: str, *short: str) -> list[click.Parameter]:
+    """A flag such as `--input`, with its twin `--input-file`. `read_either` reads the pair."""
+    flag = f"--{name.replace('_', '-')}"
+    return [
+        click.Option([name, flag, *short], metavar=metavar, help=help),
+        click.Option([f"{flag}-file"], metavar="PATH", help="The same from a file; - is stdin."),
+    ]
+
+
+def read_either(given: dict[str, Any], name: str) -> str | None:
+    """Take both flags of a pair out of `given`, and return the text of the one that was used."""
+    text: str | None = given.pop(name)
+    path, flag = given.pop(f"{name}_file"), f"--{name.replace('_', '-')}"
+    if path is None:
+        return text
+    if text is not None:
+        raise ConfigError(f"give {flag} or {flag}-file, not both")
+    return read_text(path, f"{flag}-file {path}")
+
+
+def read_text(path: str, subject: str) -> str:
+    try:
+        return contract.read(sys.stdin.buffer) if path == "-" else contract.read_path(Path(path))
+    except contract.Unfit as problem:
+        raise ConfigError(f"{subject} {problem}") from None
+
+
+def input_flags() -> list[click.Parameter]:
+    return text_or_file("input", "TEXT", "The input: JSON, or plain text where that fits.")
+
+
+def debug_flag() -> click.Option:
+    return click.Option(["--debug"], is_flag=True, help="Copy the agent's output to stderr.")
+
+
+def debug_sinks(is_on: bool) -> dict[str, Any]:
+    return {"stdout": sys.stderr.buffer, "stderr": sys.stderr.buffer} if is_on else {}
