@@ -1,3 +1,3 @@
-from .launcher import main
+from .launcher import main  # type: ignore[import-not-found]  # Installed there from launcher/.
 
 main()

@@ -14,7 +14,7 @@ ADK_EXEC = str(Path(sys.executable).with_name("adk-exec"))
 REAL_CLIS = ["codex", "claude", "gemini", "opencode"]
 
 # Every fake agent starts with this. Its notes go to HOME, which each test has to itself.
-PRELUDE = '''
+PRELUDE = """
 import json, os, signal, subprocess, sys, time
 from pathlib import Path
 
@@ -45,7 +45,7 @@ def hang():
 note("pids", os.getpid())
 prompt = sys.stdin.buffer.read().decode(errors="surrogateescape") if READS else ""
 note("calls", {"argv": sys.argv[1:], "prompt": prompt, "cwd": os.getcwd(), "env": dict(os.environ)})
-'''
+"""
 
 
 def fake(body="greet()", name="fake-agent", reads=True):

@@ -30,7 +30,7 @@ def as_app(agent: Launchable) -> App:
 
 def schemas_of(agent: Launchable) -> tuple[Schema, Schema]:
     """What the agent takes and gives. One that declares nothing takes and gives text."""
-    root = as_app(agent).root_agent
+    root: Any = as_app(agent).root_agent
     takes, gives = root.input_schema, root.output_schema
     return (
         DEFAULT_INPUT if takes is None else Schema.of(takes),

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from google.adk.agents import InvocationContext
-from google.adk.agents.run_config import StreamingMode
 from google.adk.events import Event, EventActions
 from google.genai import types
 
@@ -37,7 +36,7 @@ class Call:
         self._runner = agent.runner()
         self._options = self._runner.options
         self._output_schema = self._options.output_schema or DEFAULT_OUTPUT
-        streams = ctx.run_config is not None and ctx.run_config.streaming_mode == StreamingMode.SSE
+        streams = ctx.run_config is not None and ctx.run_config.streaming_mode.value == "sse"
         self._activity = Activity((self._options.env or {}).values(), streams=streams)
         self._outbox = Outbox(self._is_aborted, agent.timeout if entry else None)
         self._conversation: Conversation | None = None
@@ -83,7 +82,9 @@ class Call:
     async def _run(self) -> Result:
         agent, ctx, options = self._agent, self._ctx, self._options
         try:
-            given = messages.input_json(ctx, self._entry, options.input_schema or DEFAULT_INPUT)
+            given = messages.input_json(
+                ctx, agent.name, self._entry, options.input_schema or DEFAULT_INPUT
+            )
         except strict_json.Unfit as problem:
             raise InputError(f"the input {problem}") from None
         prompt = options.prompt
@@ -93,7 +94,7 @@ class Call:
         if options.backend and self._output_schema.is_text_in("output"):
             more["answer_by"] = options.answer_by or "prose"
         if options.backend and agent.remember and not self._is_one_of_many:
-            self._conversation = Conversation(ctx, options)
+            self._conversation = Conversation(ctx, agent.name, options)
             more["resume"] = self._conversation.session_id
         with tempfile.TemporaryDirectory(prefix="adk-exec-") as folder:
             attached = await messages.save_files(ctx, self._entry, Path(folder))

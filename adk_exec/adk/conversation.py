@@ -14,8 +14,8 @@ from .placement import outermost
 
 
 class Conversation:
-    def __init__(self, ctx: InvocationContext, options: Options) -> None:
-        self._key = f"adk_exec_session_{ctx.agent.name}"
+    def __init__(self, ctx: InvocationContext, name: str, options: Options) -> None:
+        self._key = f"adk_exec_session_{name}"
         self._state = ctx.session.state
         # State gets copied into other sessions, and a CLI cannot resume in another directory.
         session, directory = outermost(ctx).session, existing_directory(options.run_dir)

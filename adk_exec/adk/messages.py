@@ -38,13 +38,13 @@ def _part_text(part: types.Part) -> str | None:
     return None if part.thought else part.text
 
 
-def input_json(ctx: InvocationContext, entry: NodeEntry | None, schema: Schema) -> str:
+def input_json(ctx: InvocationContext, name: str, entry: NodeEntry | None, schema: Schema) -> str:
     if entry and entry.input is not None:
         given = text_of(entry.input) if isinstance(entry.input, types.Content) else entry.input
         return _as_input(given, schema)
     for author, answer in _previous_answers(ctx):
         candidate = _as_input(answer, schema)
-        if author != ctx.agent.name or _fits(candidate, schema):  # Its own, in a LoopAgent.
+        if author != name or _fits(candidate, schema):  # Its own, in a LoopAgent.
             return candidate
     return _as_input(text_of(ctx.user_content), schema)
 

@@ -1,0 +1,85 @@
+"""`launch(agent)` and `adk-exec launch`."""
+
+import json
+import sys
+
+import pytest
+from support import cli, fake, notes
+
+GREETER = """
+from adk_exec import ExecAgent
+from adk_exec.launcher import launch
+
+greeter = ExecAgent("Greeter", "Greets a person", ["fake-agent"])
+
+if __name__ == "__main__":
+    launch(greeter)
+"""
+STANDALONE = (sys.executable, "greeter.py")
+HELLO = {"output": "Hello, Ada!"}
+
+
+@pytest.fixture(autouse=True)
+def greeter(work):
+    (work / "greeter.py").write_text(GREETER)
+
+
+def test_it_runs_the_agent_in_the_work_directory(work):
+    fake("print('thinking'); greet()")
+    (work / "there").mkdir()
+
+    done = cli("--input", "Ada", "--work-dir", "there", "--debug", program=STANDALONE)
+
+    assert json.loads(done.stdout) == HELLO
+    assert "thinking" in done.stderr
+    assert notes("calls")[0]["cwd"] == str(work / "there")
+
+
+def test_a_timeout_ends_it():
+    fake("hang()")
+
+    done = cli("--input", "Ada", "--timeout", "1", program=STANDALONE)
+
+    assert (done.returncode, done.stdout) == (124, "")
+
+
+def test_it_describes_itself_and_serves_the_other_commands():
+    schemas = json.loads(cli("--print-schema", program=STANDALONE).stdout)
+    help_text = cli("--help", program=STANDALONE).stdout
+
+    assert (schemas["input"]["required"], schemas["output"]["required"]) == (["input"], ["output"])
+    assert "Greets a person" in help_text
+    assert "quickstart" in help_text
+    assert json.loads(cli("exec", fake(), "--input=Ada", program=STANDALONE).stdout) == HELLO
+
+
+def test_a_launcher_is_itself_an_agent_under_the_contract():
+    fake()
+
+    assert json.loads(cli("exec", "--input=Ada", "--", *STANDALONE).stdout) == HELLO
+
+
+def test_a_file_is_launched_by_name(work):
+    fake()
+    (work / "two.py").write_text(GREETER + "other = ExecAgent('Other', 'Is absent', ['absent'])")
+
+    assert json.loads(cli("launch", "two.py:greeter", "--input", "Ada").stdout) == HELLO
+    assert "choose one, as two.py:NAME" in cli("launch", "two.py", "--input", "Ada").stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (None, "there is no file"),
+        ("x = 1", "defines no agent"),
+        ("x = 1\n1 / 0", "bad.py:2 cannot be loaded: ZeroDivisionError"),
+    ],
+)
+def test_a_file_that_cannot_be_launched_is_explained(work, source, cause):
+    if source:
+        (work / "bad.py").write_text(source)
+
+    done = cli("launch", "bad.py", "--input", "Ada")
+
+    assert done.returncode == 2
+    assert cause in done.stderr
