@@ -52,7 +52,7 @@ def backend_command(name: str) -> click.Command:
         params=_parameters("backend"),
         help=f"Run {name}.\n\nWith an input or a schema, stdout is the validated JSON answer. "
         "Otherwise it is the agent's final message.",
-        epilog=f"\b\nExample:\n  adk-exec {name} --prompt 'Review the last commit' --allow read-only",
+        epilog=f"\b\nExample:\n  adk-exec {name} -p 'Review the last commit' --allow read-only",
     )
 
 
