@@ -39,5 +39,13 @@ class Arguments:
         """Add a flag that the CLI lets repeat."""
         self._ours += words
 
+    def withdraw(self, name: str, *, has_value: bool) -> None:
+        """Take out one of the user's flags."""
+        for words in (self._program, self._extra):
+            for index in reversed(range(len(words))):
+                flag, equals, _ = words[index].partition("=")
+                if flag == name:
+                    del words[index : index + (2 if has_value and not equals else 1)]
+
     def ending_with(self, *last: str) -> list[str]:
         return [*self._program, *self._ours, *self._extra, *last]

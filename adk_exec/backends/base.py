@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass
@@ -12,12 +13,14 @@ from typing import Any, ClassVar
 
 from ..contract.native import Dialect
 from ..errors import shorten
-from ..events import Emit, Event, Notice, Started, ToolCall, Unknown, UsageUpdate
+from ..events import Emit, Event, Notice, Started, Text, ToolCall, Unknown, UsageUpdate
 from ..limits import DOCUMENT_BYTES, MB
 from ..options import Options
 from ..process import Child, Command, LineReader, OversizeLine
 from ..usage import Charge, Usage
 from .arguments import Arguments
+from .failures import provider_failure
+from .folding import with_folded_copies
 from .turn import Report, Turn
 
 Record = dict[str, Any]
@@ -31,6 +34,8 @@ class Capabilities:
     native_schema: Dialect | None = None
     options: frozenset[str] = frozenset({"model"})
     """The options that it honours, among those that not every backend has."""
+    longest_line: int | None = None
+    """The most characters of one line that its read tool gives, unless it always has a shell."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,8 @@ class Backend(ABC):
         self.report = Report(session_id=turn.session_id)
         self.is_plain = False
         """Set by `command` when stdout will be the message itself and not JSON lines."""
+        self.complaint = ""
+        """An error event that may not be fatal, until the agent is seen to go on."""
 
     @classmethod
     def program(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
@@ -82,16 +89,25 @@ class Backend(ABC):
         """Turn one of the CLI's records into events, and note its meaning in `self.report`."""
         yield Unknown(record)
 
-    def conclude(self, exit_code: int | None, stderr: str) -> None:  # noqa: B027
+    def conclude(self, exit_code: int | None, stderr: str) -> None:
         """Complete the report with what only the process's end can tell."""
+        if self.complaint and not self.report.ended and exit_code in (0, 1):
+            self.report.fail(provider_failure(self.complaint))
 
     @contextlib.asynccontextmanager
     async def starting(self) -> AsyncIterator[None]:
         """Surrounds the process's life, for a CLI that needs something set up."""
         yield
 
+    def prompt(self) -> str:
+        """The turn's prompt as this CLI must be given it."""
+        turn, longest = self.turn, self.capabilities.longest_line
+        if turn.readable and longest:
+            return with_folded_copies(turn.prompt, turn.readable, longest)
+        return turn.prompt
+
     def open_turn(self, channel: Channel) -> None:
-        channel.send(self.turn.prompt)
+        channel.send(self.prompt())
         channel.end_input()
 
     async def converse(self, channel: Channel) -> None:
@@ -100,6 +116,13 @@ class Backend(ABC):
         if self.is_plain:
             await self._read_plain(channel)
             return
+        try:
+            await self._follow(channel)
+        finally:
+            if not self.report.ended:  # What it said so far was progress, however it looks.
+                self.report.message = None
+
+    async def _follow(self, channel: Channel) -> None:
         leave_at = None
         while not self.report.abandoned:
             # Some CLIs take "over" back, to retry or to go on after compacting.
@@ -141,6 +164,8 @@ class Backend(ABC):
         try:
             for event in self.translate(record):
                 events.append(event)
+                if isinstance(event, Text | ToolCall):
+                    self.complaint = ""
                 if isinstance(event, ToolCall):
                     self.report.worked, self.report.message = True, None
         except (LookupError, TypeError, AttributeError, ValueError):  # A shape we do not know.
@@ -159,6 +184,16 @@ class Backend(ABC):
     def arguments(self, subcommand: str | None = None) -> Arguments:
         program = self.program(self.options, self.turn.env)
         return Arguments(program, self.options.extra_args or (), subcommand)
+
+    def choose_session(self, arguments: Arguments) -> None:
+        """For a CLI that names a new session by `--session-id` and continues one by `--resume`."""
+        if self.turn.session_id:
+            arguments.withdraw("--session-id", has_value=True)  # The two are refused together.
+            arguments.value(self.turn.session_id, "--resume", "-r")
+        elif self.is_plain and arguments.given("--resume", "-r", "--continue", "-c") is None:
+            # Plain output names no session, and a repair needs one.
+            self.report.session_id = arguments.given("--session-id") or str(uuid.uuid4())
+            arguments.value(self.report.session_id, "--session-id")
 
     def started(self, session_id: str) -> Started:
         self.report.session_id = session_id

@@ -5,16 +5,16 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-import uuid
 from collections.abc import Iterable
 
-from ..errors import AuthError, shorten
+from ..errors import AuthError, CrashError, InputError, shorten
 from ..events import Event, Notice, Text, ToolCall, ToolResult, Unknown
+from ..limits import MB
 from ..process import Command
 from ..results import Denial
 from ..usage import Charge, Tokens
 from .arguments import Arguments
-from .base import Backend, Channel, Installation, Record
+from .base import Backend, Capabilities, Channel, Installation, Record
 from .failures import provider_failure
 from .turn import Failure, Turn
 
@@ -22,36 +22,43 @@ _MODES = {"read-only": "default", "edit": "auto_edit", "yolo": "yolo"}
 # Leaving plan mode switches to yolo, so no approval mode is a boundary without this.
 _ESCAPES = ["enter_plan_mode", "exit_plan_mode", "run_shell_command"]
 _DENIED = {"edit": _ESCAPES, "read-only": [*_ESCAPES, "write_file", "replace", "save_memory"]}
+_STDIN_BYTES = 8 * MB
+_ESCAPE_NOTE = "One backslash was put before each at sign above. It is not part of the text."
+_HELP = "\nUsage: gemini "
 _NO_AUTH_METHOD = 41
 _STATUS_OF_EXIT = {status % 256: status for status in (401, 403, 429, 503)}
-_LAST_WORDS = re.compile(r"^An unexpected critical error occurred:\s*(.*?)(?: \(Status: (\d+)\))?$", re.M)
+_LAST_WORDS = re.compile(
+    r"^An unexpected critical error occurred:\s*(.*?)(?: \(Status: (\d+)\))?$", re.M
+)
 _VALUE_START = re.compile(r'^[{\["]', re.M)
 
 
 class Gemini(Backend):
     name = "gemini"
     installation = Installation("gemini", "npm install -g @google/gemini-cli")
+    capabilities = Capabilities(longest_line=2000)
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
         self._calls: dict[str, str] = {}
-        self._complaint = ""
+        self._prompt = ""
         self._format = "stream-json"
 
     def command(self) -> Command:
-        turn, arguments = self.turn, self.arguments()
+        self._prompt = self.prompt()
+        if len(self._prompt.encode(errors="replace")) > _STDIN_BYTES:
+            raise InputError(
+                f"the prompt is over {_STDIN_BYTES // MB} MB, and gemini would drop the rest; "
+                "attach the text as a file"
+            )
+        arguments = self.arguments()
         usual = "text" if self.options.need_events is False else "stream-json"
         self._format = arguments.given("--output-format", "-o") or usual
         self.is_plain = self._format != "stream-json"
         arguments.value(self._format, "--output-format", "-o")
         self.permit(arguments)
         arguments.value(self.options.model, "--model", "-m")
-        if turn.session_id:
-            arguments.value(turn.session_id, "--resume", "-r")
-        elif self.is_plain and arguments.given("--resume", "-r") is None:
-            # Plain output names no session, and a repair needs one.
-            self.report.session_id = arguments.given("--session-id") or str(uuid.uuid4())
-            arguments.value(self.report.session_id, "--session-id")
+        self.choose_session(arguments)
         return Command(arguments.ending_with(), spool=True)
 
     def permit(self, arguments: Arguments) -> None:
@@ -67,9 +74,16 @@ class Gemini(Backend):
             policy.write_text(f"[[rule]]\n{rule}\n")
             arguments.add(f"--policy={policy}")
 
+    def prompt(self) -> str:
+        prompt = super().prompt()
+        if not self.turn.is_verbatim or "@" not in prompt:
+            return prompt
+        # Only a backslash stops it attaching a file, and it leaves that in for the model to see.
+        escaped = prompt.replace("@", "\\@")
+        return f"{escaped}\n{_ESCAPE_NOTE}\n"
+
     def open_turn(self, channel: Channel) -> None:
-        prompt = self.turn.prompt
-        channel.send(prompt.replace("@", "\\@") if self.turn.is_verbatim else prompt)
+        channel.send(self._prompt)
         channel.end_input()
 
     def translate(self, record: Record) -> Iterable[Event]:
@@ -91,15 +105,17 @@ class Gemini(Backend):
                 output = str(record.get("output") or error.get("message", ""))
                 yield ToolResult(call, output, record.get("status") != "success")
             case {"type": "error", "message": str(message)}:
-                self._complaint = message
+                self.complaint = message
                 yield Notice(message)
             case {"type": "result"}:
                 self.report.ended = True
                 if record.get("status") != "success":
-                    words = (record.get("error") or {}).get("message") or self._complaint
+                    words = (record.get("error") or {}).get("message") or self.complaint
                     self.report.fail(provider_failure(words or "it reported an error"))
                 models = (record.get("stats") or {}).get("models") or {}
-                yield self.used(*(_charge(name, s) for name, s in models.items() if s["total_tokens"]))
+                yield self.used(
+                    *(_charge(name, s) for name, s in models.items() if s["total_tokens"])
+                )
             case _:
                 yield Unknown(record)
 
@@ -107,6 +123,8 @@ class Gemini(Backend):
         report = self.report
         if exit_code == _NO_AUTH_METHOD:
             report.fail(Failure(AuthError, shorten(stderr.strip(), 1000)))
+        elif exit_code and not report.began and _HELP in stderr:  # Pages of help follow the cause.
+            report.fail(Failure(CrashError, stderr.partition(_HELP)[0].strip()))
         elif report.failure and exit_code in _STATUS_OF_EXIT:
             report.fail(provider_failure(report.failure.message, _STATUS_OF_EXIT[exit_code]))
         elif exit_code and not report.failure and (found := _LAST_WORDS.findall(stderr)):
@@ -117,6 +135,7 @@ class Gemini(Backend):
                 report.message = str(json.loads(report.message)["response"])
         elif self.is_plain and report.message and self.turn.is_verbatim:
             report.message = _without_progress(report.message)
+        super().conclude(exit_code, stderr)
 
 
 def _charge(model: str, stats: Record) -> Charge:
@@ -127,7 +146,7 @@ def _charge(model: str, stats: Record) -> Charge:
 
 
 def _without_progress(text: str) -> str:
-    """Plain output runs all of a turn's messages together; a typed answer is the JSON at its end."""
+    """Plain output runs a turn's messages together; a typed answer is the JSON at its end."""
     decoder = json.JSONDecoder()
     position = 0
     while start := _VALUE_START.search(text, position):

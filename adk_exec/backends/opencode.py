@@ -16,7 +16,7 @@ from ..files import lock
 from ..process import Command
 from ..results import Denial
 from ..usage import Charge, Tokens
-from .base import Backend, Channel, Installation, Record
+from .base import Backend, Capabilities, Channel, Installation, Record
 from .failures import provider_failure
 from .turn import Failure, Turn
 
@@ -29,6 +29,7 @@ _REFUSALS = ("The user has specified a rule", "The user rejected permission")
 class OpenCode(Backend):
     name = "opencode"
     installation = Installation("opencode", "npm install -g opencode-ai")
+    capabilities = Capabilities(longest_line=2000)
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
@@ -95,8 +96,8 @@ class OpenCode(Backend):
         if isinstance(session := record.get("sessionID"), str) and not self.report.began:
             yield self.started(session)
         match record:
-            case {"type": "step_start"}:
-                self.report.ended, self.report.message = False, None
+            case {"type": "step_start"}:  # After an error too, if it recovers.
+                self.report.ended, self.report.failure, self.report.message = False, None, None
             case {"type": "text", "part": {"text": str(text)}}:
                 self.report.extend_message(text)
                 yield Text(text)
@@ -114,6 +115,13 @@ class OpenCode(Backend):
                 self.report.fail(Failure(AuthError, words) if is_auth else failure)
             case _:
                 yield Unknown(record)
+
+    def conclude(self, exit_code: int | None, stderr: str) -> None:
+        if exit_code and stderr.startswith("opencode run ["):  # Its help, and no cause.
+            words = [*(self.options.cmd or ())[1:], *(self.options.extra_args or ())]
+            flags = ", ".join(word.partition("=")[0] for word in words if word.startswith("-"))
+            suspect = flags or "its version"
+            self.report.fail(Failure(CrashError, f"it refused its arguments; check {suspect}"))
 
     def _tool(self, call: str, name: str, state: Record) -> Iterable[Event]:
         given, error = dict(state.get("input") or {}), str(state.get("error") or "")
@@ -137,7 +145,9 @@ class OpenCode(Backend):
         if counts := step.get("tokens"):
             cache, thought = counts.get("cache", {}), int(counts.get("reasoning", 0))
             read, written = int(cache.get("read", 0)), int(cache.get("write", 0))
-            tokens = Tokens(int(counts["input"]), read, written, counts["output"] + thought, thought)
+            tokens = Tokens(
+                int(counts["input"]), read, written, counts["output"] + thought, thought
+            )
             provider, _, model = (self.options.model or "").partition("/")
             charge = Charge(tokens, model or None, provider or None, step.get("cost"))
             yield self.used(*self.report.charges, charge)

@@ -15,7 +15,8 @@ _MODES = {"read-only": "dontAsk", "edit": "acceptEdits", "yolo": "bypassPermissi
 class Claude(ClaudeStream):
     name = "claude"
     installation = Installation("claude", "npm install -g @anthropic-ai/claude-code")
-    capabilities = Capabilities(native_schema="open")
+    # Its read tool leaves out a line that does not fit in one page.
+    capabilities = Capabilities(native_schema="open", longest_line=10_000)
 
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments()
@@ -33,7 +34,7 @@ class Claude(ClaudeStream):
             arguments.value("stream-json", "--input-format")
         self._permit(arguments)
         arguments.value(self.options.model, "--model")
-        arguments.value(turn.session_id, "--resume", "-r")
+        self.choose_session(arguments)
         arguments.value(turn.schema and json.dumps(turn.schema), "--json-schema")
         if turn.readable:
             arguments.add(f"--add-dir={turn.readable}")
@@ -55,7 +56,7 @@ class Claude(ClaudeStream):
         if not self._takes_records:
             super().open_turn(channel)
             return
-        message = {"role": "user", "content": self.turn.prompt}
+        message = {"role": "user", "content": self.prompt()}
         verbatim = {"client_composed": True} if self.turn.is_verbatim else {}
         channel.send_record({"type": "user", "message": message} | verbatim)
         channel.end_input()

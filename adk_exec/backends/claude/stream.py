@@ -147,7 +147,9 @@ class ClaudeStream(Backend):
 
 def _charge(usage: Record, model: str | None, cost: float | None = None) -> Charge:
     names = ("input", "cache_read_input", "cache_creation_input", "output")
-    return Charge(Tokens(*(int(usage.get(f"{n}_tokens") or 0) for n in names)), model, "anthropic", cost)
+    return Charge(
+        Tokens(*(int(usage.get(f"{n}_tokens") or 0) for n in names)), model, "anthropic", cost
+    )
 
 
 def _model_charge(model: str, usage: Record) -> Charge:

@@ -18,6 +18,7 @@ from .rollout import Rollout, codex_home, tokens_of
 
 SANDBOXES = {"read-only": "read-only", "edit": "workspace-write", "yolo": "danger-full-access"}
 _SANDBOX_FLAGS = ("--sandbox", "-s", "--dangerously-bypass-approvals-and-sandbox", "--yolo")
+_ANYWHERE = "--skip-git-repo-check"
 _STATUS = re.compile(r"status:? (\d{3})\b")
 _TOOLS = {"command_execution": "shell", "file_change": "apply_patch", "web_search": "web_search"}
 _NOT_INPUT = {"id", "type", "status", "aggregated_output", "exit_code"}
@@ -36,14 +37,15 @@ class Codex(Backend):
             try:
                 uuid.UUID(turn.session_id)
             except ValueError:  # Codex would start a new thread and say nothing.
-                raise ConfigError(f"resume must be a thread's UUID, not {turn.session_id!r}") from None
+                raise ConfigError(
+                    f"resume must be a thread's UUID, not {turn.session_id!r}"
+                ) from None
         self._rollout.catch_up(turn.session_id)
         self._before = self._rollout.total
 
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments("exec")
         arguments.switch("--json")
-        arguments.switch("--skip-git-repo-check")
         # A resumed thread forgets all of these but the directory, which it would not change.
         arguments.value(SANDBOXES[turn.allow], *_SANDBOX_FLAGS)
         arguments.value(turn.run_dir, "--cd", "-C")
@@ -55,7 +57,9 @@ class Codex(Backend):
             path.write_text(json.dumps(turn.schema))
             arguments.value(path, "--output-schema")
         resume = ("resume", turn.session_id) if turn.session_id else ()
-        return Command(arguments.ending_with(*resume, "-"), spool=True)
+        # A flag must follow the user's: a list such as `--image FILE` would swallow `resume ID`.
+        arguments.withdraw(_ANYWHERE, has_value=False)
+        return Command(arguments.ending_with(_ANYWHERE, *resume, "-"), spool=True)
 
     def settings(self) -> Iterable[str]:
         yield "approval_policy=never"
@@ -76,6 +80,7 @@ class Codex(Backend):
                 self.report.fail(self.failure(message))
                 yield from self._usage()
             case {"type": "error", "message": str(message)}:
+                self.complaint = message
                 yield Notice(message)
             case {"type": "turn.started" | "item.updated"}:
                 pass
