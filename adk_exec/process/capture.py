@@ -18,16 +18,30 @@ class Sink(Protocol):
 class Capture:
     def __init__(self, sink: Sink | None = None) -> None:
         self._sink = sink
+        self._takes_text = isinstance(sink, io.TextIOBase) or hasattr(sink, "encoding")
+        self.is_cut = False
+        """The start of the stream is no longer held."""
         self._tail = bytearray()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def add(self, chunk: bytes) -> None:
         self._tail += chunk
+        self.is_cut |= len(self._tail) > CAPTURE_BYTES
         del self._tail[:-CAPTURE_BYTES]
-        if self._sink is None:
+        self._pass_on(self._decoder.decode(chunk) if self._takes_text else chunk)
+
+    def finish(self) -> None:
+        """Give a text sink the mark of a character that was left unfinished."""
+        self._pass_on(self._decoder.decode(b"", final=True))
+
+    def _pass_on(self, data: str | bytes) -> None:
+        if self._sink is None or not data:
             return
-        takes_text = isinstance(self._sink, io.TextIOBase) or hasattr(self._sink, "encoding")
-        self._sink.write(self._decoder.decode(chunk) if takes_text else chunk)
+        try:
+            self._sink.write(data)
+        except UnicodeEncodeError:  # A log in a narrow encoding is no reason to lose the run.
+            encoding = getattr(self._sink, "encoding", None) or "ascii"
+            self._sink.write(str(data).encode(encoding, "replace").decode(encoding))
         if flush := getattr(self._sink, "flush", None):
             flush()
 

@@ -60,9 +60,11 @@ class Child:
         The guard keeps the `held` descriptors open, so their locks outlast the whole tree.
         """
         env = {**env, "PWD": str(cwd), **command.env}
-        argv = [str(find_program(command.argv[0], cwd, env)), *command.argv[1:]]
+        program = str(find_program(command.argv[0], cwd, env))
+        argv = [program, *command.argv[1:]]
         if command.terminal:
-            argv = [sys.executable, "-I", "-S", _TERMINAL, os.pathsep.join(import_path()), *argv]
+            settings = [os.pathsep.join(import_path()), env.get("LC_CTYPE", "")]
+            argv = [sys.executable, "-I", "-S", _TERMINAL, *settings, *argv]
         with contextlib.ExitStack() as ours:
             with contextlib.ExitStack() as theirs:
 
@@ -82,9 +84,20 @@ class Child:
             child.stdout, child.stderr = stdout, stderr
             try:
                 await guard.launch(argv, env, cwd)
+                if command.terminal:
+                    await child._hear_from_terminal(program)
                 yield child
             finally:
                 await child.stop()
+
+    async def _hear_from_terminal(self, program: str) -> None:
+        """Raise the OSError that the terminal's process met in starting the program, if any."""
+        while not (said := self._err.read(last=False)) and not self._guard.poll():
+            await readable([self._guard.fileno(), *self._err.awaitable_descriptors])
+        number, _, rest = (said := said or self._err.read(last=False)).partition(b"\n")
+        self.stderr.add(rest if number.isdigit() else said)
+        if number.isdigit() and int(number):
+            raise OSError(int(number), os.strerror(int(number)), program)
 
     @property
     def status(self) -> int | None:
@@ -126,3 +139,5 @@ class Child:
                 await self.drain()
         finally:
             self._guard.close()
+        self.stdout.finish()
+        self.stderr.finish()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import fcntl
 import marshal
 import os
 import signal
@@ -32,14 +33,18 @@ class Guard:
         self._control.setblocking(False)
         self._received = b""
         self._over = False
-        numbers = (theirs.fileno(), os.getpid(), *held)
-        with theirs:
+        with theirs, contextlib.ExitStack() as copies:
+            # A host that has closed its standard streams gives their numbers to other files.
+            passed = []
+            for descriptor in (theirs.fileno(), *held):
+                passed.append(fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3))
+                copies.callback(os.close, passed[-1])
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", _SCRIPT, *map(str, numbers)],
+                [sys.executable, "-I", "-S", _SCRIPT, *map(str, (os.getpid(), *passed))],
                 stdin=streams[0],
                 stdout=streams[1],
                 stderr=streams[2],
-                pass_fds=(theirs.fileno(), *held),
+                pass_fds=passed,
                 start_new_session=True,
             )
 
@@ -47,7 +52,13 @@ class Guard:
         """Start the agent, or raise the OSError that says why it cannot be."""
         order = marshal.dumps((list(argv), dict(env), str(cwd), import_path()))
         loop = asyncio.get_running_loop()
-        await loop.sock_sendall(self._control, len(order).to_bytes(4) + order)
+        try:
+            await loop.sock_sendall(self._control, len(order).to_bytes(4) + order)
+        except asyncio.CancelledError:
+            # Or the guard would wait for the rest of the command, and take orders for part of it.
+            with contextlib.suppress(OSError):
+                self._control.shutdown(socket.SHUT_WR)
+            raise
         while not self.poll() and not self._received:
             await readable([self.fileno()])
         if number := self._reported("error"):
@@ -84,7 +95,6 @@ class Guard:
         if not self.poll():
             self._order(b"K")
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._control.shutdown(socket.SHUT_WR)  # In case the command is half sent.
                 self._process.wait(_KILL_SECONDS)
             if not self.poll():
                 self._process.kill()

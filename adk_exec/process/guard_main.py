@@ -1,6 +1,6 @@
 """The guard: starts one agent, and ends its whole tree however the run ends.
 
-Run as `python -I -S guard_main.py CONTROL_FD CALLER_PID [HELD_FD...]`. It pays for every import
+Run as `python -I -S guard_main.py CALLER_PID CONTROL_FD [HELD_FD...]`. It pays for every import
 on every run, so it makes few. On the control socket the caller sends the command, then at most
 b"T" (terminate) and b"K" (kill now); closing the socket, as the caller's death does, means b"T".
 The guard answers with lines: `pid N` or `error ERRNO`, then `exit N` if the agent ended by
@@ -173,7 +173,7 @@ def _send(pid: int, number: int) -> bool:
 
 
 if __name__ == "__main__":
-    control_fd, caller_pid, *held_fds = map(int, sys.argv[1:])
+    caller_pid, control_fd, *held_fds = map(int, sys.argv[1:])
     for descriptor in (control_fd, *held_fds):
         os.set_inheritable(descriptor, False)
     Guard(control_fd, caller_pid).run()

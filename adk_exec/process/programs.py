@@ -15,7 +15,7 @@ def find_program(name: str, run_dir: Path, env: Mapping[str, str]) -> Path:
         if found := shutil.which(name, path=env.get("PATH", os.defpath)):
             return Path(found).absolute()
         raise FileNotFoundError(errno.ENOENT, "not found on PATH", name)
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path's own raises for an unknown user
     candidates = dict.fromkeys([run_dir / path, path.absolute()])
     for candidate in candidates:
         if candidate.is_file():

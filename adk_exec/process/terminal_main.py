@@ -1,9 +1,11 @@
 """Runs a program on a pseudo-terminal: our stdin is typed into it, its screen is our stdout.
 
-Run as `python -I -S terminal_main.py IMPORT_PATH PROGRAM [ARGUMENT...]`, under the guard. It is a
-process of its own because pexpect runs Python after a fork, which a host's threads make unsafe.
+Run as `python -I -S terminal_main.py IMPORT_PATH LC_CTYPE PROGRAM [ARGUMENT...]`, under the guard.
+Its first line on stderr is the errno of starting the program, or 0. It is a process of its own
+because pexpect runs Python after a fork, which a host's threads make unsafe.
 """
 
+import errno
 import fcntl
 import os
 import select
@@ -26,7 +28,8 @@ def _prepare_terminal() -> None:
     special[termios.VEOF], special[termios.VLNEXT], special[termios.VMIN] = _END, _QUOTE, b"\x01"
     mode[_SPECIAL_CHARACTERS] = special
     termios.tcsetattr(0, termios.TCSANOW, mode)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
     os.write(1, f"{os.ttyname(0)}\n".encode())
 
 
@@ -66,12 +69,15 @@ def _show(screen: int) -> bool:
 def main(argv: list[str]) -> int:
     import pexpect
 
-    prompt = sys.stdin.buffer.read()
+    # Given no arguments, pexpect takes the program's name for a command line.
+    program = argv[0] if argv[1:] else "".join(f"\\{character}" for character in argv[0])
     try:
-        child = pexpect.spawn(argv[0], argv[1:], dimensions=(50, 200), preexec_fn=_prepare_terminal)
+        child = pexpect.spawn(program, argv[1:], dimensions=(50, 200), preexec_fn=_prepare_terminal)
     except (pexpect.ExceptionPexpect, OSError) as error:
-        print(f"cannot execute {argv[0]}: {error}", file=sys.stderr)
+        os.write(2, b"%d\n" % (getattr(error, "errno", errno.EACCES) or errno.EIO))
         return 126
+    os.write(2, b"0\n")
+    prompt = sys.stdin.buffer.read()
     # The guard signals the program too; staying alive keeps its terminal for its last words.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     screen = child.child_fd
@@ -105,4 +111,7 @@ def main(argv: list[str]) -> int:
 
 if __name__ == "__main__":
     sys.path += sys.argv[1].split(os.pathsep)
-    os._exit(main(sys.argv[2:]))  # Skips the pause that pexpect makes when it closes.
+    os.environ.pop("LC_CTYPE", None)  # Where there is no locale, Python has just set it.
+    if sys.argv[2]:
+        os.environ["LC_CTYPE"] = sys.argv[2]
+    os._exit(main(sys.argv[3:]))  # Skips the pause that pexpect makes when it closes.
