@@ -63,7 +63,9 @@ def _adapt(schema: Any, strict: bool) -> dict[str, Any]:
     if not isinstance(schema, dict):
         raise _Lossy
     if "$ref" in schema:
-        if schema.keys() - ANNOTATIONS != {"$ref"} or not _LOCAL_REFERENCE.fullmatch(schema["$ref"]):
+        if schema.keys() - ANNOTATIONS != {"$ref"} or not _LOCAL_REFERENCE.fullmatch(
+            schema["$ref"]
+        ):
             raise _Lossy
         return {"$ref": schema["$ref"]}
     if "type" not in schema and "anyOf" not in schema:
@@ -87,7 +89,9 @@ def _adapt(schema: Any, strict: bool) -> dict[str, Any]:
     return _close(adapted, schema) if strict else adapted
 
 
-def _adapt_each(schemas: dict[str, Any], strict: bool) -> dict[str, Any]:
+def _adapt_each(schemas: Any, strict: bool) -> dict[str, Any]:
+    if not isinstance(schemas, dict):  # Older drafts let "$defs" be anything.
+        raise _Lossy
     return {name: _adapt(schema, strict) for name, schema in schemas.items()}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -61,7 +62,7 @@ class Schema:
 
         try:
             adapter = source if isinstance(source, TypeAdapter) else TypeAdapter(source)
-            return cls(adapter.json_schema(), adapter)
+            return cls(_without_odd_defaults(adapter.json_schema()), adapter)
         except (PydanticUserError, TypeError, AttributeError):
             raise Unfit(
                 "must be a dict, JSON text, a Path or a type that pydantic can describe, "
@@ -104,6 +105,19 @@ class Schema:
             for annotation in ANNOTATIONS if isinstance(part, dict) else ():
                 part.pop(annotation, None)
         return shape == _text_in(key)
+
+
+def _without_odd_defaults(part: Any) -> Any:
+    """A field may default to infinity or NaN, which JSON cannot say and validation never needs."""
+    if isinstance(part, list):
+        return [_without_odd_defaults(item) for item in part]
+    if not isinstance(part, dict):
+        return part
+    return {
+        key: _without_odd_defaults(value)
+        for key, value in part.items()
+        if key != "default" or not isinstance(value, float) or math.isfinite(value)
+    }
 
 
 def _text_in(key: str) -> dict[str, Any]:

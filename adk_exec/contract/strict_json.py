@@ -49,6 +49,8 @@ def read_path(path: Path) -> str:
             return read(file)
     except OSError as error:
         raise Unfit(f"cannot be read: {error.strerror}") from None
+    except (RuntimeError, ValueError) as error:  # An unknown ~user, or a NUL in the name.
+        raise Unfit(f"cannot be read: {error}") from None
 
 
 def encode(text: str) -> bytes:

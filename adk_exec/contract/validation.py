@@ -45,14 +45,14 @@ class Validator:
             raise Unfit(f"is not valid JSON Schema: {_describe(error)}{_older_draft(document)}")
         specification = referencing.jsonschema.specification_with(draft.META_SCHEMA["$schema"])
         resource = specification.create_resource(document)
-        _check_references(resource, REGISTRY.resolver_with_root(resource))
+        _check_references(resource, specification, checker)
         keywords = {
             "multipleOf": _multiple_of,
             # Newer drafts renamed it; ignoring it would accept what its author meant to refuse.
             "dependencies": jsonschema.Draft7Validator.VALIDATORS["dependencies"],
         }
         if not patterns:
-            keywords["pattern"] = lambda *_: ()
+            keywords |= {"pattern": lambda *_: (), "patternProperties": _whatever_the_key}
         if isinstance(document, dict):  # Or a "$ref" to the root would drop our keywords.
             document = {key: value for key, value in document.items() if key != "$schema"}
         extended = jsonschema.validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
@@ -91,13 +91,27 @@ def _older_draft(document: Any) -> str:
     return ""
 
 
-def _check_references(resource: Any, resolver: Any) -> None:
+def _check_references(root: Any, specification: Any, checker: Any) -> None:
+    """Each must lead to a schema, even in a part that the metaschema does not look at."""
+    seen: set[int] = set()
+    pending = list(_references(root, REGISTRY.resolver_with_root(root), seen))
+    while pending:
+        target, found = pending.pop()
+        if id(found.contents) in seen or _DRAFT_NAME.match(target):
+            continue
+        if error := best_match(checker.iter_errors(found.contents)):
+            raise Unfit(f"is not valid JSON Schema in {shorten(target)!r}: {_describe(error)}")
+        pending += _references(specification.create_resource(found.contents), found.resolver, seen)
+
+
+def _references(resource: Any, resolver: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
     if not isinstance(resource.contents, dict):
         return
+    seen.add(id(resource.contents))
     for keyword in ("$ref", "$dynamicRef"):
         if isinstance(target := resource.contents.get(keyword), str):
             try:
-                resolver.lookup(target)
+                yield target, resolver.lookup(target)
             except (referencing.exceptions.Unresolvable, ValueError, TypeError):
                 raise Unfit(
                     f"has a {keyword} to {shorten(target)!r}, which is not in the schema. "
@@ -105,7 +119,14 @@ def _check_references(resource: Any, resolver: Any) -> None:
                 ) from None
     for part in resource.subresources():
         if isinstance(part.contents, dict):
-            _check_references(part, resolver.in_subresource(part))
+            yield from _references(part, resolver.in_subresource(part), seen)
+
+
+def _whatever_the_key(validator: Any, schemas: Any, value: Any, _: Any) -> Iterator[Any]:
+    """pydantic's patternProperties describe every value of a dict; it checks the keys itself."""
+    if validator.is_type(value, "object") and len(schemas) == 1:
+        for key, member in value.items():
+            yield from validator.descend(member, *schemas.values(), path=key)
 
 
 def _make_room(value: Any) -> None:

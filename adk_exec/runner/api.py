@@ -35,7 +35,9 @@ class ExecRunner:
         checked_backend(self.options)
 
     def __repr__(self) -> str:
-        return f"ExecRunner({list(self.options.cmd) if self.options.cmd else self.options.backend!r})"
+        return (
+            f"ExecRunner({list(self.options.cmd) if self.options.cmd else self.options.backend!r})"
+        )
 
     def run(self, task: Invocation | str, *options: Option, **keywords: Any) -> Result:
         """Run to the end. A string is a plain prompt or, if there is a schema, the input."""
@@ -70,7 +72,9 @@ class ExecRunner:
             # Awaited directly, so that a second cancellation reaches it and kills at once.
             await asyncio.gather(running, return_exceptions=True)
 
-    async def _run(self, task: Invocation | str, given: dict[str, Any], also: Emit | None) -> Result:
+    async def _run(
+        self, task: Invocation | str, given: dict[str, Any], also: Emit | None
+    ) -> Result:
         options = self.options.updated(**given)
         if isinstance(task, Invocation):
             options = options.updated(
@@ -106,6 +110,8 @@ def _as_invocation(task: object, options: Options) -> Invocation:
             f"the task must be a prompt or an Invocation(input=...), not {shorten(repr(task), 80)}"
         )
     try:
-        return Invocation(input_json=inputs.from_message(task, options.input_schema or DEFAULT_INPUT))
+        return Invocation(
+            input_json=inputs.from_message(task, options.input_schema or DEFAULT_INPUT)
+        )
     except Unfit as problem:
         raise InputError(f"the input {problem}") from None

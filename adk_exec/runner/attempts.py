@@ -50,7 +50,9 @@ class Run:
         while True:
             blank = Turn("", options, self._run_dir, scratch, env, session_id)
             turn = self._task.pose(blank, self._backend, complaint)
-            execution = await execute(self._backend(turn), self._relay, self._deadline, self._task.held)
+            execution = await execute(
+                self._backend(turn), self._relay, self._deadline, self._task.held
+            )
             answer = self._settle(execution)
             result = await self._record(execution, answer, "repair" if complaint else "start")
             if (failure := execution.failure) is None:
@@ -61,9 +63,9 @@ class Run:
             await self._emit(Notice(f"asking again: {execution.label} {failure.message}"))
 
     def _settle(self, execution: Execution) -> Answer:
-        """The answer, even of a run that failed; its absence is the failure if there is no other."""
+        """The answer, even of a failed run; its absence is the failure if there is no other."""
         try:
-            return self._task.answer(execution.report)
+            return self._task.answer(execution)
         except RunError as problem:
             execution.failure = execution.failure or _explained(problem, execution)
             return Answer()
@@ -82,7 +84,7 @@ class Run:
     async def _record(self, execution: Execution, answer: Answer, reason: str) -> Result:
         report, name = execution.report, self._backend.name
         usage = Usage(name, tuple(report.charges))
-        kind = execution.failure and execution.failure.error.kind
+        kind = execution.failure.error.kind if execution.failure else None
         self._attempts.append(
             Attempt(
                 name, reason, execution.exit_code, report.session_id, usage, execution.seconds, kind

@@ -33,6 +33,8 @@ class Execution:
     stdout: str = ""
     stderr: str = ""
     seconds: float = 0.0
+    message_is_cut: bool = False
+    """The message is all of stdout, and only the end of that was kept."""
 
     @property
     def last_words(self) -> str:
@@ -63,13 +65,17 @@ async def execute(
             execution.failure = Failure(LimitError, too_much)
         except OSError as error:
             if clock.expired():
-                execution.failure = None if backend.report.ended else timed_out(turn.options.timeout)
+                execution.failure = (
+                    None if backend.report.ended else timed_out(turn.options.timeout)
+                )
             elif child is None:
                 execution.failure = _cannot_start(backend, error)
             else:
                 raise
-        status = child and child.status  # Read now: what we end below has no status of its own.
+        # Read now: what we end below has no status of its own.
+        status = child.status if child else None
     execution.stdout, execution.stderr = stdout.text(), stderr.text()
+    execution.message_is_cut = stdout.is_cut and backend.report.message == execution.stdout.strip()
     execution.exit_code = 128 - status if status and status < 0 else status
     execution.seconds = time.monotonic() - began_at
     if execution.failure is None:

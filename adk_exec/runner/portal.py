@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import contextvars
 import threading
 from collections.abc import Coroutine
 from typing import Any, Self, TypeVar
+
+from ..contract.files import waiting_thread
 
 T = TypeVar("T")
 
@@ -26,7 +29,9 @@ class Portal:
             self._loop.run_forever()
 
     def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
-        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        context = contextvars.copy_context()
+        context.run(waiting_thread.set, threading.get_ident())
+        future = context.run(asyncio.run_coroutine_threadsafe, coroutine, self._loop)
         # Timed waits, because a signal that lands on another thread does not wake this one.
         while not future.done():
             concurrent.futures.wait([future], timeout=0.2)

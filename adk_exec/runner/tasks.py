@@ -16,8 +16,9 @@ from ..contract import files, native, prompts, strict_json
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..contract.strict_json import TooLarge, Unfit
 from ..errors import ConfigError, InputError, InvalidOutputError, LimitError, NoAnswerError, shorten
-from ..limits import INLINE_INPUT_BYTES
+from ..limits import CAPTURE_BYTES, INLINE_INPUT_BYTES, MB
 from ..options import Options
+from .execution import Execution
 from .invocation import Invocation
 
 
@@ -46,9 +47,14 @@ class TextTask:
         turn, attached = _attach(turn)
         return _worded(turn, "\n\n".join(filter(None, [self._text, attached])))
 
-    def answer(self, report: Report) -> Answer:
-        if report.message is None:
+    def answer(self, execution: Execution) -> Answer:
+        if execution.report.message is None:
             raise NoAnswerError("gave no answer")
+        if execution.message_is_cut:
+            raise LimitError(
+                f"printed more than the {CAPTURE_BYTES // MB} MB that are kept of stdout; "
+                "give an output schema, so that it answers in a file"
+            )
         return Answer()
 
 
@@ -64,10 +70,10 @@ class TypedTask:
         self._way = options.answer_by or ("message" if options.backend else "file")
         self._native: native.NativeSchema | None = None
         has_input = invocation.input is not None or invocation.input_json is not None
-        # An agent that is itself built on adk-exec must not wait for the lock held on its behalf.
-        self._outer = files.inherited(run_dir)
-        self._answers_outer = self._outer is not None and not has_input
-        self._files = self._outer if self._outer and not has_input else files.ContractFiles(run_dir)
+        # An agent that is itself built on adk-exec, and is given no input, answers its caller.
+        outer = None if has_input else files.inherited(run_dir)
+        self._answers_outer = outer is not None
+        self._files = outer or files.ContractFiles(run_dir)
         subject = "the input" if has_input else str(self._files.input)
         try:
             self._input = _given(invocation) if has_input else _existing(self._files.input)
@@ -82,18 +88,19 @@ class TypedTask:
 
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        """Hold the contract's files, with the input written."""
+        """Hold the contract's files."""
         if self._answers_outer:
             yield
             return
         sharing: files.Sharing = "step-aside" if self._options.backend else "wait"
-        is_private = self._options.private_io or self._outer
-        async with files.claim(self._run_dir, "private" if is_private else sharing) as self._files:
-            self._files.keep(self._files.input, self._input_bytes)
+        if self._options.private_io:
+            sharing = "private"
+        async with files.claim(self._run_dir, sharing) as self._files:
             yield
 
     def pose(self, turn: Turn, backend: type[Backend], complaint: str | None = None) -> Turn:
         """The turn that asks for the answer or, with a complaint, for a better one."""
+        self._files.keep(self._files.input, self._input_bytes)  # An attempt may have changed it.
         self._files.clear_output()
         dialect = backend.capabilities.native_schema if self._way == "message" else None
         self._native = native.adapt(self._output_schema.document, dialect) if dialect else None
@@ -107,9 +114,9 @@ class TypedTask:
             prompt = prompts.compose(self._options.prompt, given, attached, ending)
         return dataclasses.replace(
             _worded(turn, prompt),
-            schema=self._native and self._native.document,
+            schema=self._native.document if self._native else None,
             is_verbatim=True,
-            env={**turn.env, **self._files.variables},
+            env={**turn.env, **self._files.variables, **files.ancestry(self._run_dir)},
         )
 
     def _input_section(self, turn: Turn, *, can_inline: bool) -> tuple[Turn, str]:
@@ -133,10 +140,10 @@ class TypedTask:
             self._output_schema, is_native=self._native is not None, is_wrapped=is_wrapped
         )
 
-    def answer(self, report: Report) -> Answer:
+    def answer(self, execution: Execution) -> Answer:
         """The first valid candidate, which output.json then holds."""
         problems: list[tuple[str, Unfit]] = []
-        for subject, read in self._candidates(report):
+        for subject, read in self._candidates(execution.report):
             try:
                 if (text := read()) is None:
                     continue
@@ -181,6 +188,8 @@ def _given(invocation: Invocation) -> str:
         return text if len(text) <= INLINE_INPUT_BYTES else strict_json.dump(invocation.input, 1)
     if invocation.input is not None:
         raise InputError("give input or input_json, not both")
+    if not isinstance(invocation.input_json, str):
+        raise InputError("input_json must be a string of JSON; give any other value as input")
     return invocation.input_json.removeprefix("\ufeff")
 
 
@@ -220,6 +229,7 @@ def _attach(turn: Turn) -> tuple[Turn, str]:
         try:
             copy.parent.mkdir(exist_ok=True)
             copies.append(shutil.copyfile(source.expanduser(), copy))
-        except OSError as error:
-            raise ConfigError(f"cannot attach {source}: {error.strerror or error}") from None
+        except (OSError, RuntimeError) as error:  # RuntimeError is for an unknown ~user.
+            cause = getattr(error, "strerror", None) or error
+            raise ConfigError(f"cannot attach {source}: {cause}") from None
     return turn, prompts.attachments(copies)
