@@ -5,10 +5,10 @@ The error's text completes a sentence that starts with the option's name.
 
 from __future__ import annotations
 
-import math
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping, Set
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,33 @@ from ..errors import shorten
 
 Check = Callable[[Any], Any]
 
-_SECONDS_IN = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_SECONDS_IN = {
+    "ns": 1e-9,
+    "us": 1e-6,
+    "µs": 1e-6,
+    "μs": 1e-6,
+    "ms": 1e-3,
+    "s": 1,
+    "m": 60,
+    "h": 3600,
+}
+_ARGUMENTS = 'a list of arguments, such as ["codex", "exec"]'
 _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)"
 _DURATION_PART = re.compile(rf"({_NUMBER})({'|'.join(_SECONDS_IN)})")
 
 
 def _wrong(expected: str, value: object) -> ValueError:
     return ValueError(f"must be {expected}, not {shorten(repr(value), 80)}")
+
+
+def _system_takes(value: object) -> bool:
+    """Whether it is text that can be a path, an argument or a variable."""
+    if not isinstance(value, str | os.PathLike) or not isinstance(os.fspath(value), str):
+        return False
+    try:
+        return b"\0" not in os.fsencode(value)
+    except UnicodeEncodeError:
+        return False
 
 
 def text(value: object) -> str:
@@ -72,33 +92,34 @@ def duration(value: object) -> float:
             seconds = sum(float(n) * _SECONDS_IN[unit] for n, unit in _DURATION_PART.findall(spelt))
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
         raise _wrong("a number of seconds or a duration such as 90s or 1h30m", value)
-    if not 0 <= seconds < math.inf:
+    if not 0 <= seconds <= sys.float_info.max:
         raise _wrong("a finite duration, 0 or more", value)
     return float(seconds)
 
 
-def path(value: object) -> Path:
-    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+def path(value: Any) -> Path:
+    if not _system_takes(value):
         raise _wrong("a path", value)
     return Path(value)
 
 
 def _items(value: object, expected: str) -> list[Any]:
-    if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):
+    if isinstance(value, str | bytes | Mapping | Set) or not isinstance(value, Iterable):
         raise _wrong(expected, value)
     return list(value)
 
 
 def arguments(value: object) -> tuple[str, ...]:
-    items = _items(value, 'a list of arguments, such as ["codex", "exec"]')
+    items = _items(value, _ARGUMENTS)
     for position, item in enumerate(items):
-        if not isinstance(item, str | os.PathLike) or "\0" in str(item):
+        if not _system_takes(item):
             raise ValueError(f"has {shorten(repr(item), 80)} at index {position}; give a string")
     return tuple(map(os.fspath, items))
 
 
 def command(value: object) -> tuple[str, ...]:
-    words = arguments(value)
+    items = _items(value, _ARGUMENTS)
+    words = arguments(items)
     if not words:
         raise ValueError('is empty; give the program and its arguments, such as ["codex", "exec"]')
     for position, item in enumerate(words):
@@ -106,10 +127,13 @@ def command(value: object) -> tuple[str, ...]:
             raise ValueError(
                 f"has an empty element at index {position}; remove it, or pass it in extra_args"
             )
+    if isinstance(items[0], os.PathLike) and os.sep not in words[0]:
+        return (f"./{words[0]}", *words[1:])  # Path drops the "./" that keeps it off PATH.
     return words
 
 
 def paths(value: object) -> tuple[Path, ...]:
+    value = list(value) if isinstance(value, Set) else value  # Their order means nothing.
     return tuple(map(path, _items(value, "a list of paths")))
 
 
@@ -118,9 +142,9 @@ def variables(value: object) -> dict[str, str]:
     if not isinstance(value, Mapping):
         raise ValueError("must be a dict of variable names and values")
     for name, setting in value.items():
-        if not isinstance(name, str) or not re.fullmatch(r"[^=\0]+", name):
+        if not isinstance(name, str) or not re.fullmatch(r"[^=]+", name) or not _system_takes(name):
             raise ValueError("has a name that is empty or holds '='")
-        if not isinstance(setting, str) or "\0" in setting:
+        if not isinstance(setting, str) or not _system_takes(setting):
             raise ValueError(f"needs a string, with no NUL, as the value of {name}")
     return dict(value)
 
