@@ -34,6 +34,8 @@ class Capabilities:
     native_schema: Dialect | None = None
     options: frozenset[str] = frozenset({"model"})
     """The options that it honours, among those that not every backend has."""
+    moves: bool = False
+    """Whether a session can be resumed in another directory."""
     longest_line: int | None = None
     """The most characters of one line that its read tool gives, unless it always has a shell."""
 
@@ -43,6 +45,12 @@ class Installation:
     program: str
     how: str
     """The command, or the place, that installs it."""
+    overrides: tuple[str, ...] = ()
+    """Variables that name another program to start."""
+    credential_variables: tuple[str, ...] = ()
+    credential_files: tuple[str, ...] = ()
+    """Like `config_files`, relative to the home directory."""
+    config_files: tuple[str, ...] = ()
 
 
 class Channel:
@@ -79,7 +87,18 @@ class Backend(ABC):
 
     @classmethod
     def program(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
-        return options.cmd or (cls.installation.program,)
+        named = (env[name] for name in cls.installation.overrides if env.get(name))
+        return options.cmd or (next(named, cls.installation.program),)
+
+    @classmethod
+    def defaults(cls, env: Mapping[str, str]) -> dict[str, Any]:
+        """The options that variables set. They yield to given ones, and win over config.toml."""
+        return {}
+
+    @classmethod
+    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
+        """Who serves the model, as far as can be told before a run."""
+        return None
 
     @abstractmethod
     def command(self) -> Command:
@@ -106,8 +125,12 @@ class Backend(ABC):
             return with_folded_copies(turn.prompt, turn.readable, longest)
         return turn.prompt
 
+    def standard_input(self) -> str:
+        """What the CLI reads as it starts. Called after `command`."""
+        return self.prompt()
+
     def open_turn(self, channel: Channel) -> None:
-        channel.send(self.prompt())
+        channel.send(self.standard_input())
         channel.end_input()
 
     async def converse(self, channel: Channel) -> None:

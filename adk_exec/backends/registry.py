@@ -9,11 +9,16 @@ from .base import Backend
 
 ENTRY_POINT_GROUP = "adk_exec.backends"
 
+# With no agent named, the first of these that is installed is taken.
 _BUILT_IN = {
     "codex": "codex:Codex",
     "claude": "claude:Claude",
+    "pi": "pi:Pi",
     "opencode": "opencode:OpenCode",
     "gemini": "gemini:Gemini",
+    "antigravity": "antigravity:Antigravity",
+    "cursor": "cursor:Cursor",
+    "acp": "acp:Acp",
 }
 _known: dict[str, str | type[Backend]] = {
     name: f"{__package__}.{target}" for name, target in _BUILT_IN.items()

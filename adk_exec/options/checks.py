@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping, Set
 from datetime import timedelta
@@ -57,6 +58,15 @@ def word(value: object) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"[^-\s\0][^\n\0]*", value.strip()):
         raise _wrong("a name that is not blank and does not start with '-'", value)
     return value.strip()
+
+
+def name(value: object) -> str:
+    """A name of the user's choosing, which may become a file's."""
+    if not isinstance(value, str) or not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}", value):
+        raise _wrong(
+            "up to 100 letters, digits, '_', '.' and '-', with neither of the last two first", value
+        )
+    return value
 
 
 def boolean(value: object) -> bool:
@@ -130,6 +140,15 @@ def command(value: object) -> tuple[str, ...]:
     if isinstance(items[0], os.PathLike) and os.sep not in words[0]:
         return (f"./{words[0]}", *words[1:])  # Path drops the "./" that keeps it off PATH.
     return words
+
+
+def command_line(value: object) -> tuple[str, ...]:
+    """A command as a list, or as one string with a shell's quoting. No shell ever runs it."""
+    try:
+        words = shlex.split(value) if isinstance(value, str) else value
+    except ValueError as error:
+        raise ValueError(f"cannot be split into words: {error}") from None
+    return command(words)
 
 
 def paths(value: object) -> tuple[Path, ...]:

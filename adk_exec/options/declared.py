@@ -26,7 +26,10 @@ class Spec:
     """None for a switch."""
     gather: Callable[[Sequence[str]], Any] | None = None
     """For a flag that repeats: makes one value of all that were given."""
-    applies_to: Literal["all", "backend", "command"] = "all"
+    applies_to: Literal["all", "command", "backend", "some"] = "all"
+    """With "some", the backends whose capabilities list it."""
+    is_setting: bool = False
+    """Whether config.toml can give it a default."""
     is_data: bool = True
     """False for secrets and live objects, which are never shown or stored."""
 
@@ -38,6 +41,10 @@ def _option(check: checks.Check, help: str, *names: str, **more: Any) -> Any:
 
 def _backend_option(check: checks.Check, help: str, *names: str, **more: Any) -> Any:
     return _option(check, help, *names, applies_to="backend", **more)
+
+
+def _setting(check: checks.Check, help: str, *names: str, **more: Any) -> Any:
+    return _option(check, help, *names, applies_to="some", is_setting=True, **more)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +85,7 @@ class Options:
         "The limit for the whole run: seconds, or a duration such as 1h30m. 0 is no limit.",
         "--timeout",
         metavar="DURATION",
+        is_setting=True,
     )
     use_tty: bool | None = _option(
         checks.boolean, "Run the command on a pseudo-terminal.", "--tty", applies_to="command"
@@ -92,15 +100,51 @@ class Options:
         "How often to ask again after an unusable answer: 2 for a backend, 0 for a command.",
         "--max-repairs",
         metavar="N",
+        is_setting=True,
     )
-    model: str | None = _backend_option(
+    model: str | None = _setting(
         checks.word, "The model, as the CLI names it.", "--model", "--agent-model", metavar="NAME"
+    )
+    reasoning_effort: str | None = _setting(
+        checks.one_of("low", "medium", "high", "xhigh"),
+        "How hard the model thinks: low, medium, high or xhigh.",
+        "--reasoning-effort",
+        "--effort",
+        metavar="LEVEL",
+    )
+    profile: str | None = _setting(
+        checks.word, "A profile from the CLI's own configuration.", "--profile", metavar="NAME"
+    )
+    fast: bool | None = _setting(
+        checks.boolean, "Turn the provider's fast mode on or off for this run.", "--fast"
+    )
+    acp_command: tuple[str, ...] | None = _setting(
+        checks.command_line, "The command that starts an ACP agent.", "--acp-command", metavar="CMD"
+    )
+    acp_agent: str | None = _setting(
+        checks.word, "An agent in the ACP registry, by id or name.", "--acp-agent", metavar="ID"
+    )
+    acp_registry: str | None = _setting(
+        checks.word, "The address of another ACP registry.", "--acp-registry", metavar="URL"
+    )
+    acp_registry_file: Path | None = _setting(
+        checks.path, "An ACP registry in a file.", "--acp-registry-file", metavar="PATH"
+    )
+    role: str | None = _backend_option(
+        checks.name,
+        "Instructions and defaults: orchestrator, explorer, worker, reviewer, or one of yours.",
+        "--role",
+        metavar="NAME",
+    )
+    session: str | None = _backend_option(
+        checks.name, "Start or resume the session with this name.", "--session", metavar="NAME"
     )
     allow: Allow | None = _backend_option(
         checks.one_of("read-only", "edit", "yolo"),
         "What the agent may do: read-only, edit (the default) or yolo.",
         "--allow",
         metavar="LEVEL",
+        is_setting=True,
     )
     answer_by: Literal["message", "file", "prose"] | None = _backend_option(
         checks.one_of("message", "file", "prose"),
