@@ -4,7 +4,7 @@ from ..process import Command
 from .arguments import Arguments
 from .base import Backend, Capabilities, Channel, Installation
 from .failures import provider_failure
-from .registry import backend_names, get_backend, register_backend
+from .registry import backend_names, get_backend, is_backend, register_backend
 from .turn import Failure, Report, Turn
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Turn",
     "backend_names",
     "get_backend",
+    "is_backend",
     "provider_failure",
     "register_backend",
 ]

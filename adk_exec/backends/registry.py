@@ -38,9 +38,13 @@ def backend_names() -> list[str]:
     return list(_known)
 
 
+def is_backend(name: str) -> bool:
+    return name in _known or name in backend_names()
+
+
 def get_backend(name: str) -> type[Backend]:
-    if name not in _known and name not in (names := backend_names()):
-        raise ConfigError(unknown("backend", name, names))
+    if not is_backend(name):
+        raise ConfigError(unknown("backend", name, backend_names()))
     found = _known[name]
     try:
         return pkgutil.resolve_name(found) if isinstance(found, str) else found
