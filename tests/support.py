@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 ADK_EXEC = str(Path(sys.executable).with_name("adk-exec"))
-REAL_CLIS = ["codex", "claude", "gemini", "opencode"]
+REAL_CLIS = ["codex", "claude", "gemini", "opencode", "pi"]
 
 # Every fake agent starts with this. Its notes go to HOME, which each test has to itself.
 PRELUDE = """
@@ -100,3 +100,34 @@ def cli(*arguments, stdin="", program=(ADK_EXEC,)):
     )
     assert "Traceback (most recent call last)" not in done.stderr, done.stderr
     return done
+
+
+# A fake codex that answers `reply` in a thread of its own, or in the one that it is to resume.
+CODEX_TURN = """
+import uuid
+thread = sys.argv[sys.argv.index("resume") + 1] if "resume" in sys.argv else str(uuid.uuid4())
+
+def begin():
+    say({"type": "thread.started", "thread_id": thread})
+
+def tool(command="ls"):
+    item = {"id": str(uuid.uuid4()), "type": "command_execution", "command": command}
+    say({"type": "item.completed", "item": item | {"aggregated_output": "a.txt"}})
+
+def finish(reply="Hi"):
+    usage = {"input_tokens": 1000, "cached_input_tokens": 400, "output_tokens": 100}
+    say({"type": "item.completed", "item": {"id": "m", "type": "agent_message", "text": reply}})
+    say({"type": "turn.completed", "usage": usage})
+
+def fail(message):
+    say({"type": "turn.failed", "error": {"message": message}})
+    sys.exit(1)
+"""
+
+
+def fake_codex(body="begin(); finish()"):
+    return fake(CODEX_TURN + textwrap.dedent(body), name="codex")
+
+
+def flag_value(argv, flag):
+    return argv[argv.index(flag) + 1] if flag in argv else None

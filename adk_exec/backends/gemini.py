@@ -5,16 +5,17 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from ..errors import AuthError, CrashError, InputError, shorten
 from ..events import Event, Notice, Text, ToolCall, ToolResult, Unknown
 from ..limits import MB
+from ..options import Options
 from ..process import Command
 from ..results import Denial
 from ..usage import Charge, Tokens
 from .arguments import Arguments
-from .base import Backend, Capabilities, Channel, Installation, Record
+from .base import Backend, Capabilities, Installation, Record
 from .failures import provider_failure
 from .turn import Failure, Turn
 
@@ -35,7 +36,13 @@ _VALUE_START = re.compile(r'^[{\["]', re.M)
 
 class Gemini(Backend):
     name = "gemini"
-    installation = Installation("gemini", "npm install -g @google/gemini-cli")
+    installation = Installation(
+        "gemini",
+        "npm install -g @google/gemini-cli",
+        credential_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
+        credential_files=(".gemini/oauth_creds.json", ".gemini/google_accounts.json"),
+        config_files=(".gemini/settings.json",),
+    )
     capabilities = Capabilities(longest_line=2000)
 
     def __init__(self, turn: Turn) -> None:
@@ -43,6 +50,10 @@ class Gemini(Backend):
         self._calls: dict[str, str] = {}
         self._prompt = ""
         self._format = "stream-json"
+
+    @classmethod
+    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
+        return "google"
 
     def command(self) -> Command:
         self._prompt = self.prompt()
@@ -82,9 +93,8 @@ class Gemini(Backend):
         escaped = prompt.replace("@", "\\@")
         return f"{escaped}\n{_ESCAPE_NOTE}\n"
 
-    def open_turn(self, channel: Channel) -> None:
-        channel.send(self._prompt)
-        channel.end_input()
+    def standard_input(self) -> str:
+        return self._prompt
 
     def translate(self, record: Record) -> Iterable[Event]:
         match record:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...errors import AuthError, CrashError, InvalidOutputError, shorten
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
+from ...options import Options
 from ...results import Denial
 from ...usage import Charge, Tokens
 from ..base import Backend, Record
@@ -17,7 +18,8 @@ from ..failures import provider_failure
 from ..turn import Failure, Turn
 
 _ANSWER_TOOL = "StructuredOutput"
-_WITHHELD = re.compile(r"No such tool available: (Bash|Write|Edit|NotebookEdit)\b")
+_WITHHELD = re.compile(r"No such tool available: (Bash|Write|Edit|NotebookEdit|Agent|Task)\b")
+_CLOUDS = {"BEDROCK": "aws", "VERTEX": "google", "FOUNDRY": "azure"}
 
 
 class ClaudeStream(Backend):
@@ -29,6 +31,14 @@ class ClaudeStream(Backend):
         self._is_answering = False
         self._answer_complaint = ""
         self._requests: list[Record] = []
+        self._provider = self.provider(self.options, turn.env)
+
+    @classmethod
+    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
+        for cloud, provider in _CLOUDS.items():
+            if env.get(f"CLAUDE_CODE_USE_{cloud}", "").lower() in ("1", "true", "yes", "on"):
+                return provider
+        return "anthropic"
 
     def translate(self, record: Record) -> Iterable[Event]:
         match record:
@@ -67,7 +77,7 @@ class ClaudeStream(Backend):
                 self._requests.append({"model": message.get("model")} | message.get("usage", {}))
             case {"type": "message_delta", "usage": dict(usage)} if self._requests:
                 self._requests[-1] |= {key: n for key, n in usage.items() if n is not None}
-                yield self.used(*(_charge(request, request["model"]) for request in self._requests))
+                yield self.used(*(self._charge(each, each["model"]) for each in self._requests))
             case {"type": "content_block_start", "content_block": dict(block)}:
                 self._is_answering = block.get("name") == _ANSWER_TOOL
                 if self._is_answering:
@@ -118,7 +128,7 @@ class ClaudeStream(Backend):
             given = denied.get("tool_input") or {}
             detail = given.get("command") or given.get("file_path") or ""
             report.denials.append(Denial(denied["tool_name"], shorten(detail, 120)))
-        if charges := self._charges(record):
+        if charges := [charge for charge in self._charges(record) if charge.tokens.total]:
             yield self.used(*charges)
 
     def _failure(self, record: Record) -> Failure:
@@ -140,22 +150,19 @@ class ClaudeStream(Backend):
         is_first = self.turn.session_id is None
         own = record.get("model_usage_since_last_result") or (is_first and record.get("modelUsage"))
         if own:
-            return [_model_charge(model, usage) for model, usage in own.items()]
+            return [self._model_charge(model, usage) for model, usage in own.items()]
         usage, cost = record.get("usage"), record.get("total_cost_usd") if is_first else None
-        return [_charge(usage, self.options.model, cost)] if usage else []
+        return [self._charge(usage, self.options.model, cost)] if usage else []
 
+    def _charge(self, usage: Record, model: str | None, cost: float | None = None) -> Charge:
+        names = ("input", "cache_read_input", "cache_creation_input", "output")
+        tokens = Tokens(*(int(usage.get(f"{name}_tokens") or 0) for name in names))
+        return Charge(tokens, model, self._provider, cost or None)
 
-def _charge(usage: Record, model: str | None, cost: float | None = None) -> Charge:
-    names = ("input", "cache_read_input", "cache_creation_input", "output")
-    return Charge(
-        Tokens(*(int(usage.get(f"{n}_tokens") or 0) for n in names)), model, "anthropic", cost
-    )
-
-
-def _model_charge(model: str, usage: Record) -> Charge:
-    names = ("input", "cacheReadInput", "cacheCreationInput", "output", "thinking")
-    tokens = Tokens(*(int(usage.get(f"{name}Tokens") or 0) for name in names))
-    return Charge(tokens, model, "anthropic", usage.get("costUSD"))
+    def _model_charge(self, model: str, usage: Record) -> Charge:
+        names = ("input", "cacheReadInput", "cacheCreationInput", "output", "thinking")
+        tokens = Tokens(*(int(usage.get(f"{name}Tokens") or 0) for name in names))
+        return Charge(tokens, model, self._provider, usage.get("costUSD") or None)
 
 
 def _text_of(content: Any) -> str:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import json
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ...errors import AuthError, ConfigError
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
+from ...options import Options
 from ...process import Command
 from ...usage import Charge, Tokens
 from ..base import Backend, Capabilities, Installation, Record
 from ..failures import provider_failure
 from ..turn import Failure, Turn
-from .rollout import Rollout, codex_home, tokens_of
+from .config import check_profile, codex_home, configured_provider
+from .rollout import Rollout, tokens_of
 
 SANDBOXES = {"read-only": "read-only", "edit": "workspace-write", "yolo": "danger-full-access"}
 _SANDBOX_FLAGS = ("--sandbox", "-s", "--dangerously-bypass-approvals-and-sandbox", "--yolo")
@@ -26,8 +29,18 @@ _NOT_INPUT = {"id", "type", "status", "aggregated_output", "exit_code"}
 
 class Codex(Backend):
     name = "codex"
-    installation = Installation("codex", "npm install -g @openai/codex")
-    capabilities = Capabilities(native_schema="strict")
+    installation = Installation(
+        "codex",
+        "npm install -g @openai/codex",
+        credential_variables=("CODEX_API_KEY", "OPENAI_API_KEY"),
+        credential_files=(".codex/auth.json",),
+        config_files=(".codex/config.toml",),
+    )
+    capabilities = Capabilities(
+        native_schema="strict",
+        options=frozenset({"model", "reasoning_effort", "profile", "fast"}),
+        moves=True,
+    )
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
@@ -42,6 +55,15 @@ class Codex(Backend):
                 ) from None
         self._rollout.catch_up(turn.session_id)
         self._before = self._rollout.total
+        self._rollout.denials.clear()
+
+    @classmethod
+    def defaults(cls, env: Mapping[str, str]) -> dict[str, Any]:
+        return {"model": model} if (model := env.get("CODEX_MODEL")) else {}
+
+    @classmethod
+    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
+        return configured_provider(env, options.profile)
 
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments("exec")
@@ -50,6 +72,9 @@ class Codex(Backend):
         arguments.value(SANDBOXES[turn.allow], *_SANDBOX_FLAGS)
         arguments.value(turn.run_dir, "--cd", "-C")
         arguments.value(self.options.model, "--model", "-m")
+        if self.options.profile:
+            check_profile(turn.env, self.options.profile)
+            arguments.value(self.options.profile, "--profile", "-p")
         for setting in self.settings():
             arguments.add("-c", setting)
         if turn.schema:
@@ -65,6 +90,10 @@ class Codex(Backend):
         yield "approval_policy=never"
         # Or an unreachable provider is retried for ever.
         yield "features.unbounded_connection_retries=false"
+        if self.options.reasoning_effort:
+            yield f"model_reasoning_effort={self.options.reasoning_effort}"
+        if self.options.fast is not None:
+            yield f"service_tier={'fast' if self.options.fast else 'default'}"
 
     def translate(self, record: Record) -> Iterable[Event]:
         match record:
@@ -72,13 +101,13 @@ class Codex(Backend):
                 yield self.started(thread)
             case {"type": "item.started" | "item.completed" as phase, "item": dict(item)}:
                 yield from self._item(item, is_done=phase == "item.completed")
-                yield from self._usage()
+                yield from self._catch_up()
             case {"type": "turn.completed"}:
                 self.report.ended = True
-                yield from self._usage(tokens_of(record["usage"]) if "usage" in record else None)
+                yield from self._catch_up(tokens_of(record["usage"]) if "usage" in record else None)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 self.report.fail(self.failure(message))
-                yield from self._usage()
+                yield from self._catch_up()
             case {"type": "error", "message": str(message)}:
                 self.complaint = message
                 yield Notice(message)
@@ -121,11 +150,14 @@ class Codex(Backend):
             self._calls.discard(item["id"])
             yield ToolResult(item["id"], output, item.get("status", "completed") != "completed")
 
-    def _usage(self, thread_total: Tokens | None = None) -> Iterable[Event]:
+    def _catch_up(self, thread_total: Tokens | None = None) -> Iterable[Event]:
         rollout = self._rollout
         rollout.catch_up(self.report.session_id)
+        if self.turn.allow != "yolo":
+            self.report.denials = list(rollout.denials)
         tokens = (thread_total or rollout.total) - self._before
-        charge = Charge(tokens, rollout.model or self.options.model, rollout.provider or "openai")
+        provider = rollout.provider or self.provider(self.options, self.turn.env)
+        charge = Charge(tokens, rollout.model or self.options.model, provider)
         if tokens.total and [charge] != self.report.charges:
             yield self.used(charge)
 

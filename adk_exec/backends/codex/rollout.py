@@ -1,7 +1,7 @@
 """Codex's transcript of a thread, for what its event stream leaves out.
 
-The stream names no model, gives no usage for a failed turn, and counts tokens from the thread's
-beginning.
+The stream names no model, gives no usage for a failed turn, counts tokens from the thread's
+beginning, and leaves out the calls that the sandbox refused.
 """
 
 from __future__ import annotations
@@ -9,15 +9,22 @@ from __future__ import annotations
 import contextlib
 import glob
 import json
-from collections.abc import Mapping
+import re
 from pathlib import Path
 
+from ...results import Denial
 from ...usage import Tokens
 from ..base import Record
 
-
-def codex_home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+_WANTED = (b"token_", b"turn_context", b"_meta", b"call_output")
+# A failed command in Linux's words, then in those of macOS. Code mode wraps it in JSON.
+_REFUSALS = {
+    "shell": re.compile(
+        r'(exited with code |"exit_code":)[1-9].*(Read-only file system|Operation not permitted)',
+        re.S,
+    ),
+    "apply_patch": re.compile(r"^patch rejected: ", re.M),
+}
 
 
 def tokens_of(usage: Record) -> Tokens:
@@ -39,6 +46,7 @@ class Rollout:
         self.total = Tokens()
         self.model: str | None = None
         self.provider: str | None = None
+        self.denials: list[Denial] = []
 
     def catch_up(self, thread: str | None) -> None:
         """Read the lines written since the last call. A missing transcript tells nothing."""
@@ -53,7 +61,7 @@ class Rollout:
                 if not line.endswith(b"\n"):
                     break
                 self._offset += len(line)
-                if any(kind in line[:200] for kind in (b"token_", b"turn_context", b"_meta")):
+                if any(kind in line[:200] for kind in _WANTED):
                     with contextlib.suppress(ValueError, LookupError, TypeError):
                         self._note(json.loads(line)["payload"])
 
@@ -61,6 +69,11 @@ class Rollout:
         match payload:
             case {"thread_token_usage": usage} | {"info": {"total_token_usage": usage}}:
                 self.total = max(self.total, tokens_of(usage), key=lambda tokens: tokens.total)
+            case {"type": "function_call_output" | "custom_tool_call_output", "output": output}:
+                parts = [{"text": output}] if isinstance(output, str) else output
+                text = "\n".join(part["text"] for part in parts if "text" in part)
+                ends = text[:1000] + text[1000:][-3000:]
+                self.denials += [Denial(t) for t, words in _REFUSALS.items() if words.search(ends)]
             case {"model_provider": str(provider)}:
                 self.provider = provider
             case {"model": str(model)}:

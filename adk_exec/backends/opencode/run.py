@@ -1,4 +1,4 @@
-"""OpenCode."""
+"""One turn through `opencode run`."""
 
 from __future__ import annotations
 
@@ -6,19 +6,20 @@ import asyncio
 import contextlib
 import json
 import os
-from collections.abc import AsyncIterator, Iterable
-from pathlib import Path
+from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any
 
-from ..errors import AuthError, ConfigError, CrashError
-from ..events import Event, Reasoning, Text, ToolCall, ToolResult, Unknown
-from ..files import lock
-from ..process import Command
-from ..results import Denial
-from ..usage import Charge, Tokens
-from .base import Backend, Capabilities, Channel, Installation, Record
-from .failures import provider_failure
-from .turn import Failure, Turn
+from ...errors import AuthError, ConfigError, CrashError
+from ...events import Event, Reasoning, Text, ToolCall, ToolResult, Unknown
+from ...files import lock
+from ...options import Options
+from ...process import Command
+from ...results import Denial
+from ...usage import Charge, Tokens
+from ..base import Backend, Capabilities, Channel, Installation, Record
+from ..failures import provider_failure
+from ..turn import Failure, Turn
+from .store import Store
 
 # Its shell has no sandbox. A path outside is denied, as asking would end the run.
 _DENIED = {"edit": ("bash",), "read-only": ("bash", "edit", "task")}
@@ -28,12 +29,37 @@ _REFUSALS = ("The user has specified a rule", "The user rejected permission")
 
 class OpenCode(Backend):
     name = "opencode"
-    installation = Installation("opencode", "npm install -g opencode-ai")
-    capabilities = Capabilities(longest_line=2000)
+    installation = Installation(
+        "opencode",
+        "npm install -g opencode-ai",
+        credential_variables=(
+            "OPENCODE_API_KEY",
+            "ANTHROPIC_API_KEY",
+            "OPENAI_API_KEY",
+            "GOOGLE_GENERATIVE_AI_API_KEY",
+            "OPENROUTER_API_KEY",
+        ),
+        credential_files=(".local/share/opencode/auth.json",),
+        config_files=(".config/opencode/opencode.json", ".config/opencode/opencode.jsonc"),
+    )
+    capabilities = Capabilities(options=frozenset({"model", "reasoning_effort"}), longest_line=2000)
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
         self._first_start = contextlib.ExitStack()
+        self._store = Store(turn.env)
+        home = self._store.directory(turn.session_id) if turn.session_id else None
+        chosen = turn.run_dir / (self.arguments().given("--dir") or "")
+        if home and home.resolve() != chosen.resolve():  # It would work there unseen, then hang.
+            raise ConfigError(
+                f"the session {turn.session_id} belongs to {home}, and opencode cannot move it; "
+                "run it there"
+            )
+
+    @classmethod
+    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
+        prefix, slash, _ = (options.model or "").partition("/")
+        return prefix if slash else None
 
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments("run")
@@ -44,6 +70,7 @@ class OpenCode(Backend):
             arguments.switch("--thinking")
         arguments.value(turn.run_dir, "--dir")
         arguments.value(self.options.model, "--model", "-m")
+        arguments.value(self.options.reasoning_effort, "--variant")
         arguments.value(turn.session_id, "--session", "-s")
         bypass = ("--auto", "--dangerously-skip-permissions")
         if turn.allow == "yolo":
@@ -70,16 +97,14 @@ class OpenCode(Backend):
     @contextlib.asynccontextmanager
     async def starting(self) -> AsyncIterator[None]:
         """Of two processes that create its database at once, one dies: let the first go alone."""
-        env = self.turn.env
-        shared = env.get("XDG_DATA_HOME") or Path(env.get("HOME") or Path.home(), ".local/share")
-        data = Path(shared, "opencode")
+        data = self._store.path.parent
         with self._first_start:
             with contextlib.suppress(OSError):
                 data.mkdir(parents=True, exist_ok=True)
                 descriptor = os.open(data, os.O_RDONLY)
                 self._first_start.callback(os.close, descriptor)
                 await lock(descriptor)
-                if (data / "opencode.db").exists():
+                if self._store.path.exists():
                     self._first_start.close()
             # Its first line comes only with the model's reply, which may be slow.
             at_last = asyncio.get_running_loop().call_later(15, self._first_start.close)
@@ -148,6 +173,8 @@ class OpenCode(Backend):
             tokens = Tokens(
                 int(counts["input"]), read, written, counts["output"] + thought, thought
             )
-            provider, _, model = (self.options.model or "").partition("/")
-            charge = Charge(tokens, model or None, provider or None, step.get("cost"))
+            asked = (self.options.model or "").partition("/")[::2]
+            provider, model = self._store.model(step.get("messageID", "")) or asked
+            cost = step.get("cost") or None  # 0 where it knows no price.
+            charge = Charge(tokens, model or None, provider or None, cost)
             yield self.used(*self.report.charges, charge)

@@ -1,0 +1,32 @@
+"""Codex's own configuration files."""
+
+from __future__ import annotations
+
+import contextlib
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+
+from ...errors import ConfigError, unknown
+
+_PROFILE = ".config.toml"
+
+
+def codex_home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+
+
+def check_profile(env: Mapping[str, str], name: str) -> None:
+    """Codex would run without a missing profile, and say nothing."""
+    home = codex_home(env)
+    known = [path.name.removesuffix(_PROFILE) for path in home.glob(f"*{_PROFILE}")]
+    if name not in known:
+        problem = unknown("profile", name, known) if known else f"unknown profile {name!r}"
+        raise ConfigError(f"{problem} (codex would read {home / (name + _PROFILE)})")
+
+
+def configured_provider(env: Mapping[str, str], profile: str | None) -> str:
+    for name in [profile + _PROFILE, "config.toml"] if profile else ["config.toml"]:
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            return str(tomllib.loads((codex_home(env) / name).read_text())["model_provider"])
+    return "openai"

@@ -1,0 +1,5 @@
+"""OpenCode."""
+
+from .run import OpenCode
+
+__all__ = ["OpenCode"]

@@ -1,0 +1,35 @@
+"""OpenCode's database of sessions, for what its event stream leaves out."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+
+class Store:
+    """A database that is missing, busy or of another shape tells nothing."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        shared = env.get("XDG_DATA_HOME") or Path(env.get("HOME") or Path.home(), ".local/share")
+        self.path = Path(shared, "opencode/opencode.db").absolute()
+
+    def directory(self, session: str) -> Path | None:
+        row = self._row("SELECT directory FROM session WHERE id = ?", session)
+        return Path(row[0]) if row and row[0] else None
+
+    def model(self, message: str) -> tuple[str, str] | None:
+        """The provider and the model that wrote a message."""
+        fields = "json_extract(data, '$.providerID'), json_extract(data, '$.modelID')"
+        row = self._row(f"SELECT {fields} FROM message WHERE id = ?", message)
+        return (row[0], row[1]) if row and all(row) else None
+
+    def _row(self, query: str, key: str) -> Any:
+        import sqlite3  # Only a run needs it.
+
+        with contextlib.suppress(sqlite3.Error, UnicodeError):
+            database = sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, timeout=0.2)
+            with contextlib.closing(database):
+                return database.execute(query, (key,)).fetchone()
+        return None

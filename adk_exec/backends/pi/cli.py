@@ -1,0 +1,91 @@
+"""Starting `pi -p` and giving it a turn."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...errors import AuthError, CrashError, shorten
+from ...options import Options
+from ...process import Command
+from ..arguments import Arguments
+from ..base import Capabilities, Installation
+from ..turn import Failure
+from .permissions import permit
+from .stream import PiStream
+
+_NO_KEY = ("No API key found", "No models available")
+_ELSEWHERE = "Session found in different project: "
+
+
+class Pi(PiStream):
+    name = "pi"
+    installation = Installation(
+        "pi",
+        "npm install -g @earendil-works/pi-coding-agent",
+        overrides=("PI_CODING_AGENT_BIN",),
+        credential_variables=(
+            "ANTHROPIC_API_KEY",
+            "ANTHROPIC_OAUTH_TOKEN",
+            "OPENAI_API_KEY",
+            "GEMINI_API_KEY",
+            "OPENROUTER_API_KEY",
+            "AWS_BEARER_TOKEN_BEDROCK",
+        ),
+        credential_files=(".pi/agent/auth.json",),
+        config_files=(".pi/agent/settings.json", ".pi/agent/models.json"),
+    )
+    # Its read tool gives at most 50 KB at a time, and a character can take three bytes.
+    capabilities = Capabilities(
+        options=frozenset({"model", "reasoning_effort"}), longest_line=16_000
+    )
+
+    @classmethod
+    def defaults(cls, env: Mapping[str, str]) -> dict[str, Any]:
+        return {"model": model} if (model := env.get("PI_CODING_AGENT_MODEL")) else {}
+
+    @classmethod
+    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
+        prefix, slash, _ = (options.model or "").partition("/")
+        return (prefix if slash else env.get("PI_CODING_AGENT_PROVIDER")) or None
+
+    def command(self) -> Command:
+        arguments = self.arguments()
+        arguments.switch("--print", "-p")
+        mode = arguments.given("--mode") or "json"
+        self.is_plain = mode == "text"
+        arguments.value(mode, "--mode")
+        self.configure(arguments)
+        return Command(arguments.ending_with(), spool=True)
+
+    def configure(self, arguments: Arguments) -> None:
+        """The flags that do not depend on the mode."""
+        turn = self.turn
+        self._choose_model(arguments)
+        arguments.value(self.options.reasoning_effort, "--thinking")
+        permit(arguments, turn, self.program(self.options, turn.env)[0])
+        if turn.session_id:  # These are refused beside --session.
+            arguments.withdraw("--session-id", has_value=True)
+            arguments.withdraw("--fork", has_value=True)
+        arguments.value(turn.session_id, "--session")
+
+    def _choose_model(self, arguments: Arguments) -> None:
+        env, model = self.turn.env, arguments.given("--model") or self.options.model
+        provider, scope = env.get("PI_CODING_AGENT_PROVIDER"), env.get("PI_CODING_AGENT_MODELS")
+        if provider and not model:  # --provider needs a model; a scope lets pi choose one.
+            scope = scope or f"{provider}/**"
+        elif provider and model and "/" not in model:
+            arguments.value(provider, "--provider")
+        arguments.value(model, "--model")
+        arguments.value(scope or None, "--models")
+
+    def conclude(self, exit_code: int | None, stderr: str) -> None:
+        if self.arguments().given("--no-session") is not None:
+            self.report.session_id = None  # It names one all the same.
+        if self.report.ended:
+            return
+        if exit_code and any(words in stderr for words in _NO_KEY):
+            self.report.fail(Failure(AuthError, shorten(stderr.strip(), 1000)))
+        elif _ELSEWHERE in stderr:  # It asks whether to fork, and exits with 0.
+            home = stderr.partition(_ELSEWHERE)[2].partition("\n")[0]
+            self.report.fail(Failure(CrashError, f"the session belongs to {home}; run it there"))
