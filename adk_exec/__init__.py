@@ -29,6 +29,7 @@ from .errors import (
 
 if TYPE_CHECKING:
     from .adk import ExecAgent
+    from .config import default_backend
     from .options.functional import (
         with_extra_args,
         with_input_schema,
@@ -68,6 +69,7 @@ __all__ = [
     "RunTimeoutError",
     "SchemaError",
     "Usage",
+    "default_backend",
     "with_extra_args",
     "with_input_schema",
     "with_output_schema",
@@ -79,7 +81,14 @@ __all__ = [
     "with_use_tty",
 ]
 
-_HOMES = ("results", "usage", "options.functional", "runner", "adk")  # The cheapest first.
+_HOMES = (
+    "results",
+    "usage",
+    "options.functional",
+    "config",
+    "runner",
+    "adk",
+)  # The cheapest first.
 
 if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.
 

@@ -14,6 +14,11 @@ from .usage import Usage
 class Event:
     kind: ClassVar[str]
 
+    def to_json(self) -> dict[str, Any]:
+        """The event as `--events` prints it."""
+        fields = {k: v.to_json() if isinstance(v, Usage) else v for k, v in vars(self).items()}
+        return {"type": self.kind} | fields
+
 
 @dataclass(frozen=True)
 class Started(Event):
@@ -84,6 +89,9 @@ class Finished(Event):
 
     kind = "result"
     result: Result
+
+    def to_json(self) -> dict[str, Any]:
+        return {"type": self.kind} | self.result.to_json()
 
 
 Emit = Callable[[Event], Awaitable[None]]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import fcntl
 import os
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 _LOCK_POLL_SECONDS = 0.02
@@ -33,4 +35,31 @@ def try_lock(descriptor: int) -> bool:
 async def lock(descriptor: int) -> None:
     # A blocking flock in a thread could not be cancelled.
     while not try_lock(descriptor):
+        await asyncio.sleep(_LOCK_POLL_SECONDS)
+
+
+@contextlib.contextmanager
+def locked_now(path: Path) -> Iterator[int | None]:
+    """The descriptor of a lock file that we hold and then remove, or None if another holds it."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        # Its last holder may have removed the file that we opened.
+        if not (try_lock(descriptor) and os.fstat(descriptor).st_nlink):
+            yield None
+            return
+        try:
+            yield descriptor
+        finally:
+            path.unlink(missing_ok=True)
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.asynccontextmanager
+async def locked(path: Path) -> AsyncIterator[int]:
+    while True:
+        with locked_now(path) as descriptor:
+            if descriptor is not None:
+                yield descriptor
+                return
         await asyncio.sleep(_LOCK_POLL_SECONDS)

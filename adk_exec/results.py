@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,3 +48,16 @@ class Result:
     denials: tuple[Denial, ...]
     backend: str
     """Who answered: a backend's name, or "exec" for a literal command."""
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data, without the captured streams."""
+        return {
+            "backend": self.backend,
+            "output": None if self.output_json is None else json.loads(self.output_json),
+            "final_message": self.final_message,
+            "exit_code": self.exit_code,
+            "session_id": self.session_id,
+            "attempts": len(self.attempts),
+            "denials": [vars(denial) for denial in self.denials],
+            "usage": self.usage.to_json(),
+        }

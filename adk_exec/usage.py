@@ -4,6 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any, Literal
+
+from .prices import dollars_per_token
+
+CostBasis = Literal["native-reported", "api-list-price-estimate"]
+_PRICED = {
+    "input": "input",
+    "cache_read": "cacheRead",
+    "cache_write": "cacheWrite",
+    "output": "output",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,23 @@ class Charge:
     provider: str | None = None
     reported_cost: float | None = None
 
+    def estimate(self) -> dict[str, float] | None:
+        """Dollars at list price for each kind of token, if the model has a known price."""
+        prices = dollars_per_token(self.model, self.provider) if self.model else None
+        return prices and {kind: getattr(self.tokens, kind) * prices[kind] for kind in _PRICED}
+
+    @property
+    def cost(self) -> float | None:
+        if self.reported_cost is not None:
+            return self.reported_cost
+        return sum(estimate.values()) if (estimate := self.estimate()) else None
+
+    @property
+    def cost_basis(self) -> CostBasis | None:
+        if self.reported_cost is not None:
+            return "native-reported"
+        return "api-list-price-estimate" if self.estimate() else None
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -51,3 +79,40 @@ class Usage:
     @property
     def tokens(self) -> Tokens:
         return sum((charge.tokens for charge in self.charges), Tokens())
+
+    @property
+    def cost_basis(self) -> CostBasis | None:
+        """None if any charge is unpriced, or if estimates would be added to reported figures."""
+        bases = {charge.cost_basis for charge in self.charges}
+        return bases.pop() if len(bases) == 1 else None
+
+    @property
+    def cost(self) -> float | None:
+        """Dollars: the CLI's own figure, or else an estimate at list price."""
+        return round(sum(c.cost or 0 for c in self.charges), 10) if self.cost_basis else None
+
+    def to_json(self) -> dict[str, Any]:
+        """With the keys that Headless uses. Of several models, the most used is named."""
+        tokens = self.tokens
+        main = max(self.charges, key=lambda charge: charge.tokens.total, default=Charge(tokens))
+        return {
+            "agent": self.agent,
+            "provider": main.provider,
+            "model": main.model,
+            "inputTokens": tokens.input,
+            "cacheReadTokens": tokens.cache_read,
+            "cacheWriteTokens": tokens.cache_write,
+            "outputTokens": tokens.output,
+            "reasoningOutputTokens": tokens.reasoning,
+            "totalTokens": tokens.total,
+            "usageStatus": "reported" if self.charges else "missing",
+            "cost": self._cost_parts() if self.cost_basis else None,
+            "costBasis": self.cost_basis,
+        }
+
+    def _cost_parts(self) -> dict[str, float | None]:
+        if self.cost_basis == "native-reported":
+            return dict.fromkeys(_PRICED.values()) | {"total": self.cost}
+        estimates = [charge.estimate() or {} for charge in self.charges]
+        parts = {key: round(sum(e[kind] for e in estimates), 10) for kind, key in _PRICED.items()}
+        return {**parts, "total": self.cost}

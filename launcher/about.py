@@ -29,6 +29,13 @@ Run an ExecAgent that a Python file defines:
 
   adk-exec launch reviewer.py --input "Review the last commit"
 
+Keep a conversation, and see what it costs:
+
+  adk-exec pi --session bughunt --usage --prompt "Go on with the fix"
+
+adk-exec --check shows which CLIs are installed: codex, claude, pi, opencode, gemini, antigravity
+and cursor. adk-exec acp runs any agent that speaks the Agent Client Protocol.
+
 The default schemas are {"input": "text"} and {"output": "text"}. An agent may edit files in the
 work directory; --allow read-only and --allow yolo change that. Each command has --help.
 """

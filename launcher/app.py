@@ -10,13 +10,14 @@ from typing import Any, NoReturn
 
 import click
 
-from adk_exec import ConfigError, ExecError
+from adk_exec import ExecError
 
 from .exits import exit_code
 
 _COMMANDS = {
     "exec": "oneshot:exec_command",
     "launch": "agents:launch_command",
+    "sessions": "sessions:sessions",
     "quickstart": "about:quickstart",
     "version": "about:version",
 }
@@ -39,17 +40,11 @@ class App(click.Group):
         if cmd_name in _COMMANDS:
             command: click.Command = pkgutil.resolve_name(f"{__package__}.{_COMMANDS[cmd_name]}")
             return command
-        from adk_exec.backends import get_backend
+        from adk_exec.backends import is_backend
 
         from .oneshot import backend_command
 
-        try:
-            get_backend(cmd_name)
-        except ConfigError:
-            if cmd_name in self.list_commands(ctx):
-                raise
-            return None
-        return backend_command(cmd_name)
+        return backend_command(cmd_name) if is_backend(cmd_name) else None
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
@@ -65,7 +60,19 @@ class App(click.Group):
             from .agents import agent_command
 
             return agent_command(self._agent, others=self), arguments
+        # As in Headless, flags with no command, or a piped prompt, go to the default agent.
+        is_flag = (
+            arguments and arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")
+        )
+        if is_flag or not (arguments or sys.stdin.isatty() or _is_completing()):
+            from .oneshot import backend_command
+
+            return backend_command(None), arguments
         return self, arguments
+
+
+def _is_completing() -> bool:
+    return "_ADK_EXEC_COMPLETE" in os.environ
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

@@ -131,3 +131,12 @@ def fake_codex(body="begin(); finish()"):
 
 def flag_value(argv, flag):
     return argv[argv.index(flag) + 1] if flag in argv else None
+
+
+def fake_gemini():
+    turn = """
+        say({"type": "init", "session_id": "s"})
+        say({"type": "message", "role": "assistant", "content": "Hi"})
+        say({"type": "result", "status": "success"})
+    """
+    return fake(turn, name="gemini")

@@ -16,6 +16,7 @@ def account(result: Result, event: Event) -> None:
         "adk_exec": {
             "backend": result.backend,
             "session_id": result.session_id,
+            "usage": result.usage.to_json(),
             "attempts": len(result.attempts),
             "denials": [denial.tool for denial in result.denials],
         }

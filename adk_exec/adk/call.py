@@ -93,7 +93,8 @@ class Call:
         more: dict[str, Any] = {"on_event": self._relay}
         if options.backend and self._output_schema.is_text_in("output"):
             more["answer_by"] = options.answer_by or "prose"
-        if options.backend and agent.remember and not self._is_one_of_many:
+        has_own_session = options.session or options.resume
+        if options.backend and agent.remember and not (has_own_session or self._is_one_of_many):
             self._conversation = Conversation(ctx, agent.name, options)
             more["resume"] = self._conversation.session_id
         with tempfile.TemporaryDirectory(prefix="adk-exec-") as folder:

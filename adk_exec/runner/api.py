@@ -7,19 +7,15 @@ import inspect
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any
 
-from ..contract import inputs
-from ..contract.files import existing_directory
-from ..contract.schema import DEFAULT_INPUT
-from ..contract.strict_json import Unfit
-from ..errors import ConfigError, InputError, shorten
 from ..events import Emit, Event, Finished
 from ..options import Option, Options, as_keywords
 from ..results import Result
 from .attempts import Run
 from .compatibility import checked_backend
 from .invocation import Invocation
+from .plan import Plan
 from .portal import Portal
-from .tasks import Task, TextTask, TypedTask
+from .preview import Preview, preview
 
 _EVENTS_AHEAD = 64
 
@@ -72,46 +68,26 @@ class ExecRunner:
             # Awaited directly, so that a second cancellation reaches it and kills at once.
             await asyncio.gather(running, return_exceptions=True)
 
+    def preview(self, task: Invocation | str, *options: Option, **keywords: Any) -> Preview:
+        """What `run` would start first. Nothing is started, and the run directory is untouched."""
+        plan = self._plan(task, as_keywords(options, keywords))
+        return preview(plan.task, plan.backend, plan.completed()[0], plan.run_dir)
+
+    def _plan(self, task: Invocation | str, keywords: dict[str, Any]) -> Plan:
+        return Plan(task, self.options.updated(**keywords))
+
     async def _run(
-        self, task: Invocation | str, given: dict[str, Any], also: Emit | None
+        self, task: Invocation | str, keywords: dict[str, Any], also: Emit | None
     ) -> Result:
-        options = self.options.updated(**given)
-        if isinstance(task, Invocation):
-            options = options.updated(
-                run_dir=task.run_dir,
-                prompt=task.system_prompt,
-                input_schema=task.input_schema,
-                output_schema=task.output_schema,
-            )
+        plan = self._plan(task, keywords)
+        on_event = plan.given.on_event
 
         async def emit(event: Event) -> None:
-            if options.on_event and inspect.isawaitable(called := options.on_event(event)):
+            if on_event and inspect.isawaitable(called := on_event(event)):
                 await called
             if also:
                 await also(event)
 
-        backend = checked_backend(options)
-        run_dir = existing_directory(options.run_dir)
-        posed: Task
-        if isinstance(task, str) and not (options.input_schema or options.output_schema):
-            posed = TextTask(task, options)
-        else:
-            posed = TypedTask(_as_invocation(task, options), options, run_dir)
-        result = await Run(posed, backend, options, run_dir, emit).result()
+        result = await Run(plan, emit).result()
         await emit(Finished(result))
         return result
-
-
-def _as_invocation(task: object, options: Options) -> Invocation:
-    if isinstance(task, Invocation):
-        return task
-    if not isinstance(task, str):
-        raise ConfigError(
-            f"the task must be a prompt or an Invocation(input=...), not {shorten(repr(task), 80)}"
-        )
-    try:
-        return Invocation(
-            input_json=inputs.from_message(task, options.input_schema or DEFAULT_INPUT)
-        )
-    except Unfit as problem:
-        raise InputError(f"the input {problem}") from None

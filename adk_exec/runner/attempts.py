@@ -8,38 +8,43 @@ import os
 import tempfile
 from pathlib import Path
 
-from ..backends import Backend, Failure, Turn
+from ..backends import Failure, Turn
 from ..errors import InvalidOutputError, NoAnswerError, PermissionDeniedError, RunError
-from ..events import Emit, Event, Notice, UsageUpdate
+from ..events import Emit, Event, Notice, Started, Text, ToolCall, UsageUpdate
 from ..options import Options
 from ..results import Attempt, Denial, Result
 from ..usage import Usage
 from .execution import Execution, execute, timed_out
-from .tasks import Answer, Task
+from .plan import Plan
+from .tasks import Answer
 
 _BACKEND_REPAIRS = 2
 
 
 class Run:
-    def __init__(
-        self, task: Task, backend: type[Backend], options: Options, run_dir: Path, emit: Emit
-    ) -> None:
-        self._task, self._backend, self._options = task, backend, options
-        self._run_dir, self._emit = run_dir, emit
+    def __init__(self, plan: Plan, emit: Emit) -> None:
+        self._plan, self._task, self._backend = plan, plan.task, plan.backend
+        self._run_dir, self._emit = plan.run_dir, emit
         self._attempts: list[Attempt] = []
         self._denials: list[Denial] = []
+        self._unsaved_session: str | None = None
         now = asyncio.get_running_loop().time()
-        self._deadline = now + options.timeout if options.timeout else None
+        self._deadline = now + plan.timeout if plan.timeout else None
 
     async def result(self) -> Result:
         async with contextlib.AsyncExitStack() as stack:
             try:
                 async with asyncio.timeout_at(self._deadline):
+                    waiting = "waiting for another run in its session"
+                    await stack.enter_async_context(self._plan.sitting.taken())
+                    waiting = f"waiting for another run in {self._run_dir}; private_io runs at once"
                     await stack.enter_async_context(self._task.opened())
             except TimeoutError:
-                failure = timed_out(self._options.timeout)
-                waiting = f"waiting for another run in {self._run_dir}; private_io runs at once"
+                failure = timed_out(self._plan.timeout)
                 raise failure.error(f"{failure.message} {waiting}") from None
+            self._options, warnings = self._plan.completed()
+            for warning in warnings:
+                await self._emit(Notice(warning, "warning"))
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="adk-exec-"))
             return await self._attempt_until_settled(Path(scratch).resolve())
 
@@ -50,12 +55,13 @@ class Run:
         while True:
             blank = Turn("", options, self._run_dir, scratch, env, session_id)
             turn = self._task.pose(blank, self._backend, complaint)
-            execution = await execute(
-                self._backend(turn), self._relay, self._deadline, self._task.held
-            )
+            self._task.reset()
+            held = (*self._task.held, *self._plan.sitting.held)
+            execution = await execute(self._backend(turn), self._relay, self._deadline, held)
             answer = self._settle(execution)
             result = await self._record(execution, answer, "repair" if complaint else "start")
             if (failure := execution.failure) is None:
+                self._plan.sitting.remember(result.session_id, options)
                 return result
             if not self._should_repair(execution, failure):
                 raise failure.error(f"{execution.label} {failure.message}", result)
@@ -113,6 +119,12 @@ class Run:
     async def _relay(self, event: Event) -> None:
         if isinstance(event, UsageUpdate):
             event = UsageUpdate(self._usage(event.usage))
+        elif isinstance(event, Started):
+            self._unsaved_session = event.session_id
+        elif isinstance(event, Text | ToolCall) and self._unsaved_session:
+            # Now the CLI has something to resume, however this run ends.
+            self._plan.sitting.remember(self._unsaved_session, self._options)
+            self._unsaved_session = None
         await self._emit(event)
 
 

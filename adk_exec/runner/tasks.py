@@ -43,6 +43,9 @@ class TextTask:
     async def opened(self) -> AsyncIterator[None]:
         yield
 
+    def reset(self) -> None:
+        pass
+
     def pose(self, turn: Turn, backend: type[Backend], complaint: str | None = None) -> Turn:
         turn, attached = _attach(turn)
         return _worded(turn, "\n\n".join(filter(None, [self._text, attached])))
@@ -98,10 +101,13 @@ class TypedTask:
         async with files.claim(self._run_dir, sharing) as self._files:
             yield
 
+    def reset(self) -> None:
+        """Put the files as an attempt must find them, whatever the last one did."""
+        self._files.keep(self._files.input, self._input_bytes)
+        self._files.clear_output()
+
     def pose(self, turn: Turn, backend: type[Backend], complaint: str | None = None) -> Turn:
         """The turn that asks for the answer or, with a complaint, for a better one."""
-        self._files.keep(self._files.input, self._input_bytes)  # An attempt may have changed it.
-        self._files.clear_output()
         dialect = backend.capabilities.native_schema if self._way == "message" else None
         self._native = native.adapt(self._output_schema.document, dialect) if dialect else None
         turn, attached = _attach(turn)

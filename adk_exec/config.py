@@ -1,0 +1,138 @@
+"""config.toml, and how it, the environment and the given options make a run's options."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from . import settings
+from .backends import Backend, backend_names, get_backend, is_backend
+from .contract import Unfit, read_path
+from .errors import ConfigError, ProgramNotFoundError, unknown
+from .options import SPECS, Options, checks
+from .process import find_program
+from .roles import ROLES
+
+Table = dict[str, Any]
+
+_INSTRUCTIONS = "base_instruction_prompt"
+_OPTION_KEYS = {name: spec.check for name, spec in SPECS.items() if spec.is_setting}
+_OTHER_SPELLINGS = {"timeout_seconds": "timeout", "effort": "reasoning_effort"}
+_KEYS: dict[str, dict[str, checks.Check]] = {
+    "general": {
+        name: check for name, check in _OPTION_KEYS.items() if SPECS[name].applies_to != "some"
+    }
+    | {
+        "default_agent": lambda name: get_backend(checks.word(name).lower()).name,
+        "coordination": checks.one_of("session", "tmux", "oneshot"),
+        "list_waiting_after_ms": checks.count,
+        "run_status_interval_ms": checks.count,
+    },
+    "agents": _OPTION_KEYS,
+    "roles": _OPTION_KEYS | {_INSTRUCTIONS: checks.text},
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path | None = None
+    general: Table = field(default_factory=dict)
+    agents: dict[str, Table] = field(default_factory=dict)
+    roles: dict[str, Table] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls) -> Config:
+        """Our file or, if there is none, Headless'."""
+        places = (settings.home() / "config.toml", Path.home() / ".headless/config.toml")
+        if (path := next(filter(os.path.isfile, places), None)) is None:
+            return cls()
+        import tomllib
+
+        try:
+            return cls(path, **_sections(tomllib.loads(read_path(path))))
+        except Unfit as problem:
+            raise ConfigError(f"{path} {problem}") from None
+        except (ValueError, RecursionError) as problem:
+            raise ConfigError(f"{path}: {problem}") from None
+
+    def role(self, name: str) -> Table:
+        known = ROLES.keys() | self.roles.keys()
+        if name.lower() not in known:
+            raise ConfigError(unknown("role", name, known))
+        return ROLES.get(name.lower(), {}) | self.roles.get(name.lower(), {})
+
+    def applied(self, given: Options, backend: type[Backend]) -> Options:
+        """`given`, with what it leaves unset taken from variables, its role and the file."""
+        if given.backend is None:
+            return given.updated(
+                timeout=self.general.get("timeout") if given.timeout is None else None
+            )
+        role = self.role(given.role) if given.role else {}
+        general = {name: value for name, value in self.general.items() if name in SPECS}
+        from_variables = backend.defaults(os.environ | dict(given.env or {}))
+        defaults = general | self.agents.get(backend.name, {}) | role | from_variables
+        instructions = "\n\n".join(filter(None, [defaults.pop(_INSTRUCTIONS, ""), given.prompt]))
+        return Options().updated(**defaults | given.given() | {"prompt": instructions or None})
+
+
+def default_backend() -> str:
+    """`default_agent` from config.toml, or else the first CLI that is installed."""
+    if chosen := Config.load().general.get("default_agent"):
+        return str(chosen)
+    for name in backend_names():
+        if installed_program(get_backend(name)):
+            return name
+    how = get_backend("codex").installation.how
+    raise ProgramNotFoundError(f"no agent CLI is installed; for example, run: {how}")
+
+
+def installed_program(backend: type[Backend]) -> Path | None:
+    try:
+        program = backend.program(Options(), os.environ)[0]
+        return find_program(program, Path.cwd(), os.environ) if program else None
+    except (FileNotFoundError, ConfigError):
+        return None
+
+
+def _sections(document: Table) -> dict[str, Any]:
+    sections: dict[str, Any] = {}
+    for name, content in _table(document, "the file").items():
+        if name not in _KEYS:
+            raise ValueError(unknown("section", name, _KEYS))
+        if name == "general":
+            sections[name] = _checked(content, name, _KEYS[name])
+            continue
+        sections[name] = {}
+        for member, table in _table(content, f"[{name}]").items():
+            if name == "agents" and not is_backend(member):
+                raise ValueError(f"in [agents], {unknown('agent', member, backend_names())}")
+            sections[name][member] = _checked(table, f"{name}.{member}", _KEYS[name])
+    return sections
+
+
+def _table(value: Any, what: str) -> Table:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"{what} must be a table of keys")
+    lowered = {key.lower(): item for key, item in value.items()}
+    if len(lowered) < len(value):
+        raise ValueError(f"{what} has two keys that differ only in letter case")
+    return lowered
+
+
+def _checked(table: Any, section: str, keys: Mapping[str, checks.Check]) -> Table:
+    checked = {}
+    for key, value in _table(table, f"[{section}]").items():
+        name = key.replace("-", "_")
+        name = _OTHER_SPELLINGS.get(name, name)
+        if name not in keys:
+            raise ValueError(f"in [{section}], {unknown('key', key, [*keys, 'timeout_seconds'])}")
+        if name in checked:
+            raise ValueError(f"in [{section}], {name} is given twice")
+        try:
+            checked[name] = keys[name](value)
+        except ValueError as problem:
+            raise ValueError(f"in [{section}], {key}: {problem}") from None
+    return checked

@@ -1,0 +1,57 @@
+"""What a run would start, without starting it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..backends import Backend, Turn
+from ..options import Options
+from .tasks import Task
+
+
+@dataclass(frozen=True)
+class Preview:
+    backend: str
+    provider: str | None
+    options: Options
+    """With the environment, config.toml and a named session applied."""
+    run_dir: Path
+    argv: tuple[str, ...]
+    env: dict[str, str | None]
+    """What we set. None stands for a value that may hold a secret of the user's."""
+    stdin: str
+
+    @property
+    def shell(self) -> str:
+        """The same run as a shell command."""
+        variables = [
+            f'{name}="${name}"' if value is None else f"{name}={shlex.quote(value)}"
+            for name, value in self.env.items()
+        ]
+        piped = self.stdin and f"printf %s {shlex.quote(self.stdin)} | "
+        command = " ".join([*variables, shlex.join(self.argv)])
+        return f"cd {shlex.quote(str(self.run_dir))} && {piped}{command}"
+
+
+def preview(task: Task, backend: type[Backend], options: Options, run_dir: Path) -> Preview:
+    own = dict(options.env or {})
+    env = os.environ | own
+    scratch = Path(tempfile.mkdtemp(prefix="adk-exec-")).resolve()
+    try:
+        cli = backend(task.pose(Turn("", options, run_dir, scratch, env, options.resume), backend))
+        command, stdin = cli.command(), cli.standard_input()
+    finally:
+        with contextlib.suppress(OSError):  # It stays if it holds files that the command names.
+            scratch.rmdir()
+    ours = {name: value for name, value in cli.turn.env.items() if name not in env} | {
+        **command.env
+    }
+    shown: dict[str, str | None] = dict.fromkeys(filter(str.isidentifier, own))
+    shown |= {name: None if name in env else value for name, value in ours.items()}
+    provider = backend.provider(options, env)
+    return Preview(backend.name, provider, options, run_dir, tuple(command.argv), shown, stdin)

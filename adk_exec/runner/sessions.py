@@ -1,0 +1,119 @@
+"""Names for the CLIs' own sessions, and taking turns in a session."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from .. import settings
+from ..backends import Backend
+from ..errors import ConfigError, unknown
+from ..files import locked, locked_now
+from ..options import Options, check_option
+from ..records import read_record, write_record
+
+# A CLI forgets some of these when it resumes, and would silently go on with its defaults.
+_RESTATED = ("model", "reasoning_effort", "profile", "fast", "allow", "acp_agent", "acp_command")
+
+
+@dataclass(frozen=True)
+class NamedSession:
+    backend: str
+    name: str
+    id: str
+    """The CLI's own id for it."""
+    run_dir: str
+    options: dict[str, Any]
+    updated: str
+
+
+def list_sessions(backend: str | None = None) -> list[NamedSession]:
+    """The most recently used first."""
+    found = filter(None, map(_read, _paths(backend)))
+    return sorted(found, key=lambda session: session.updated, reverse=True)
+
+
+def remove_session(name: str, backend: str | None = None) -> None:
+    """Forget a name. The CLI keeps its own transcript."""
+    paths = [path for path in _paths(backend) if path.stem == name]
+    if not paths:
+        known = {path.stem for path in _paths(backend)}
+        raise ConfigError(unknown("session", name, known) if known else "there are no sessions")
+    if len(paths) > 1:
+        owners = " and ".join(path.parent.name for path in paths)
+        raise ConfigError(f"{owners} each have a session {name!r}; say which agent's to remove")
+    with locked_now(paths[0].with_suffix(".lock")) as descriptor:
+        if descriptor is None:
+            raise ConfigError(f"the session {name!r} is in use; remove it when that run has ended")
+        paths[0].unlink(missing_ok=True)
+
+
+def _paths(backend: str | None) -> list[Path]:
+    paths = (settings.home() / "sessions").glob("*/*.json")
+    return sorted(path for path in paths if backend in (None, path.parent.name))
+
+
+def _read(path: Path) -> NamedSession | None:
+    names = [field.name for field in dataclasses.fields(NamedSession)]
+    record = read_record(path, *names)
+    return NamedSession(**{name: record[name] for name in names}) if record else None
+
+
+class Sitting:
+    """A run's use of a session, named or not."""
+
+    def __init__(self, given: Options, backend: type[Backend], run_dir: Path) -> None:
+        self._given, self._backend, self._run_dir = given, backend, run_dir
+        self._path = settings.home() / "sessions" / backend.name / f"{given.session}.json"
+        self.held: tuple[int, ...] = ()
+
+    @contextlib.asynccontextmanager
+    async def taken(self) -> AsyncIterator[None]:
+        """Wait until no other run is in this session."""
+        if self._given.session:
+            settings.state_directory("sessions", self._backend.name)
+            path = self._path.with_suffix(".lock")
+        elif self._given.resume:
+            digest = hashlib.sha256(self._given.resume.encode(errors="replace")).hexdigest()
+            path = settings.state_directory("locks") / digest[:32]
+        else:
+            yield
+            return
+        async with locked(path) as descriptor:
+            self.held = (descriptor,)
+            yield
+
+    def options(self) -> Options:
+        """The given options, and for the rest those that the session was last run with."""
+        given = self._given
+        stored = _read(self._path) if given.session else None
+        if stored is None:
+            return given
+        if Path(stored.run_dir) != self._run_dir and not self._backend.capabilities.moves:
+            raise ConfigError(
+                f"the session {stored.name!r} belongs to {stored.run_dir}, and {stored.backend} "
+                "cannot move it; run it there, or choose another name"
+            )
+        kept = {name: check_option(name, value) for name, value in stored.options.items()}
+        if given.acp_agent or given.acp_command:
+            kept = {name: value for name, value in kept.items() if not name.startswith("acp_")}
+        return Options().updated(**kept | given.given() | {"resume": stored.id})
+
+    def remember(self, session_id: str | None, options: Options) -> None:
+        if not self._given.session or not session_id:
+            return
+        session = NamedSession(
+            self._backend.name,
+            self._given.session,
+            session_id,
+            str(self._run_dir),
+            {name: value for name, value in options.given().items() if name in _RESTATED},
+            datetime.now(UTC).isoformat(timespec="milliseconds"),
+        )
+        write_record(self._path, dataclasses.asdict(session))

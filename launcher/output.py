@@ -1,0 +1,117 @@
+"""What a one-shot command prints: the result on stdout, and all else on stderr."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from adk_exec import ConfigError, ExecRunner, Invocation, Result, RunError
+from adk_exec.events import Event, Notice
+
+from . import flags
+
+if TYPE_CHECKING:
+    from .progress import LiveLine
+
+
+def output_flags() -> list[click.Parameter]:
+    return [
+        click.Option(["--json", "native"], is_flag=True, help="Print the agent's own trace."),
+        click.Option(["--events"], is_flag=True, help="Print our events, as JSON Lines."),
+        click.Option(["--usage"], is_flag=True, help="Add a line of JSON with tokens and cost."),
+        flags.debug_flag(),
+    ]
+
+
+@dataclass
+class Output:
+    native: bool
+    events: bool
+    usage: bool
+    debug: bool
+
+    @classmethod
+    def take(cls, given: dict[str, Any]) -> Output:
+        output = cls(*(given.pop(name) for name in ("native", "events", "usage", "debug")))
+        if output.native and output.events:
+            raise ConfigError("--json and --events both take stdout; choose one")
+        return output
+
+    def __post_init__(self) -> None:
+        self._line: LiveLine | None = None
+        self._trace = _Trace()
+
+    def needs(self, task: Invocation | str) -> dict[str, Any]:
+        """Options for a backend: where only a typed answer is printed, it needs no events."""
+        is_answer_alone = isinstance(task, Invocation) and not (
+            self.native or self.events or self.usage
+        )
+        return {"need_events": False} if is_answer_alone else {}
+
+    async def run(self, runner: ExecRunner, task: Invocation | str) -> None:
+        is_typed, backend = isinstance(task, Invocation), runner.options.backend
+        options = flags.debug_sinks(self.debug) | {"on_event": self._show}
+        if self.native:
+            options["stdout"] = self._trace
+        try:
+            with contextlib.ExitStack() as stack:
+                if self._has_room_for_a_line:
+                    from .progress import LiveLine
+
+                    self._line = stack.enter_context(LiveLine(backend or "exec"))
+                result = await runner.arun(task, **options)
+        except RunError as error:
+            if self.events:
+                self._print({"type": "error", "kind": error.kind, "message": str(error)})
+            self._print_usage(error.result, is_typed)
+            raise
+        if not (self.native or self.events):
+            ending = "\n" if not is_typed or sys.stdout.isatty() else ""
+            text = (result.output_json or "") if is_typed else result.final_message
+            self._trace.write((text and text + ending).encode(errors="backslashreplace"))
+        self._print_usage(result, is_typed)
+
+    @property
+    def _has_room_for_a_line(self) -> bool:
+        is_streaming = self.debug or ((self.native or self.events) and sys.stdout.isatty())
+        return sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not is_streaming
+
+    def _show(self, event: Event) -> None:
+        if self.events:
+            self._print(event.to_json())
+        if self._line:
+            self._line.update(event)
+        if isinstance(event, Notice) and event.level == "warning":
+            warning = f"adk-exec: {event.text}"
+            self._line.print(warning) if self._line else click.echo(warning, err=True)
+
+    def _print_usage(self, result: Result | None, is_typed: bool) -> None:
+        if not self.usage or result is None:
+            return
+        record = {"usage": result.usage.to_json()}
+        click.echo(json.dumps(record), err=True) if is_typed else self._print(record)
+
+    def _print(self, record: dict[str, Any]) -> None:
+        self._trace.write_line(json.dumps(record))
+
+
+class _Trace:
+    """stdout, where a line of ours never lands inside one of the agent's."""
+
+    def __init__(self) -> None:
+        self._is_mid_line = False
+
+    def write(self, data: bytes) -> None:
+        if data:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+            self._is_mid_line = not data.endswith(b"\n")
+
+    def write_line(self, line: str) -> None:
+        self.write(b"\n" * self._is_mid_line + line.encode() + b"\n")

@@ -1,0 +1,57 @@
+"""One line on a terminal that shows what the agent is doing, the time and the tokens."""
+
+from __future__ import annotations
+
+import time
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from adk_exec import events
+
+
+class LiveLine:
+    def __init__(self, agent: str) -> None:
+        self._agent, self._began = agent, time.monotonic()
+        self._doing, self._said, self._tokens = "working", "", 0
+        self._live = Live(
+            console=Console(stderr=True),
+            get_renderable=self._render,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+    def __enter__(self) -> Self:
+        self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def update(self, event: events.Event) -> None:
+        match event:
+            case events.Text(text):
+                self._doing = self._said = (self._said + text)[-60:]
+            case events.Reasoning() | events.ToolResult():
+                self._doing, self._said = "thinking", ""
+            case events.ToolCall(_, name, given):
+                subject = next((value for value in given.values() if isinstance(value, str)), "")
+                self._doing, self._said = f"{name} {subject[:200]}", ""
+            case events.UsageUpdate(usage):
+                self._tokens = usage.tokens.total
+
+    def print(self, text: str) -> None:
+        self._live.console.print(Text(text), soft_wrap=True)
+
+    def _render(self) -> Text:
+        minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
+        tokens = f"  {self._tokens:,} tokens" if self._tokens else ""
+        # An agent's text must not get to drive the terminal.
+        doing = "".join(character if character.isprintable() else " " for character in self._doing)
+        figures = (f"  {minutes}:{seconds:02}{tokens}  ", "dim")
+        return Text.assemble(
+            (self._agent, "bold"), figures, doing, no_wrap=True, overflow="ellipsis"
+        )

@@ -1,0 +1,50 @@
+"""Reading a one-shot command's task from its flags, and from stdin."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from adk_exec import ConfigError, InputError, Invocation, contract
+from adk_exec.options import check_option
+
+from . import flags
+
+
+def task_flags(prompt_help: str) -> list[click.Parameter]:
+    return [
+        *flags.text_or_file("prompt", "TEXT", prompt_help, "-p"),
+        *flags.input_flags(),
+        *flags.text_or_file("input_schema", "JSON", "What the input must fit."),
+        *flags.text_or_file("output_schema", "JSON", "What the answer must fit."),
+    ]
+
+
+def take_task(given: dict[str, Any]) -> Invocation | str:
+    """Take the task's own flags out of `given`. A string is a prompt for text mode."""
+    if [value for name, value in given.items() if name.endswith("_file")].count("-") > 1:
+        raise ConfigError("only one of the --…-file flags can read stdin")
+    prompt, text = flags.read_either(given, "prompt"), flags.read_either(given, "input")
+    takes = check_option("input_schema", flags.read_either(given, "input_schema"))
+    gives = check_option("output_schema", flags.read_either(given, "output_schema"))
+    input_file = Path(given.get("run_dir") or ".", "input.json")
+    if given.get("backend") and text is None and not takes and not gives:
+        if prompt is None and sys.stdin and not sys.stdin.isatty():
+            prompt = flags.read_text("-", "the prompt on stdin") or None
+        if prompt is not None:
+            if input_file.is_file():
+                click.echo(f"adk-exec: {input_file} is not used; --input-file reads it", err=True)
+            return prompt
+        if input_file.parent.is_dir() and not input_file.is_file():
+            raise InputError("there is no task: give --prompt, --input, or a prompt on stdin")
+    try:
+        if text is not None:
+            text = contract.from_argument(text, takes or contract.DEFAULT_INPUT)
+    except contract.Unfit as problem:
+        raise InputError(f"the input {problem}") from None
+    return Invocation(
+        system_prompt=prompt, input_json=text, input_schema=takes, output_schema=gives
+    )
