@@ -1,0 +1,68 @@
+"""Tool calls, which an agent describes a piece at a time."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ...events import Event, ToolCall, ToolResult
+from ..base import Record
+from .shapes import part, parts
+
+
+@dataclass
+class Call:
+    id: str
+    fields: Record = field(default_factory=dict)
+    paths: set[str] = field(default_factory=set)
+    """Every path that it was ever said to touch."""
+    is_announced: bool = False
+
+    @property
+    def kind(self) -> str:
+        return str(self.fields.get("kind") or "other")
+
+    @property
+    def title(self) -> str:
+        return str(self.fields.get("title") or "")
+
+    def update(self, news: Record) -> None:
+        # opencode asks to read outside the directory as "other", having announced a "read".
+        vague = [("kind", "other")]
+        self.fields |= {k: v for k, v in news.items() if v is not None and (k, v) not in vague}
+        places = [*parts(news.get("locations")), *parts(news.get("content"))]
+        self.paths |= {str(place["path"]) for place in places if "path" in place}
+
+    @property
+    def output(self) -> str:
+        blocks = (part(item, "content") for item in parts(self.fields.get("content")))
+        if text := "\n".join(str(block["text"]) for block in blocks if "text" in block):
+            return text
+        raw = self.fields.get("rawOutput", "")
+        return raw if isinstance(raw, str) else json.dumps(raw)
+
+
+class Calls:
+    def __init__(self) -> None:
+        self._open: dict[str, Call] = {}
+
+    def updated(self, news: Record) -> Call:
+        """The call that this is news of. One with no id shares nothing with another."""
+        call = Call(str(news.get("toolCallId") or ""))
+        if call.id:
+            call = self._open.setdefault(call.id, call)
+        call.update(news)
+        return call
+
+    def events(self, news: Record, *, is_asking: bool = False) -> Iterable[Event]:
+        call = self.updated(news)
+        status = call.fields.get("status", "pending")
+        # The input of a pending call may still be on its way.
+        if not call.is_announced and (is_asking or status != "pending"):
+            call.is_announced = True
+            given = part(call.fields, "rawInput") or ({"title": call.title} if call.title else {})
+            yield ToolCall(call.id, call.kind, given)
+        if status in ("completed", "failed"):
+            self._open.pop(call.id, None)
+            yield ToolResult(call.id, call.output, status == "failed")

@@ -1,0 +1,29 @@
+"""A turn's prompt as content blocks."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from ...limits import MB
+from ..base import Record
+from ..turn import Turn
+from .shapes import part
+
+_EMBEDDED_BYTES = 1 * MB
+
+
+def blocks(turn: Turn, abilities: Record) -> list[Record]:
+    """The files that it names come with it, as an agent may refuse to read outside its folder."""
+    found = sorted(turn.readable.rglob("*")) if turn.readable else []
+    named = [path for path in found if path.is_file() and str(path) in turn.prompt]
+    can_embed = bool(part(abilities, "promptCapabilities").get("embeddedContext"))
+    return [{"type": "text", "text": turn.prompt}, *(_file(path, can_embed) for path in named)]
+
+
+def _file(path: Path, can_embed: bool) -> Record:
+    if can_embed and path.stat().st_size <= _EMBEDDED_BYTES:
+        with contextlib.suppress(UnicodeDecodeError):
+            if "\0" not in (text := path.read_bytes().decode("utf-8-sig")):
+                return {"type": "resource", "resource": {"uri": path.as_uri(), "text": text}}
+    return {"type": "resource_link", "uri": path.as_uri(), "name": path.name}

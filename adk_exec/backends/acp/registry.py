@@ -1,0 +1,107 @@
+"""From an agent's name in the ACP registry to the command that starts it."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from ...contract import Unfit, read_path, strict_json
+from ...errors import ConfigError, ProgramNotFoundError, unknown
+from ...options import Options
+from ...options.declared import check_option
+from ...process import Command
+from ...settings import setting
+from ..base import Record
+from ..turn import Turn
+from .download import download, download_aside, shown
+from .selection import INLINE_REGISTRY
+from .shapes import part, parts
+
+DEFAULT_URL = "https://cdn.agentclientprotocol.com/registry/v1/latest/registry.json"
+
+_RUNNERS = {"npx": (("npx", "--yes"), "Node.js"), "uvx": (("uvx",), "uv")}
+_PROCESSORS = {"arm64": "aarch64", "amd64": "x86_64"}
+
+
+class Registry:
+    def __init__(self, options: Options, turn: Turn) -> None:
+        self._env, self._file = turn.env, options.acp_registry_file
+        is_named = options.acp_registry or self._file
+        self._inline = None if is_named else setting(INLINE_REGISTRY, turn.env)
+        self._url = options.acp_registry or DEFAULT_URL
+        # One download serves a whole run, so a repair meets the same version of the agent.
+        self._copy = turn.scratch / "acp-registry.json"
+        self._place = self._file or (self._inline[0] if self._inline else shown(self._url))
+
+    async def fetch(self) -> None:
+        """Do now what would block in `command`."""
+        if not (self._file or self._inline or self._copy.exists()):
+            self._copy.write_text(await download_aside(self._url), "utf-8")
+
+    def command(self, name: str) -> Command:
+        agent = self._find(name)
+        try:
+            return _launch(agent, self._env)
+        except ConfigError as error:
+            raise ConfigError(f"{name} in the ACP registry {self._place}: {error}") from None
+
+    def _text(self) -> str:
+        if self._inline:
+            return self._inline[1].removeprefix("\ufeff")
+        if not (self._file or self._copy.exists()):
+            self._copy.write_text(download(self._url), "utf-8")
+        return read_path(self._file or self._copy)
+
+    def _find(self, name: str) -> Record:
+        try:
+            document = part(strict_json.parse(self._text()))
+        except Unfit as problem:
+            raise ConfigError(f"the ACP registry {self._place} {problem}") from None
+        agents = [a for a in parts(document.get("agents")) if isinstance(a.get("id"), str)]
+        if not agents:
+            raise ConfigError(f'the ACP registry {self._place} has no list of "agents" with ids')
+        for key in ("id", "name"):
+            for agent in agents:
+                if str(agent.get(key, "")).casefold() == name.casefold():
+                    return agent
+        raise ConfigError(unknown("ACP agent", name, [agent["id"] for agent in agents]))
+
+
+def _launch(agent: Record, env: Mapping[str, str]) -> Command:
+    """The first of its distributions that can run here. We download none of them ourselves."""
+    target = f"{sys.platform}-{_PROCESSORS.get(platform.machine(), platform.machine())}"
+    ways: list[tuple[Command, str]] = []
+    if binary := part(agent, "distribution", "binary", target):
+        program = Path(_word(binary, "cmd")).name
+        advice = f"put {program} on PATH from {binary.get('archive') or 'its maker'}"
+        ways.append((_command([program], binary), advice))
+    for kind, (runner, maker) in _RUNNERS.items():
+        if entry := part(agent, "distribution", kind):
+            command = _command([*runner, _word(entry, "package")], entry)
+            ways.append((command, f"install {maker} for its {kind}"))
+    if not ways:
+        raise ConfigError(f"it has no distribution for {target}")
+    for command, _ in ways:
+        if shutil.which(command.argv[0], path=env.get("PATH", os.defpath)):
+            return command
+    remedies = ", or ".join(advice for _, advice in ways)
+    raise ProgramNotFoundError(f"the ACP agent {agent['id']} is not installed: {remedies}")
+
+
+def _word(entry: Record, key: str) -> str:
+    word = entry.get(key)
+    if not isinstance(word, str) or not word or word.startswith("-"):
+        raise ConfigError(f'its "{key}" must be a name')
+    return word
+
+
+def _command(start: list[str], entry: Record) -> Command:
+    arguments = entry.get("args") or []
+    if not isinstance(arguments, list) or not all(isinstance(word, str) for word in arguments):
+        raise ConfigError('its "args" must be a list of strings')
+    argv = check_option("cmd", [*start, *arguments])
+    return Command(argv, check_option("env", entry.get("env")) or {})

@@ -1,0 +1,283 @@
+"""The ACP backend on a fake agent."""
+
+import asyncio
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+from acp_support import acp_agent, heard
+from support import fake, notes, survivors
+
+from adk_exec import (
+    AuthError,
+    CapacityError,
+    CrashError,
+    ExecRunner,
+    Invocation,
+    PermissionDeniedError,
+    QuotaError,
+    RunTimeoutError,
+)
+from adk_exec.backends.acp import session
+from adk_exec.usage import Tokens
+
+GREET = Invocation(input={"input": "Ada"})
+WAITS = """
+def turn(params):
+    text("so far")
+    hear()
+    note("late", ask("read"))
+    return {"stopReason": "cancelled"}
+"""
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_left_running_or_logged(isolated, caplog):
+    yield
+    assert survivors() == []
+    assert caplog.get_records("call") == []
+
+
+def runner(code="", **options):
+    return ExecRunner(backend="acp", acp_command=[acp_agent(code)], **options)
+
+
+def test_the_sdk_is_not_imported_until_an_agent_runs():
+    code = "import sys, adk_exec.backends.acp; print({'acp', 'pydantic'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_events_come_in_order_and_the_answer_is_what_follows_the_last_tool(work):
+    code = """
+    print("\\ufeffWelcome!\\r", flush=True)
+    def turn(params):
+        update("agent_thought_chunk", content={"type": "text", "text": "hm"})
+        text("Let me look.")
+        update("tool_call", toolCallId="c", kind="read", status="pending", rawInput={})
+        update("tool_call_update", toolCallId="c", status="in_progress", rawInput={"path": "a"})
+        output = [{"type": "content", "content": {"type": "text", "text": "no such file"}}]
+        update("tool_call_update", toolCallId="c", status="failed", content=output)
+        update("from_the_future")
+        text("a subagent's words", session="s2")
+        say({"id": 99, "result": {}}, {"id": [], "error": "stray"})
+        note("refused", call("fs/read_text_file", path="a")["error"]["code"])
+        text("x" * 300_000)
+        text("é")
+    """
+    events, trace = [], io.StringIO()
+
+    result = runner(code, extra_args=["--x"]).run("y" * 10**6, on_event=events.append, stdout=trace)
+
+    assert result.final_message == "x" * 300_000 + "é"
+    assert [event.kind for event in events] == [
+        *("notice", "started", "reasoning", "text", "tool_call", "tool_result"),
+        *("unknown", "unknown", "text", "text", "result"),
+    ]
+    assert events[0].text == "Welcome!"
+    assert (events[4].name, events[4].input) == ("read", {"path": "a"})
+    assert (events[5].output, events[5].is_error) == ("no such file", True)
+    assert (result.session_id, result.exit_code, result.usage.charges) == ("s1", 0, ())
+    assert heard("session/new") == [{"cwd": str(work), "mcpServers": []}]
+    assert heard("session/prompt")[0]["prompt"] == [{"type": "text", "text": "y" * 10**6}]
+    assert (notes("refused"), notes("calls")[0]["argv"]) == ([-32601], ["--x"])
+    assert "end_turn" in trace.getvalue()
+
+
+def test_a_repair_loads_the_session_and_each_attempt_counts_once():
+    code = """
+    def turn(params):
+        is_repair = Path("seen").exists()
+        Path("seen").touch()
+        text('{"output": "Hi"}' if is_repair else "prose")
+        update("usage_update", cost={"amount": 0.75 if is_repair else 0.5, "currency": "USD"})
+        usage = {"inputTokens": 100, "cachedReadTokens": 30, "outputTokens": 20, "thoughtTokens": 5}
+        usage["totalTokens"] = 155 if is_repair else 120
+        return {"stopReason": "end_turn", "usage": usage}
+    """
+    events = []
+
+    result = runner(code).run(GREET, on_event=events.append)
+
+    assert result.output == {"output": "Hi"}
+    assert [params["sessionId"] for params in heard("session/load")] == ["s1"]
+    assert [e.text for e in events if e.kind == "text"] == ["prose", '{"output": "Hi"}']
+    assert "tool_call" not in [event.kind for event in events]
+    assert [(c.tokens, c.reported_cost) for c in result.usage.charges] == [
+        (Tokens(70, 30, 0, 25, 5), 0.5),
+        (Tokens(100, 30, 0, 25, 5), 0.25),
+    ]
+
+
+@pytest.mark.parametrize(("replays_cost", "cost"), [(True, 1), (False, None)])
+def test_a_resumed_session_is_not_charged_for_its_past(replays_cost, cost):
+    code = f"""
+    def load(params):
+        if {replays_cost}:
+            update("usage_update", cost=dict(amount=4, currency="USD"))
+    def turn(params):
+        text("Hello")
+        update("usage_update", cost=dict(amount=5, currency="USD"))
+        return dict(stopReason="end_turn", usage=dict(inputTokens=1))
+    """
+    [charge] = runner(code).run("Hi", resume="s1").usage.charges
+    assert charge.reported_cost == cost
+
+
+@pytest.mark.parametrize(
+    ("allow", "granted"), [("read-only", 2), (None, 4), ("yolo", 12)], ids=lambda v: str(v)
+)
+def test_allow_answers_permission_requests(allow, granted, work):
+    (work / "link").symlink_to(work.parent)
+    code = """
+    def turn(params):
+        asked = [
+            ("read", "/etc/hosts"), ("search",), ("edit", "a"), ("move", "a", os.getcwd() + "/b"),
+            ("move", "a", "../b"), ("edit", "link/a"), ("edit", "~/a"), ("edit", "a\\0"), ("edit",),
+            ("execute", "a"), ("switch_mode",), (None,),
+        ]
+        answers = [ask(*each) for each in asked]
+        text(json.dumps([*answers, ask("read", offer=["allow_always", "reject_always"])]))
+    """
+    result = runner(code, allow=allow).run("Go")
+
+    expected = ["allow_once"] * granted + ["reject_once"] * (12 - granted) + ["cancelled"]
+    assert json.loads(result.final_message) == expected
+    assert len(result.denials) == 13 - granted
+
+
+def test_silence_after_a_denial_names_it():
+    code = """
+    def turn(params):
+        call("session/request_permission", toolCall=None, options=7)
+        ask("execute", "make")
+    """
+    with pytest.raises(PermissionDeniedError, match=r"execute \(make\).*--allow yolo"):
+        runner(code).run("Go")
+
+
+@pytest.mark.parametrize(
+    ("modes", "options", "chosen"),
+    [
+        (["yolo", "plan", "default"], {}, ["default"]),
+        (["yolo", "plan", "default"], {"allow": "read-only"}, ["default"]),
+        (["yolo", "plan", "default"], {"allow": "yolo"}, []),
+        (["build", "plan"], {"allow": "read-only"}, ["plan"]),
+        (["plan", "build"], {"resume": "s1"}, ["build"]),
+        (["mine", "build"], {}, []),
+    ],
+)
+def test_a_mode_that_fits_allow_is_chosen(modes, options, chosen):
+    state = {"currentModeId": modes[0], "availableModes": [{"id": mode} for mode in modes]}
+    runner(f"OPENED['modes'] = {state}", **options).run("Go")
+    assert [params["modeId"] for params in heard("session/set_mode")] == chosen
+
+
+def test_a_model_is_chosen_among_those_on_offer():
+    groups = [{"group": "g", "options": [{"value": "p/small"}, {"value": "p/large"}]}]
+    option = {"id": "llm", "category": "model", "currentValue": "p/small", "options": groups}
+    agent = runner(f"OPENED['configOptions'] = [{option}]")
+
+    agent.run("Go", model="p/large")
+    with pytest.raises(CrashError, match="unknown model 'p/larg'; did you mean 'p/large'"):
+        agent.run("Go", model="p/larg")
+
+    [chosen] = heard("session/set_config_option")
+    assert chosen == {"sessionId": "s1", "configId": "llm", "value": "p/large"}
+    assert len(heard("session/prompt")) == 1
+
+
+def refusing(method, error):
+    return f"def {method}(params): text('partial'); raise Error({error!r})"
+
+
+def stopping(reason):
+    return f"def turn(params): text('partial'); return dict(stopReason={reason!r})"
+
+
+FAULTS = [
+    (refusing("new", {"code": -32000, "message": "Who?"}), {}, AuthError, r"Who\?; log in"),
+    (refusing("turn", {"code": 429, "message": "Slow"}), {}, QuotaError, "Slow"),
+    (refusing("turn", {"data": {"details": "overloaded"}}), {}, CapacityError, "overloaded"),
+    (refusing("turn", "just words"), {}, CrashError, "just words"),
+    (refusing("load", {"message": "Lost"}), {"resume": "s9"}, CrashError, "s9 could not be.*Lost"),
+    ("ABILITIES = {}", {"resume": "s1"}, CrashError, "cannot load sessions"),
+    ("", {"model": "big"}, CrashError, "no choice of model"),
+    (stopping("max_tokens"), {}, CrashError, "cut off"),
+    (stopping("refusal"), {}, CrashError, "refused"),
+    (stopping(None), {}, CrashError, "stopped early"),
+    ("def turn(params): text('partial'); sys.exit('Boom')", {}, CrashError, "(?s)code 1.*Boom"),
+    ("def turn(params): text('partial'); sys.exit(0)", {}, CrashError, "before its turn was"),
+    ("def new(params): return []", {}, CrashError, "no id"),
+    ("def initialize(params): return dict(protocolVersion=7)", {}, CrashError, "version 7"),
+    ("print('usage: agent'); sys.exit(0)", {}, CrashError, "in ACP mode"),
+]
+
+
+@pytest.mark.parametrize(("code", "options", "error", "words"), FAULTS, ids=[f[3] for f in FAULTS])
+def test_a_fault_is_named_and_progress_is_no_answer(code, options, error, words):
+    with pytest.raises(error, match=words) as raised:
+        runner(code, **options).run("Go")
+    assert raised.value.result.final_message == ""
+
+
+def test_a_program_that_never_answers_is_given_up(monkeypatch):
+    monkeypatch.setattr(session, "GREETING_SECONDS", 0.2)
+    with pytest.raises(CrashError, match="in ACP mode"):
+        ExecRunner([fake()], backend="acp").run("Go")
+
+
+def test_an_answer_stands_though_the_agent_fails_to_close():
+    code = """
+    ABILITIES["sessionCapabilities"] = {"close": {}}
+    def close(params):
+        sleeper()
+        text("late")
+        raise Error({"message": "No"})
+    """
+    assert runner(code).run("Go").final_message == "Hello"
+    assert heard("session/close") == [{"sessionId": "s1"}]
+
+
+def test_a_timeout_cancels_the_turn_first():
+    runner().run("Go")  # The SDK's import must not use up the time.
+    with pytest.raises(RunTimeoutError) as raised:
+        runner(WAITS).run("Go", timeout=2)
+    assert heard("session/cancel") == [{"sessionId": "s1"}]
+    assert (raised.value.session_id, raised.value.result.final_message) == ("s1", "")
+
+
+@pytest.mark.parametrize("then", ["", "def ask(kind): hang()"], ids=["obeyed", "ignored"])
+def test_closing_the_stream_cancels_the_turn_first(then):
+    async def leave_early():
+        stream = runner(WAITS + then).stream("Go")
+        async for event in stream:
+            if event.kind == "text":
+                await stream.aclose()
+        return len(asyncio.all_tasks())
+
+    assert asyncio.run(leave_early()) == 1
+    assert heard("session/cancel") == [{"sessionId": "s1"}]
+    assert notes("late") == ([] if then else ["cancelled"])
+
+
+def test_a_callbacks_exception_reaches_the_caller():
+    def complain(event):
+        if event.kind == "text":
+            raise BrokenPipeError("mine")
+
+    with pytest.raises(BrokenPipeError, match="mine"):
+        runner().run("Go", on_event=complain)
+
+
+def test_attached_files_come_with_the_prompt(work):
+    (work / "a.txt").write_text("words")
+    (work / "b.bin").write_bytes(b"\xff\0")
+
+    embeds = "ABILITIES['promptCapabilities'] = {'embeddedContext': True}"
+    runner(embeds).run("Go", files=["a.txt", "b.bin"])
+
+    _, embedded, linked = heard("session/prompt")[0]["prompt"]
+    assert embedded["resource"]["text"] == "words"
+    assert (linked["type"], linked["name"]) == ("resource_link", "b.bin")
