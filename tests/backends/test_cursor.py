@@ -1,0 +1,121 @@
+"""The cursor backend, on a fake that prints the documented records."""
+
+import os
+
+import pytest
+from support import fake, notes
+
+from adk_exec import AuthError, CrashError, ExecRunner, Invocation, QuotaError
+from adk_exec.results import Denial
+from adk_exec.usage import Tokens
+
+INIT = {"type": "system", "subtype": "init", "session_id": "c1", "model": "Auto"}
+USAGE = {"inputTokens": 10, "outputTokens": 4, "cacheReadTokens": 30, "cacheWriteTokens": 2}
+DONE = {"type": "result", "subtype": "success", "result": "All of it", "usage": USAGE}
+USUAL = "--print --output-format stream-json --trust"
+
+
+def says(text, **more):
+    return {"type": "assistant", "message": {"content": [{"type": "text", "text": text}]}, **more}
+
+
+def shell(step, **tool):
+    described = {"toolCallId": "t", "shellToolCall": tool}
+    return {"type": "tool_call", "subtype": step, "call_id": "t", "tool_call": described}
+
+
+def cursor(*records, then="", **options):
+    fake(f"say(*{records!r})\n{then}", name="agent")
+    return ExecRunner(backend="cursor", **options)
+
+
+def test_a_turn_gives_events_usage_denials_and_its_last_message():
+    os.environ["CURSOR_API_KEY"] = "made-up"
+    events = []
+    runner = cursor(
+        *(INIT, {"type": "user"}, {"type": "thinking", "text": "hm"}, says("Trying.")),
+        shell("started", args={"command": "make"}),
+        shell("completed", result={"rejected": {"command": "make"}}),
+        *({"type": "novel"}, says("No luck."), DONE),
+    )
+
+    result = runner.run("-a prompt", on_event=events.append)
+
+    [call] = notes("calls")
+    assert (call["prompt"], call["env"]["CURSOR_API_KEY"]) == ("-a prompt", "made-up")
+    assert " ".join(call["argv"]) == f"{USUAL} --sandbox enabled"
+    assert (result.final_message, result.session_id) == ("No luck.", "c1")
+    assert (result.usage.tokens, result.denials) == (
+        Tokens(10, 30, 2, 4),
+        (Denial("shell", "make"),),
+    )
+    assert [event.kind for event in events if event.kind != "notice"] == [
+        *("started", "reasoning", "text", "tool_call", "tool_result"),
+        *("unknown", "text", "usage", "result"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "flags"),
+    [
+        ({"allow": "read-only"}, "--sandbox enabled --mode ask"),
+        ({"allow": "yolo", "resume": "c0"}, "--force --resume c0"),
+        ({"extra_args": ["--sandbox=disabled"]}, "--sandbox=disabled"),
+        ({"extra_args": ["--yolo"], "model": "gpt-5.5"}, "--model gpt-5.5 --yolo"),
+    ],
+)
+def test_options_become_flags(options, flags):
+    cursor(INIT, DONE, **options).run("Go")
+    assert " ".join(notes("calls")[0]["argv"]) == f"{USUAL} {flags}"
+
+
+@pytest.mark.parametrize(
+    ("name", "variant"),
+    [
+        ("gpt-5.5", "gpt-5.5-high"),
+        ("gpt-5.5-low-fast", "gpt-5.5-high-fast"),
+        ("opus[effort=low,context=1m]", "opus[context=1m,effort=high]"),
+    ],
+)
+def test_effort_goes_into_the_models_name(name, variant):
+    result = cursor(INIT, DONE, model=name, reasoning_effort="high").run("Go")
+    assert notes("calls")[0]["argv"][-1] == result.usage.charges[0].model == variant
+
+
+def test_effort_without_a_model_is_a_warning():
+    events = []
+    cursor(INIT, DONE, reasoning_effort="high").run("Go", on_event=events.append)
+    assert ["--model" in e.text for e in events if getattr(e, "level", "") == "warning"] == [True]
+    assert "--model" not in notes("calls")[0]["argv"]
+
+
+def test_partial_output_is_not_doubled():
+    pieces = [says("He", timestamp_ms=1), says("llo", timestamp_ms=2), says("Hello")]
+    runner = cursor(INIT, *pieces, DONE, extra_args=["--stream-partial-output"])
+    assert runner.run("Go").final_message == "Hello"
+
+
+def test_a_typed_answer_is_repaired_in_its_session_by_the_named_program():
+    good, bad = says('{"output": "Hi"}'), says("Hi")
+    body = f"say({INIT}, {good} if '--resume' in sys.argv else {bad}, {DONE})"
+    os.environ["CURSOR_CLI_BIN"] = fake(body, name="cursor-agent")
+
+    result = ExecRunner(backend="cursor").run(Invocation(input={"input": "Ada"}))
+
+    assert (result.output, result.usage.tokens.output) == ({"output": "Hi"}, 8)
+    assert notes("calls")[1]["argv"][-2:] == ["--resume", "c1"]
+
+
+@pytest.mark.parametrize(
+    ("records", "then", "error", "words"),
+    [
+        ([], "sys.exit('Error: Authentication required.')", AuthError, "Authentication"),
+        ([INIT, says("Hi")], "sys.exit('You hit your usage limit')", QuotaError, "usage limit"),
+        ([], "sys.exit('Cannot use this model')", CrashError, "Cannot use this model"),
+        ([INIT, {**DONE, "is_error": True, "result": "Broke"}], "", CrashError, "Broke"),
+        ([INIT, says("Hi")], "", CrashError, "before its turn was complete"),
+    ],
+)
+def test_a_failure_is_named(records, then, error, words):
+    with pytest.raises(error, match=words):
+        cursor(*records, then=then).run("Go")
