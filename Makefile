@@ -7,11 +7,12 @@ BIN := .venv/bin
 VENV := .venv/.installed
 CLIS := $(if $(shell command -v npm),.clis/.installed)
 
-.PHONY: help demo test test-install lint format
+.PHONY: help demo test test-oldest-adk test-install lint format
 
 help:
 	@echo "make demo          run an example pipeline; needs no account"
 	@echo "make test          run the tests; ARGS='-k codex' goes to pytest"
+	@echo "make test-oldest-adk  run the ADK tests on the oldest google-adk that we support"
 	@echo "make test-install  install from a wheel and from git, and run both on the real CLIs"
 	@echo "make lint          check style, types and import layers"
 	@echo "make format        fix style"
@@ -21,6 +22,9 @@ demo: $(VENV)
 
 test: $(VENV) $(CLIS)
 	tests/sealed $(BIN)/pytest -n auto $(ARGS)
+
+test-oldest-adk: .venv-oldest/.installed
+	tests/sealed .venv-oldest/bin/pytest -n auto -m "not real_cli" tests/adk $(ARGS)
 
 test-install: $(VENV) $(CLIS)
 	tests/install/run
@@ -45,6 +49,12 @@ $(BIN)/pip:
 
 $(VENV): pyproject.toml setup.py | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+.venv-oldest/.installed: $(VENV)
+	$(BIN)/python -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --disable-pip-version-check \
+		--editable '.[a2a]' google-adk==2.5.0 hypothesis pytest-timeout pytest-xdist
 	@touch $@
 
 .clis/.installed: tests/clis/package.json tests/clis/install

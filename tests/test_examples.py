@@ -32,3 +32,50 @@ def test_claude_reviewer(model):
     done = cli("launch", EXAMPLES / "claude_reviewer.py", "--input", "Review src/parser.py")
 
     assert json.loads(done.stdout) == review
+
+
+def test_delegation(model):
+    def script(request):
+        if "review_file" not in request["tools"]:
+            return {"structured": {"approved": False, "remarks": ["Off by one."]}}
+        if request["tool_results"]:
+            return {"text": f"Not yet: {request['tool_results'][0]}"}
+        return {"tool": "review_file", "args": {"path": "src/parser.py"}}
+
+    model.script = script
+
+    assert "Off by one." in example("delegation.py", "--input", "Is src/parser.py ready?")
+    assert "src/parser.py" in model.requests[1]["user_text"]
+
+
+def test_write_and_review(model, work):
+    model.reply(
+        {"write": "dates.py", "content": "draft"},
+        {"text": "Written."},
+        {"structured": {"approved": False, "remarks": ["Handle leap years."]}},
+        {"write": "dates.py", "content": "final"},
+        {"text": "Revised."},
+        {"structured": {"approved": True, "remarks": []}},
+    )
+
+    printed = example("write_and_review.py", "--input", "Parse ISO dates")
+
+    assert json.loads(printed) == {"output": "Approved. Revisions: 1."}
+    assert (work / "dates.py").read_text() == "final"
+    assert "The task was: Parse ISO dates" in model.requests[2]["user_text"]
+    assert "Handle leap years." in model.requests[3]["user_text"]
+
+
+def test_lent_tools(model):
+    model.reply({"tool": "mcp__host__read_ticket", "args": {"number": 7}}, {"text": "Fixed."})
+
+    assert json.loads(example("lent_tools.py", "--input", "Fix 7")) == {"output": "Fixed."}
+    assert "29 February" in model.requests[1]["tool_results"][0]
+
+
+def test_yaml(model):
+    model.reply({"structured": {"summary": "Short."}})
+
+    done = cli("launch", EXAMPLES / "summarizer.yaml", "--input", "README.md")
+
+    assert json.loads(done.stdout) == {"summary": "Short."}

@@ -9,34 +9,24 @@ from typing import Any, ClassVar, Literal, Self
 from google.adk.agents import InvocationContext
 from google.adk.agents.context import Context
 from google.adk.events import Event
-from google.adk.workflow import Workflow
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, ValidationError, model_validator
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.base_toolset import BaseToolset
+from google.adk.workflow import BaseNode, Workflow
+from pydantic import Field, PrivateAttr, ValidationError
 
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..errors import ConfigError, unknown
-from ..options import SPECS, Option, Options, as_keywords
+from ..options import Option, Options, as_keywords
 from ..results import Result
 from ..runner import ExecRunner
 from . import overrides
 from .call import Call
-from .fields import OptionFields, as_field
+from .fields import SHARED, OptionFields, as_field
 from .messages import text_of
 from .placement import NodeEntry
+from .yaml_config import YamlConfig
 
-
-class _YamlKeys(BaseModel):
-    """Left to itself, ADK's loader drops a misspelt key in silence."""
-
-    model_config = ConfigDict(extra="allow")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _all_known(cls, config: dict[str, Any]) -> dict[str, Any]:
-        known = {"agent_class", *ExecAgent.model_fields}
-        for key in config:
-            if not {key, str(key).removesuffix("_code"), str(key).removesuffix("s")} & known:
-                raise ConfigError(unknown("option", str(key), known))
-        return config
+_Callbacks = Callable[..., Any] | list[Callable[..., Any]] | None
 
 
 class ExecAgent(OptionFields):
@@ -46,7 +36,7 @@ class ExecAgent(OptionFields):
     below. It keeps nothing between runs, so one instance can serve many at once.
     """
 
-    config_type: ClassVar[Any] = _YamlKeys
+    config_type: ClassVar[Any] = YamlConfig
 
     output_key: str | None = None
     """The state key that receives the answer."""
@@ -62,6 +52,12 @@ class ExecAgent(OptionFields):
     """Whether later turns of an ADK session resume the CLI's own session."""
     fill_prompt: bool = True
     """Whether `{key}` in the prompt is filled from state."""
+
+    tools: list[Callable[..., Any] | BaseTool | BaseToolset] = Field(default=[], exclude=True)
+    """Functions, ADK tools and toolsets that the CLI may call."""
+    before_tool_callback: _Callbacks = Field(default=None, exclude=True)
+    after_tool_callback: _Callbacks = Field(default=None, exclude=True)
+    on_tool_error_callback: _Callbacks = Field(default=None, exclude=True)
 
     _entry: NodeEntry | None = PrivateAttr(default=None)
     _is_tool: bool = PrivateAttr(default=False)
@@ -93,8 +89,12 @@ class ExecAgent(OptionFields):
             raise ConfigError(f'name {fault}; give one such as "CodexAssistant"')
         if not str(given.get("description", "unchanged") or "").strip():
             raise ConfigError("description is blank; say what the agent does, for other agents")
+        if any(isinstance(tool, BaseNode) for tool in given.get("tools") or ()):
+            raise ConfigError(
+                "tools holds an agent or a workflow; lend an agent as AgentTool(agent)"
+            )
         return {
-            key: as_field(key, value) if key in SPECS else value for key, value in given.items()
+            key: as_field(key, value) if key in SHARED else value for key, value in given.items()
         }
 
     def clone(self, update: Mapping[str, Any] | None = None) -> Self:
@@ -106,7 +106,8 @@ class ExecAgent(OptionFields):
 
     def runner(self) -> ExecRunner:
         """An ExecRunner with this agent's options, for use outside ADK."""
-        own = {name: getattr(self, name) for name in SPECS}
+        own = {name: getattr(self, name) for name in SHARED}
+        own["tools"] = [] if self.tools else None  # Each run makes them; here they are only vetted.
         return ExecRunner(**own | dict(overrides.current.get()))
 
     def as_tool(self) -> Workflow:

@@ -43,6 +43,7 @@ class Call:
         self._has_started = False
         # An event with state alone would count as a final response, so changes ride on the next.
         self._actions = EventActions()
+        self._closing_actions: dict[str, Any] = {}
 
     async def events(self) -> AsyncGenerator[Event, None]:
         if self._is_aborted():  # A SequentialAgent goes on to its next agent after an abort.
@@ -97,6 +98,10 @@ class Call:
         if options.backend and agent.remember and not (has_own_session or self._is_one_of_many):
             self._conversation = Conversation(ctx, agent.name, options)
             more["resume"] = self._conversation.session_id
+        if agent.tools:
+            from .lent_tools import Lender  # It imports the MCP SDK, which is slow.
+
+            more["tools"] = await Lender(agent, ctx, self._record_tool_actions).tools()
         with tempfile.TemporaryDirectory(prefix="adk-exec-") as folder:
             attached = await messages.save_files(ctx, self._entry, Path(folder))
             more["files"] = [*(options.files or ()), *attached] or None
@@ -111,6 +116,14 @@ class Call:
             self._remember(event.session_id)
         for content, is_partial in self._activity.shown(event):
             await self._outbox.put(self._event(content, partial=is_partial or None))
+
+    def _record_tool_actions(self, actions: EventActions) -> None:
+        self._actions.state_delta.update(actions.state_delta)
+        self._actions.artifact_delta.update(actions.artifact_delta)
+        # These would end our part while the CLI is still at work.
+        for name in ("escalate", "transfer_to_agent", "route"):
+            if (value := getattr(actions, name)) is not None:
+                self._closing_actions[name] = value
 
     def _remember(self, session_id: str | None) -> None:
         if self._conversation:
@@ -136,6 +149,7 @@ class Call:
             text = value if isinstance(value, str) else (result.output_json or "").strip()
         self._remember(result.session_id)
         event = self._event(_said(text))
+        event.actions = event.actions.model_copy(update=self._closing_actions)
         account(result, event)
         if self._entry:  # Elsewhere, a second agent's output under one node is an error.
             event.output = value
@@ -143,8 +157,8 @@ class Call:
             event.actions.state_delta[agent.output_key] = value
         if agent.route:
             event.actions.route = await _called(agent.route, result)
-        if agent.escalate:
-            event.actions.escalate = bool(await _called(agent.escalate, result)) or None
+        if agent.escalate and await _called(agent.escalate, result):
+            event.actions.escalate = True
         return event
 
     def _failure(self, error: ExecError) -> Event:

@@ -11,6 +11,8 @@ from pydantic import BaseModel, Field, create_model
 from ..contract.schema import Schema
 from ..options import SPECS, check_option
 
+SHARED = {name: spec for name, spec in SPECS.items() if name != "tools"}  # ADK has its own kinds.
+
 
 def as_field(name: str, value: Any) -> Any:
     """An option's checked value, in the form that ADK expects of a field."""
@@ -40,6 +42,6 @@ else:
         # `adk web` serves every field that is not excluded.
         **{
             name: (_annotation(name), Field(None, exclude=not spec.is_data, repr=spec.is_data))
-            for name, spec in SPECS.items()
+            for name, spec in SHARED.items()
         },
     )

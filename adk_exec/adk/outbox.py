@@ -38,7 +38,6 @@ class Outbox:
             while not self._is_aborted():
                 if not self._queue.empty():
                     yield self._queue.get_nowait()
-                    self._queue.task_done()
                 elif running.done():
                     self.result = running.result()
                     return

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import pkgutil
+from collections.abc import Iterator
 
 from ..errors import ConfigError, unknown
 from .base import Backend
@@ -28,6 +30,20 @@ _known: dict[str, str | type[Backend]] = {
 def register_backend(backend: type[Backend]) -> None:
     """Add a backend to this process. A package adds one through the entry point group."""
     _known[backend.name] = backend
+
+
+@contextlib.contextmanager
+def registered(backend: type[Backend]) -> Iterator[None]:
+    """Add a backend, or replace one, for the length of a block."""
+    replaced = _known.get(backend.name)
+    register_backend(backend)
+    try:
+        yield
+    finally:
+        if replaced:
+            _known[backend.name] = replaced
+        else:
+            del _known[backend.name]
 
 
 def backend_names() -> list[str]:

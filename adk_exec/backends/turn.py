@@ -30,6 +30,8 @@ class Turn:
     """The CLI must not expand `@path` or run `/command` in this prompt."""
     readable: Path | None = None
     """A folder outside the run directory with files that the prompt names."""
+    tool_server: tuple[str, ...] | None = None
+    """The command of the stdio MCP server that has the lent tools."""
 
     @property
     def allow(self) -> Allow:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import shorten
+from ..host import Tool
 
 Check = Callable[[Any], Any]
 
@@ -172,6 +173,16 @@ def sink(value: object) -> object:
     if not callable(getattr(value, "write", None)):
         raise _wrong("an open file, or another object with a write method", value)
     return value
+
+
+def tools(value: object) -> tuple[Tool, ...]:
+    items = _items(value, "a list of tools")
+    if not all(isinstance(item, Tool) for item in items):
+        raise _wrong("a list of adk_exec.host.Tool", value)
+    names = [item.name for item in items]
+    for repeated in (name for name in names if names.count(name) > 1):
+        raise ValueError(f"has two named {repeated!r}; rename one")
+    return tuple(items)
 
 
 def function(value: object) -> object:

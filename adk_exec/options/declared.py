@@ -11,6 +11,7 @@ from typing import Any, Literal
 from ..contract.schema import Schema
 from ..errors import ConfigError, SchemaError, unknown
 from ..events import Event
+from ..host import PermissionRequest, Tool
 from ..process import Sink
 from . import checks, flags
 
@@ -161,6 +162,15 @@ class Options:
     )
     need_events: bool | None = _backend_option(
         checks.boolean, "False lets a CLI print plain text, with no events or usage."
+    )
+    tools: tuple[Tool, ...] | None = _option(
+        checks.tools, "Functions of yours that the CLI may call.", applies_to="some", is_data=False
+    )
+    on_permission: Callable[[PermissionRequest], object] | None = _option(
+        checks.function,
+        "Decides the CLI's requests for permission: True allows. It may be async.",
+        applies_to="some",
+        is_data=False,
     )
     stdout: Sink | None = _option(checks.sink, "Receives the agent's stdout.", is_data=False)
     stderr: Sink | None = _option(checks.sink, "Receives the agent's stderr.", is_data=False)

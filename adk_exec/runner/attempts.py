@@ -46,14 +46,25 @@ class Run:
             for warning in warnings:
                 await self._emit(Notice(warning, "warning"))
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="adk-exec-"))
-            return await self._attempt_until_settled(Path(scratch).resolve())
+            tool_server = None
+            if self._options.tools:
+                from .lending import ToolServer
 
-    async def _attempt_until_settled(self, scratch: Path) -> Result:
+                tool_server = await stack.enter_async_context(
+                    ToolServer(self._options.tools).serving()
+                )
+            return await self._attempt_until_settled(Path(scratch).resolve(), tool_server)
+
+    async def _attempt_until_settled(
+        self, scratch: Path, tool_server: tuple[str, ...] | None
+    ) -> Result:
         options = self._options
         env = os.environ | dict(options.env or {})
         session_id, complaint = options.resume, None
         while True:
-            blank = Turn("", options, self._run_dir, scratch, env, session_id)
+            blank = Turn(
+                "", options, self._run_dir, scratch, env, session_id, tool_server=tool_server
+            )
             turn = self._task.pose(blank, self._backend, complaint)
             self._task.reset()
             held = (*self._task.held, *self._plan.sitting.held)

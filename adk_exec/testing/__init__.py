@@ -1,5 +1,6 @@
-"""Test real agent CLIs with no account: a scripted model on loopback stands in for the provider."""
+"""Test agents with no account: a fake backend, or a scripted model for the real CLIs."""
 
+from .fake import FakeBackend
 from .model import Script, ScriptedModel
 
-__all__ = ["Script", "ScriptedModel"]
+__all__ = ["FakeBackend", "Script", "ScriptedModel"]

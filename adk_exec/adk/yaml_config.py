@@ -1,0 +1,31 @@
+"""What ADK's YAML loader checks an ExecAgent's file against."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from google.adk.agents import base_agent_config, common_configs, config_agent_utils
+from pydantic import model_validator
+
+from ..errors import ConfigError, unknown
+
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore", DeprecationWarning)  # Older loaders need this base class.
+
+    class YamlConfig(base_agent_config.BaseAgentConfig):
+        @model_validator(mode="before")
+        @classmethod
+        def _checked(cls, config: dict[str, Any]) -> dict[str, Any]:
+            """ADK would drop a misspelt key, and an older one take a type's name for a schema."""
+            from .agent import ExecAgent
+
+            known = {"agent_class", *ExecAgent.model_fields}
+            checked = {key: value for key, value in config.items() if value is not None}
+            for key, value in checked.items():
+                if not {key, str(key).removesuffix("_code"), str(key).removesuffix("s")} & known:
+                    raise ConfigError(unknown("option", str(key), known))
+                if key.endswith("_schema") and isinstance(value, dict) and "name" in value:
+                    reference = common_configs.CodeConfig(**value)
+                    checked[key] = config_agent_utils.resolve_code_reference(reference)
+            return checked

@@ -1,0 +1,68 @@
+"""A backend with scripted answers and failures, for tests that need no CLI."""
+
+from __future__ import annotations
+
+import contextlib
+import uuid
+from typing import Any, Self
+
+from ..backends import Backend, Capabilities, Channel, Command, Failure, Installation, Turn
+from ..backends.registry import registered
+from ..contract import strict_json
+from ..errors import RunError
+from ..events import Event, Text, ToolCall
+from ..options import SPECS
+from ..usage import Charge, Tokens
+
+
+class FakeBackend:
+    """While its block lasts, `backend=name` plays a script. Naming a real backend replaces it.
+
+    Each turn takes items from the script up to the next that is not an event. That is a string
+    (the final message), a RunError (a failure of that kind), a function of the Turn that returns
+    an item, or any other value (an answer in JSON). The last item repeats.
+    """
+
+    def __init__(self, *script: Any, name: str = "fake") -> None:
+        if not script or isinstance(script[-1], Event):
+            raise ValueError("the script must end with an answer or a failure")
+        self.name, self._script = name, list(script)
+        self.turns: list[Turn] = []
+        """What it has been asked: each has `prompt`, `options` and `session_id`."""
+        self._registration = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        backend = type("Fake", (_Player,), {"name": self.name, "fake": self})
+        self._registration.enter_context(registered(backend))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._registration.close()
+
+    def _next(self, turn: Turn) -> Any:
+        item = self._script.pop(0) if len(self._script) > 1 else self._script[0]
+        return item(turn) if callable(item) else item
+
+
+class _Player(Backend):
+    fake: FakeBackend
+    installation = Installation("true", "")
+    capabilities = Capabilities(options=frozenset(SPECS), moves=True)
+
+    def command(self) -> Command:
+        return Command([self.installation.program])
+
+    async def converse(self, channel: Channel) -> None:
+        report = self.report
+        self.fake.turns.append(self.turn)
+        await channel.emit(self.started(self.turn.session_id or str(uuid.uuid4())))
+        while isinstance(item := self.fake._next(self.turn), Event):
+            report.worked |= isinstance(item, ToolCall)
+            await channel.emit(item)
+        report.began = report.ended = True
+        if isinstance(item, RunError):
+            report.fail(Failure(type(item), str(item)))
+            return
+        report.message = message = item if isinstance(item, str) else strict_json.dump(item)
+        await channel.emit(Text(message))
+        await channel.emit(self.used(Charge(Tokens(input=100, output=20), self.options.model)))
