@@ -42,6 +42,7 @@ def test_edit_writes_but_has_no_shell_and_a_repair_continues_the_session(agent, 
     assert [denial.tool for denial in result.denials] == ["execute"]
     assert [attempt.session_id for attempt in result.attempts] == [result.session_id] * 2
     assert "Lovelace" in model.requests[0]["raw"]
+    assert "task" not in model.requests[0]["tools"]
     assert "touch b.txt" in model.requests[-1]["raw"]
     assert {request["model"] for request in model.requests} == {MODELS[agent].split("/")[-1]}
     assert [e.name for e in events if e.kind == "tool_call"] == ["edit", "execute"]

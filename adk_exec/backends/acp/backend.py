@@ -54,6 +54,8 @@ class Acp(Backend):
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
+        self._chosen = selection.selected(self.options, turn.env)
+        self._registry = Registry(self._chosen, turn)
         self._calls, self._meter = Calls(), Meter(turn)
         self._for_link: Record | None = None
         self._has_prompted = False
@@ -68,20 +70,22 @@ class Acp(Backend):
 
     async def prepare(self) -> None:
         """Fetch the registry, so that `command` need not block on it."""
-        chosen = selection.selected(self.options, self.turn.env)
-        if chosen.acp_agent:
-            await Registry(chosen, self.turn).fetch()
+        if self._chosen.acp_agent:
+            await self._registry.fetch()
 
     def command(self) -> Command:
-        chosen = selection.selected(self.options, self.turn.env)
-        start = Command(chosen.acp_command or ())
-        if chosen.acp_agent:
-            start = Registry(chosen, self.turn).command(chosen.acp_agent)
+        start = Command(self._chosen.acp_command or ())
+        if self._chosen.acp_agent:
+            start = self._registry.command(self._chosen.acp_agent)
         env = {name: value for name, value in start.env.items() if name not in self.turn.env}
         env |= permissions.variables_that_make_it_ask(start.argv, self.turn)
         return Command([*start.argv, *(self.options.extra_args or ())], env)
 
+    def standard_input(self) -> str:
+        return ""  # The prompt can be sent only once the agent has named its session.
+
     async def converse(self, channel: Channel) -> None:
+        self._registry.keep()
         # The SDK takes over a second to import: do that off the loop, while the agent starts.
         await asyncio.to_thread(importlib.import_module, ".link", __package__)
         from .link import Link

@@ -61,7 +61,8 @@ def variables_that_make_it_ask(argv: Sequence[str], turn: Turn) -> dict[str, str
         rules = dict(json.loads(turn.env.get("OPENCODE_PERMISSION") or "{}"))
     except (ValueError, TypeError):
         raise ConfigError("OPENCODE_PERMISSION must hold a JSON object") from None
-    ours = dict.fromkeys(_OPENCODE_ASKS[turn.allow], "ask")
+    # It never passes a subagent's question on, and would wait for the answer for ever.
+    ours = dict.fromkeys(_OPENCODE_ASKS[turn.allow], "ask") | {"task": "deny"}
     theirs = {tool: rule for tool, rule in rules.items() if tool not in ours}  # The last rule wins.
     env = {"OPENCODE_PERMISSION": json.dumps(theirs | ours)}
     if turn.allow == "read-only":  # A repository's config can run plugins and grant tools.

@@ -33,14 +33,18 @@ class Registry:
         is_named = options.acp_registry or self._file
         self._inline = None if is_named else setting(INLINE_REGISTRY, turn.env)
         self._url = options.acp_registry or DEFAULT_URL
-        # One download serves a whole run, so a repair meets the same version of the agent.
-        self._copy = turn.scratch / "acp-registry.json"
+        self._copy, self._downloaded = turn.scratch / "acp-registry.json", ""
         self._place = self._file or (self._inline[0] if self._inline else shown(self._url))
 
     async def fetch(self) -> None:
         """Do now what would block in `command`."""
         if not (self._file or self._inline or self._copy.exists()):
-            self._copy.write_text(await download_aside(self._url), "utf-8")
+            self._downloaded = await download_aside(self._url)
+
+    def keep(self) -> None:
+        """Let one download serve the whole run, so that a repair meets the same agent."""
+        if self._downloaded:
+            self._copy.write_text(self._downloaded, "utf-8")
 
     def command(self, name: str) -> Command:
         agent = self._find(name)
@@ -52,9 +56,10 @@ class Registry:
     def _text(self) -> str:
         if self._inline:
             return self._inline[1].removeprefix("\ufeff")
-        if not (self._file or self._copy.exists()):
-            self._copy.write_text(download(self._url), "utf-8")
-        return read_path(self._file or self._copy)
+        if self._file or self._copy.exists():
+            return read_path(self._file or self._copy)
+        self._downloaded = self._downloaded or download(self._url)
+        return self._downloaded
 
     def _find(self, name: str) -> Record:
         try:
