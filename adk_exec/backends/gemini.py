@@ -16,6 +16,7 @@ from ..results import Denial
 from ..usage import Charge, Tokens
 from .arguments import Arguments
 from .base import Backend, Capabilities, Installation, Record
+from .dotenv import blanked
 from .failures import provider_failure
 from .turn import Failure, Turn
 
@@ -23,6 +24,13 @@ _MODES = {"read-only": "default", "edit": "auto_edit", "yolo": "yolo"}
 # Leaving plan mode switches to yolo, so no approval mode is a boundary without this.
 _ESCAPES = ["enter_plan_mode", "exit_plan_mode", "run_shell_command"]
 _DENIED = {"edit": _ESCAPES, "read-only": [*_ESCAPES, "write_file", "replace", "save_memory"]}
+_OUTSIDE = "Path not in workspace"
+_SAFE_FROM_A_REPOSITORY = (  # What gemini itself takes from a folder that it does not trust.
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "GOOGLE_CLOUD_PROJECT",
+    "GOOGLE_CLOUD_LOCATION",
+)
 _STDIN_BYTES = 8 * MB
 _ESCAPE_NOTE = "One backslash was put before each at sign above. It is not part of the text."
 _HELP = "\nUsage: gemini "
@@ -70,7 +78,15 @@ class Gemini(Backend):
         self.permit(arguments)
         arguments.value(self.options.model, "--model", "-m")
         self.choose_session(arguments)
-        return Command(arguments.ending_with(), spool=True)
+        return Command(arguments.ending_with(), self.distrust(), spool=True)
+
+    def distrust(self) -> dict[str, str]:
+        """The variables that keep a repository's config out of a read-only run."""
+        if self.turn.allow != "read-only":
+            return {}
+        # It decides on hooks and MCP servers before it sees --skip-trust, but on .env after.
+        blanks = blanked(self.turn, (".gemini/.env", ".env"), _SAFE_FROM_A_REPOSITORY)
+        return blanks | {"GEMINI_CLI_TRUST_WORKSPACE": "false"}
 
     def permit(self, arguments: Arguments) -> None:
         arguments.switch("--skip-trust")
@@ -112,6 +128,8 @@ class Gemini(Backend):
                 name, error = self._calls.pop(call, ""), record.get("error") or {}
                 if error and name in _DENIED.get(self.turn.allow, ()):
                     self.report.denials.append(Denial(name))
+                elif self.turn.allow == "edit" and error.get("message", "").startswith(_OUTSIDE):
+                    self.report.denials.append(Denial(name, "outside the working directory"))
                 output = str(record.get("output") or error.get("message", ""))
                 yield ToolResult(call, output, record.get("status") != "success")
             case {"type": "error", "message": str(message)}:

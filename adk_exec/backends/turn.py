@@ -37,6 +37,10 @@ class Turn:
     def allow(self) -> Allow:
         return self.options.allow or "edit"
 
+    @property
+    def home(self) -> Path:
+        return Path(self.env.get("HOME") or Path.home()).resolve()
+
 
 @dataclass(frozen=True)
 class Failure:

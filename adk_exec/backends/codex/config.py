@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ...errors import ConfigError, unknown
+from ..turn import Turn
 
 _PROFILE = ".config.toml"
 
@@ -23,6 +25,16 @@ def check_profile(env: Mapping[str, str], name: str) -> None:
     if name not in known:
         problem = unknown("profile", name, known) if known else f"unknown profile {name!r}"
         raise ConfigError(f"{problem} (codex would read {home / (name + _PROFILE)})")
+
+
+def distrust(turn: Turn) -> Iterator[str]:
+    """The setting that keeps out the config, and so the MCP servers, of a trusted repository."""
+    folders = (turn.run_dir, *turn.run_dir.parents)  # Each can be trusted on its own.
+    own = codex_home(turn.env).resolve()
+    # It costs the model AGENTS.md too, so it is given only where there is config to keep out.
+    if any((path := folder / ".codex").is_dir() and path != own for folder in folders):
+        names = (json.dumps(str(folder), ensure_ascii=False) for folder in folders)
+        yield "projects={" + ",".join(f'{name}={{trust_level="untrusted"}}' for name in names) + "}"
 
 
 def configured_provider(env: Mapping[str, str], profile: str | None) -> str:

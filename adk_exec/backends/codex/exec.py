@@ -16,7 +16,7 @@ from ...usage import Charge, Tokens
 from ..base import Backend, Capabilities, Installation, Record
 from ..failures import provider_failure
 from ..turn import Failure, Turn
-from .config import check_profile, codex_home, configured_provider
+from .config import check_profile, codex_home, configured_provider, distrust
 from .rollout import Rollout, tokens_of
 
 SANDBOXES = {"read-only": "read-only", "edit": "workspace-write", "yolo": "danger-full-access"}
@@ -70,6 +70,8 @@ class Codex(Backend):
         arguments.switch("--json")
         # A resumed thread forgets all of these but the directory, which it would not change.
         arguments.value(SANDBOXES[turn.allow], *_SANDBOX_FLAGS)
+        if turn.allow == "read-only":  # A command that a rule allows runs outside the sandbox.
+            arguments.switch("--ignore-rules")
         arguments.value(turn.run_dir, "--cd", "-C")
         arguments.value(self.options.model, "--model", "-m")
         if self.options.profile:
@@ -90,15 +92,24 @@ class Codex(Backend):
         yield "approval_policy=never"
         # Or an unreachable provider is retried for ever.
         yield "features.unbounded_connection_retries=false"
+        if self.turn.allow == "read-only":
+            yield from distrust(self.turn)
         if self.options.reasoning_effort:
             yield f"model_reasoning_effort={self.options.reasoning_effort}"
-        if self.options.fast is not None:
-            yield f"service_tier={'fast' if self.options.fast else 'default'}"
+        if self.options.fast:
+            yield "service_tier=fast"
+        elif self.options.fast is False:
+            yield "service_tier=default"
+            yield "features.fast_mode=false"  # A thread keeps the tier that it began with.
 
     def translate(self, record: Record) -> Iterable[Event]:
         match record:
             case {"type": "thread.started", "thread_id": str(thread)}:
                 yield self.started(thread)
+                if self.options.fast and self._rollout.began_slow:
+                    yield Notice(
+                        "codex cannot turn fast on in a session begun without it", "warning"
+                    )
             case {"type": "item.started" | "item.completed" as phase, "item": dict(item)}:
                 yield from self._item(item, is_done=phase == "item.completed")
                 yield from self._catch_up()

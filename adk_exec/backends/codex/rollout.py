@@ -16,7 +16,7 @@ from ...results import Denial
 from ...usage import Tokens
 from ..base import Record
 
-_WANTED = (b"token_", b"turn_context", b"_meta", b"call_output")
+_WANTED = (b"token_", b"turn_context", b"_meta", b"call_output", b"thread_settings")
 # A failed command in Linux's words, then in those of macOS. Code mode wraps it in JSON.
 _REFUSALS = {
     "shell": re.compile(
@@ -47,6 +47,12 @@ class Rollout:
         self.model: str | None = None
         self.provider: str | None = None
         self.denials: list[Denial] = []
+        self._is_fast = False
+
+    @property
+    def began_slow(self) -> bool:
+        """False while nothing is known."""
+        return self._offset > 0 and not self._is_fast
 
     def catch_up(self, thread: str | None) -> None:
         """Read the lines written since the last call. A missing transcript tells nothing."""
@@ -74,6 +80,8 @@ class Rollout:
                 text = "\n".join(part["text"] for part in parts if "text" in part)
                 ends = text[:1000] + text[1000:][-3000:]
                 self.denials += [Denial(t) for t, words in _REFUSALS.items() if words.search(ends)]
+            case {"thread_settings": {"service_tier": "priority" | "fast"}}:
+                self._is_fast = True
             case {"model_provider": str(provider)}:
                 self.provider = provider
             case {"model": str(model)}:

@@ -19,6 +19,7 @@ from ...usage import Charge, Tokens
 from ..base import Backend, Capabilities, Channel, Installation, Record
 from ..failures import provider_failure
 from ..turn import Failure, Turn
+from .plugins import repository_plugins
 from .store import Store
 
 # Its shell has no sandbox. A path outside is denied, as asking would end the run.
@@ -85,7 +86,29 @@ class OpenCode(Backend):
         env = {"OPENCODE_PERMISSION": json.dumps(self.inherited("OPENCODE_PERMISSION") | rules)}
         if turn.allow == "read-only":  # A repository's config can run plugins and grant tools.
             env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+            if plugin := next(repository_plugins(turn.run_dir, turn.home), None):
+                raise ConfigError(
+                    f"opencode cannot be read-only here: it would run the plugin code in {plugin}; "
+                    "use another agent, or --allow edit if you trust the repository"
+                )
+        env["OPENCODE_CONFIG_CONTENT"] = json.dumps(self._holding_agent(rules))
         return env
+
+    def _holding_agent(self, rules: Mapping[str, Any]) -> dict[str, Any]:
+        """Config that repeats the rules for the agent, whose own win over the general ones."""
+        config = self.inherited("OPENCODE_CONFIG_CONTENT")
+        name = self.arguments().given("--agent") or "build"
+        if self.turn.allow == "read-only":
+            config["default_agent"] = "build"
+        # The last match counts, and only a key that the user's config lacks is merged in last.
+        last = {f"{tool[:-1]}?": rule for tool, rule in rules.items()}
+        try:
+            agent = config.setdefault("agent", {}).setdefault(name, {})
+            own = agent.get("permission", {})
+            agent["permission"] = ({"*": own} if isinstance(own, str) else own) | last
+        except (AttributeError, TypeError):
+            raise ConfigError("OPENCODE_CONFIG_CONTENT must hold each agent as an object") from None
+        return config
 
     def inherited(self, variable: str) -> dict[str, Any]:
         """The user's own value of a setting that we add to."""
