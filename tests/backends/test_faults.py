@@ -93,7 +93,28 @@ def opencode(text, output):
     )
 
 
-PROTOCOLS = {protocol.__name__: protocol for protocol in (codex, claude, gemini, opencode)}
+def pi(text, output):
+    def said(reason, **fields):
+        message = {"role": "assistant", "stopReason": reason, **fields}
+        return [{"type": "message_end", "message": message}]
+
+    start, end = [{"type": "agent_start"}], [{"type": "agent_end"}]
+    call = {"toolCallId": "1", "toolName": "ls"}
+    result = {"content": [{"type": "text", "text": output}]}
+    return Records(
+        start=[{"type": "session", "id": SESSION}, *start],
+        tool=[
+            {"type": "tool_execution_start", **call},
+            {"type": "tool_execution_end", "result": result, **call},
+        ],
+        text=said("stop", content=[{"type": "text", "text": text}]),
+        end=end,
+        hiccup=[*said("error", errorMessage="500"), *end, {"type": "auto_retry_start"}, *start],
+        failure=said("error", errorMessage=REJECTED) + end,
+    )
+
+
+PROTOCOLS = {protocol.__name__: protocol for protocol in (codex, claude, gemini, opencode, pi)}
 every_cli = pytest.mark.parametrize("cli", PROTOCOLS)
 
 
@@ -212,7 +233,8 @@ def test_an_error_in_plain_words_under_exit_0_is_shown(cli):
 @every_cli
 def test_no_answer_is_asked_for_again_and_then_named(cli):
     with pytest.raises(NoAnswerError) as caught:
-        run(cli, "start", "end", text="")
+        # Without a final message, even an empty one, pi's turn is incomplete.
+        run(cli, "start", *["text"] * (cli == "pi"), "end", text="")
 
     first, *repairs = notes("calls")
     assert caught.value.kind == "no_answer"
@@ -224,6 +246,33 @@ def test_no_answer_is_asked_for_again_and_then_named(cli):
 def test_words_before_a_tool_call_are_no_answer(cli):
     with pytest.raises(NoAnswerError):
         run(cli, "start", "text", "tool", "end", max_repairs=0)
+
+
+@pytest.mark.parametrize("reason", ["toolUse", "length", "aborted", None])
+def test_pi_s_turn_is_incomplete_unless_its_last_message_stops(reason):
+    last = {"type": "message_end", "message": {"role": "assistant", "stopReason": reason}}
+
+    with pytest.raises(CrashError, match=reason or "no final message") as caught:
+        run("pi", "start", "text", f"say({last!r})" if reason else "tool", "end")
+
+    assert caught.value.result.final_message == ""
+
+
+@pytest.mark.parametrize(
+    "going_on", [{"type": "auto_retry_start"}, {"type": "compaction_start", "reason": "overflow"}]
+)
+def test_pi_is_not_ended_while_it_waits_to_retry(going_on, monkeypatch):
+    monkeypatch.setattr(base, "LINGER_SECONDS", 0.2)
+    at_once = "".join(f"{json.dumps(record)}\n" for record in [*pi("", "").failure, going_on])
+    failing = f"os.write(1, {at_once.encode()!r}); time.sleep(0.6)"
+
+    result = run("pi", "start", failing, "start", "text", "end")
+
+    assert result.output == HELLO
+
+
+def test_pi_s_messages_alone_are_enough_where_it_prints_no_lifecycle():
+    assert run("pi", "text").output == HELLO
 
 
 @every_cli

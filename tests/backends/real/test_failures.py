@@ -1,0 +1,59 @@
+"""A provider's errors get their kinds, in the provider's or the CLI's words."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from adk_exec import AuthError, CapacityError, QuotaError
+
+AT_ONCE = {"retry-after-ms": "1"}  # opencode has no setting for retries, but obeys this.
+
+
+@pytest.fixture
+def short_retries(model, put):
+    with Path("~/.codex/config.toml").expanduser().open("a") as config:
+        config.write("request_max_retries = 0\nstream_max_retries = 0\n")
+    os.environ["CLAUDE_CODE_MAX_RETRIES"] = "0"
+    put("~/.gemini/settings.json", {"general": {"maxAttempts": 1, "enableAutoUpdate": False}})
+    retry = {"maxRetries": 1, "baseDelayMs": 1, "provider": {"maxRetries": 0}}
+    put("~/.pi/agent/settings.json", {"retry": retry})
+
+
+def test_a_rejected_key_is_not_retried_for_long(run, model):
+    model.reply({"status": 401, "message": "That one is no good"})
+
+    with pytest.raises(AuthError, match=r"no good|key or login was rejected"):
+        run("Hello.")
+
+    assert 1 <= len(model.requests) <= 6  # Left alone, claude makes 11 in three minutes.
+
+
+@pytest.mark.parametrize(("status", "error"), [(429, QuotaError), (503, CapacityError)])
+def test_a_limit_is_told_from_an_overload(status, error, run, model, short_retries):
+    model.reply({"status": status, "message": "Come back later", "headers": AT_ONCE})
+
+    with pytest.raises(error, match=r"Come back later|429") as caught:
+        run("Hello.")
+
+    assert caught.value.session_id
+    assert caught.value.result.final_message == ""
+
+
+@pytest.mark.parametrize("release", ["pi", "older-pi"])
+def test_pi_s_own_retry_can_succeed(run, model, short_retries):
+    model.reply({"status": 503, "message": "Come back later"}, {"text": "Here now."})
+
+    result = run("Hello.")
+
+    assert result.stdout.count('{"type":"agent_end"') == 2
+    assert (result.final_message, result.usage.tokens.total) == ("Here now.", 120)
+
+
+@pytest.mark.parametrize("release", ["pi", "older-pi"])
+def test_pi_with_no_key_says_so(run):
+    Path("~/.pi/agent/models.json").expanduser().unlink()
+    del os.environ["ANTHROPIC_API_KEY"], os.environ["GEMINI_API_KEY"]
+
+    with pytest.raises(AuthError, match="/login"):
+        run("Hello.")
