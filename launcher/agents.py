@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
-import logging
 import sys
 from typing import Any
 
@@ -12,6 +12,7 @@ import click
 from . import flags
 from .app import App, run
 from .exits import until_signalled
+from .serving import quiet_adk
 
 
 class _AgentCommand(flags.Command):
@@ -30,8 +31,7 @@ def agent_command(agent: Any, others: click.Group) -> click.Command:
             click.echo(json.dumps({"input": takes.document, "output": gives.document}, indent=2))
             return
         text = flags.read_either(given, "input")
-        if not debug:  # ADK logs a traceback for each failure that we are about to report.
-            logging.getLogger("google_adk").setLevel(logging.CRITICAL)
+        quiet_adk(debug)
         with adk.overriding(**given, **flags.debug_sinks(debug)):
             printed = until_signalled(adk.ask(agent, text))
         click.echo(printed.encode(errors="backslashreplace"))
@@ -55,17 +55,22 @@ def agent_command(agent: Any, others: click.Group) -> click.Command:
 @click.command(
     "launch",
     context_settings={"allow_interspersed_args": False},
-    epilog="\b\nExample:\n  adk-exec launch reviewer.py --input 'Review the last commit'",
+    epilog="\b\nExamples:\n  adk-exec launch reviewer.py --input 'Review the last commit'\n"
+    "  adk-exec launch reviewer.py web",
 )
 @click.argument("target", metavar="FILE[:NAME]")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def launch_command(target: str, arguments: tuple[str, ...]) -> None:
-    """Run an agent from a Python or YAML file.
+    """Run or serve an agent from a Python or YAML file.
 
     Without NAME, it is the file's `app`, `root_agent` or `agent`, or else its only agent.
-    What follows goes to the agent's own command line; try --help there.
+    What follows goes to the agent's own command line, which has the commands console, web, api,
+    a2a and mcp; try --help there.
     """
     from adk_exec.adk import load_agent
 
     sys.argv[1:] = arguments
-    run(App(load_agent(target)), arguments, f"adk-exec launch {target}")
+    # Under mcp, stdout is the protocol's, and a file may print as it loads.
+    with contextlib.redirect_stdout(sys.stderr if arguments[:1] == ("mcp",) else sys.stdout):
+        agent = load_agent(target)
+    run(App(agent), arguments, f"adk-exec launch {target}")

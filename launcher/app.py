@@ -21,6 +21,7 @@ _COMMANDS = {
     "quickstart": "about:quickstart",
     "version": "about:version",
 }
+_SERVING = {name: f"serving:{name}" for name in ("console", "web", "api", "a2a", "mcp")}
 
 
 class App(click.Group):
@@ -29,16 +30,16 @@ class App(click.Group):
     def __init__(self, agent: Any = None) -> None:
         about = "Run any coding-agent CLI: you get a value that fits your schema, or a named error."
         super().__init__(help=about, context_settings={"help_option_names": ["-h", "--help"]})
-        self._agent = agent
+        self.agent = agent
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         from adk_exec.backends import backend_names
 
-        return [*backend_names(), *_COMMANDS]
+        return [*(() if self.agent is None else _SERVING), *backend_names(), *_COMMANDS]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in _COMMANDS:
-            command: click.Command = pkgutil.resolve_name(f"{__package__}.{_COMMANDS[cmd_name]}")
+        if place := (_COMMANDS | _SERVING).get(cmd_name):
+            command: click.Command = pkgutil.resolve_name(f"{__package__}.{place}")
             return command
         from adk_exec.backends import is_backend
 
@@ -56,10 +57,10 @@ class App(click.Group):
     def entry_for(self, arguments: list[str]) -> tuple[click.Command, list[str]]:
         if arguments[:1] == ["--version"]:
             return self, ["version"]
-        if self._agent is not None and (not arguments or arguments[0].startswith("-")):
+        if self.agent is not None and (not arguments or arguments[0].startswith("-")):
             from .agents import agent_command
 
-            return agent_command(self._agent, others=self), arguments
+            return agent_command(self.agent, others=self), arguments
         # As in Headless, flags with no command, or a piped prompt, go to the default agent.
         is_flag = (
             arguments and arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,16 @@ from google.genai import types
 
 from ..contract import files, inputs, strict_json
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT, Schema
-from ..errors import InputError, NoAnswerError, RunError, RunTimeoutError
+from ..errors import (
+    ConfigError,
+    ExecError,
+    InputError,
+    InvalidOutputError,
+    NoAnswerError,
+    RunError,
+    RunTimeoutError,
+    shorten,
+)
 from . import overrides
 from .agent import ExecAgent
 from .messages import text_of
@@ -25,7 +36,39 @@ Launchable = BaseAgent | BaseNode | App
 
 
 def as_app(agent: Launchable) -> App:
-    return agent if isinstance(agent, App) else App(name=agent.name, root_agent=agent)
+    if isinstance(agent, App):
+        return agent
+    if not isinstance(agent, BaseNode):
+        raise ConfigError(f"expected an agent, a Workflow or an App, not {type(agent).__name__}")
+    # ADK allows an agent some names that it refuses to an app.
+    is_allowed = re.fullmatch(r"[a-zA-Z]\w*", agent.name, re.ASCII) and agent.name != "user"
+    return App(name=agent.name if is_allowed else "agent", root_agent=agent)
+
+
+def limit_on_whole(app: App, options: Mapping[str, Any]) -> float | None:
+    """An ExecAgent keeps its own time. Around a tree, the limit is on the whole turn."""
+    return None if isinstance(app.root_agent, ExecAgent) else options.get("timeout") or None
+
+
+def out_of_time(app: App, seconds: float | None) -> RunTimeoutError:
+    return RunTimeoutError(f"{app.name} timed out after {seconds:g} s")
+
+
+@contextlib.contextmanager
+def named_failures(app: App) -> Iterator[None]:
+    """Whatever an agent, a tool or a node raises leaves as an ExecError."""
+    try:
+        yield
+    except ExecError:
+        raise
+    except Exception as error:
+        cause = error
+        while isinstance(cause, ExceptionGroup):  # From a ParallelAgent.
+            cause = cause.exceptions[0]
+        if isinstance(cause, ExecError):
+            raise cause from None
+        said = shorten(f"{type(cause).__name__}: {cause}", 1000)
+        raise RunError(f"{app.name} failed: {said}") from error
 
 
 def schemas_of(agent: Launchable) -> tuple[Schema, Schema]:
@@ -47,18 +90,19 @@ async def ask(agent: Launchable, text: str | None = None) -> str:
     app, (takes, gives) = as_app(agent), schemas_of(agent)
     is_agent = text is None and files.INPUT_VARIABLE in os.environ
     message = _message(app.root_agent, text, takes)
-    # An ExecAgent keeps its own time. Around a tree, the limit is on the whole.
-    seconds = (
-        None if isinstance(app.root_agent, ExecAgent) else overrides.current.get().get("timeout")
-    )
+    seconds = limit_on_whole(app, overrides.current.get())
     try:
-        async with asyncio.timeout(seconds or None) as clock:
-            answer = await _last_answer(app, message)
+        async with asyncio.timeout(seconds):
+            with named_failures(app):
+                answer = await _last_answer(app, message)
     except TimeoutError:
-        if not clock.expired():
-            raise
-        raise RunTimeoutError(f"{app.name} timed out after {seconds:g} s") from None
-    answer_json = _as_json(answer, gives)
+        raise out_of_time(app, seconds) from None
+    try:
+        answer_json = _as_json(answer, gives)
+        if not isinstance(app.root_agent, ExecAgent):  # ADK enforces no schema given as a dict.
+            gives.load(answer_json)
+    except strict_json.Unfit as problem:
+        raise InvalidOutputError(f"the answer of {app.name} {problem}") from None
     if is_agent:
         output = Path(os.environ[files.OUTPUT_VARIABLE])
         files.ContractFiles(output.parent).keep(output, strict_json.encode(answer_json))

@@ -1,0 +1,88 @@
+"""ADK's A2A server, with tasks that say why they failed."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import json
+import warnings
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any
+
+from google.adk.events import Event
+from google.genai import types
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ..adk.asking import Launchable
+from ..contract import strict_json
+from ..errors import ConfigError, ExecError
+from .gate import Gate
+from .turns import ServedRunner
+
+_CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
+_STAND_IN = "address.invalid"
+
+
+def a2a_app(
+    agent: Launchable, *, token: str | None = None, session_db: str | None = None, **options: Any
+) -> Gate:
+    """An ASGI app that speaks A2A's JSON-RPC at `/`, and serves the agent's card."""
+    if importlib.util.find_spec("a2a") is None:
+        raise ConfigError("A2A is an extra; install it with: pip install 'adk-exec[a2a]'")
+    from google.adk.a2a.utils.agent_to_a2a import to_a2a
+
+    runner = _TaskRunner(agent, session_db, options)
+
+    @contextlib.asynccontextmanager
+    async def closing(_: Any) -> AsyncIterator[None]:
+        async with runner:
+            yield
+
+    root: Any = runner.served.root_agent
+    with warnings.catch_warnings(action="ignore"):  # ADK calls each of its parts experimental.
+        app = to_a2a(root, host=_STAND_IN, port=0, runner=runner, lifespan=closing)
+    return Gate(_with_own_address(app), runner, token)
+
+
+class _TaskRunner(ServedRunner):
+    async def run_async(self, **request: Any) -> AsyncGenerator[Event, None]:
+        try:
+            async with contextlib.aclosing(super().run_async(**request)) as events:
+                async for event in events:
+                    yield _spoken(event)
+        except ExecError as error:
+            # ADK withholds the text of an exception from the client, but not that of an event.
+            code = type(error).__name__
+            yield Event(author=self.app_name, error_code=code, error_message=str(error))
+
+
+def _spoken(event: Event) -> Event:
+    """A2A carries an event's content alone, and a function node's answer has none."""
+    if event.output is None or event.content:
+        return event
+    text = event.output if isinstance(event.output, str) else strict_json.dump(event.output)
+    content = types.Content(role="model", parts=[types.Part(text=text)])
+    return event.model_copy(update={"content": content})
+
+
+def _with_own_address(app: ASGIApp) -> ASGIApp:
+    """The card names the address that the client used: 0.0.0.0 or a port behind a proxy is none."""
+
+    async def addressed(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or not scope["path"].endswith(_CARD_PATHS):
+            return await app(scope, receive, send)
+        sent: list[Message] = []
+
+        async def keep(message: Message) -> None:
+            sent.append(message)
+
+        await app(scope, receive, keep)
+        own = json.dumps(str(Request(scope).base_url).rstrip("/"))[1:-1]
+        card = b"".join(message.get("body", b"") for message in sent)
+        card = card.replace(f"http://{_STAND_IN}:0".encode(), own.encode())
+        response = Response(card, sent[0]["status"], media_type="application/json")
+        return await response(scope, receive, send)
+
+    return addressed

@@ -1,0 +1,134 @@
+"""A conversation with an agent in the terminal."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import signal
+import sys
+import uuid
+from collections.abc import Coroutine
+from typing import Any
+
+from google.genai import types
+
+from ..adk.asking import Launchable
+from ..errors import ExecError
+from .transcript import Transcript
+from .turns import ServedRunner
+
+_CONFIRMATION, _INPUT = "adk_request_confirmation", "adk_request_input"
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def console(
+    agent: Launchable,
+    *,
+    session_db: str | None = None,
+    session_id: str | None = None,
+    **options: Any,
+) -> None:
+    """Take each line of stdin as a turn, until it ends. Call it from the main thread.
+
+    Ctrl-C ends the turn that is running. Between turns it raises KeyboardInterrupt.
+    """
+    runner = ServedRunner(agent, session_db, options)
+    with asyncio.Runner() as loop:
+        try:
+            loop.run(runner.check_sessions())
+            chat = _Chat(runner, session_id or str(uuid.uuid4()), loop)
+            chat.greet(is_stored=session_db is not None)
+            with contextlib.suppress(EOFError):
+                chat.converse()
+        finally:
+            loop.run(runner.close())
+
+
+class _Chat:
+    def __init__(self, runner: ServedRunner, session_id: str, loop: asyncio.Runner) -> None:
+        self._runner, self._session_id, self._loop = runner, session_id, loop.get_loop()
+        self._transcript = Transcript()
+        self._is_terminal = sys.stdin.isatty()
+        self._questions: list[types.FunctionCall] = []
+
+    def greet(self, is_stored: bool) -> None:
+        if self._is_terminal:
+            with contextlib.suppress(ImportError):
+                import readline  # noqa: F401 - it gives input() editing and history
+            self._transcript.note(f"{self._runner.app_name}. Ctrl-C stops a turn; Ctrl-D ends.")
+        if is_stored:
+            self._transcript.note(f"The session id is {self._session_id}")
+
+    def converse(self) -> None:
+        while True:
+            questions, self._questions = self._questions, []
+            parts = [self._reply_to(question) for question in questions]
+            if not parts and (line := self._read("> ")).strip():
+                parts = [types.Part(text=line)]
+            if parts:
+                self._until_signalled(self._turn(types.Content(role="user", parts=parts)))
+
+    def _read(self, prompt: str) -> str:
+        if not self._is_terminal:
+            prompt = ""
+        elif not sys.stdout.isatty():  # A prompt does not belong among redirected answers.
+            print(prompt, end="", file=sys.stderr, flush=True)
+            prompt = ""
+        return input(prompt).encode(errors="replace").decode()
+
+    def _reply_to(self, question: types.FunctionCall) -> types.Part:
+        asked = question.args or {}
+        reply: dict[str, Any]
+        if question.name == _CONFIRMATION:
+            call = asked.get("originalFunctionCall") or {}
+            self._transcript.note(f"Allow {call.get('name')} {json.dumps(call.get('args', {}))}?")
+            reply = {"confirmed": self._read("[y/N] ").strip().lower() in ("y", "yes")}
+        else:
+            self._transcript.note(str(asked.get("message") or "The agent needs an answer."))
+            reply = {"result": self._read("? ")}
+        response = types.FunctionResponse(id=question.id, name=question.name, response=reply)
+        return types.Part(function_response=response)
+
+    async def _turn(self, message: types.Content) -> None:
+        events = self._runner.run_async(
+            user_id="user", session_id=self._session_id, new_message=message
+        )
+        questions: list[types.FunctionCall] = []
+        try:
+            async with contextlib.aclosing(events):
+                async for event in events:
+                    calls = event.get_function_calls()
+                    if asked := [call for call in calls if call.name in (_CONFIRMATION, _INPUT)]:
+                        questions += asked
+                    else:
+                        self._transcript.show(event)
+        except ExecError as error:
+            self._transcript.failure(str(error))
+        else:
+            self._questions = questions
+        finally:
+            self._transcript.end_turn()
+
+    def _until_signalled(self, turn: Coroutine[Any, Any, None]) -> None:
+        task, received = self._loop.create_task(turn), []
+
+        def stop(number: int) -> None:
+            received.append(number)
+            task.cancel()
+
+        before = {n: signal.getsignal(n) for n in _STOP_SIGNALS}
+        handled = [number for number in before if before[number] != signal.SIG_IGN]
+        for number in handled:
+            self._loop.add_signal_handler(number, stop, number)
+        try:
+            self._loop.run_until_complete(task)
+        except asyncio.CancelledError:
+            self._transcript.note("Stopped.")
+        finally:
+            for number in handled:
+                self._loop.remove_signal_handler(number)
+                signal.signal(number, before[number])
+        # With piped input, going on after Ctrl-C would only start the next line's turn.
+        if ending := [n for n in received if n != signal.SIGINT or not self._is_terminal]:
+            sys.exit(128 + ending[0])

@@ -1,0 +1,116 @@
+"""Who may reach a server that runs commands."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import hmac
+import ipaddress
+import re
+from typing import TYPE_CHECKING
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ..errors import ConfigError
+
+if TYPE_CHECKING:
+    from .turns import ServedRunner
+
+_TOKEN = re.compile(r"[!-~]{16,}")
+_HOST = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d+)?")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.lower() == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+class Gate:
+    """An ASGI app that admits holders of the token or, with no token, this machine alone.
+
+    Either way it refuses what a browser sends on behalf of another site.
+    """
+
+    def __init__(self, app: ASGIApp, runner: ServedRunner, token: str | None) -> None:
+        if token is not None and not _TOKEN.fullmatch(token):
+            raise ConfigError(
+                "the token must be 16 or more ASCII characters with no spaces; "
+                "`openssl rand -hex 32` makes one"
+            )
+        self.runner = runner
+        self._app = app
+        self._digest = None if token is None else _digest(token.encode())
+
+    @property
+    def has_token(self) -> bool:
+        return self._digest is not None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        if refusal := self._refusal(scope):
+            return await refuse(scope, receive, send, *refusal)
+        if self.has_token:
+            # Origin is checked by now, and ADK's own check would refuse a proxy's public name.
+            scope = {**scope, "headers": [h for h in scope["headers"] if h[0] != b"origin"]}
+
+        async def send_unframeable(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message)["X-Frame-Options"] = "SAMEORIGIN"
+            await send(message)
+
+        return await self._app(scope, receive, send_unframeable)
+
+    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
+        headers = Headers(scope=scope)
+        if _is_for_another_site(headers):
+            return 403, "requests from other sites are refused; type the address in yourself"
+        if self._digest is not None:
+            is_right = hmac.compare_digest(_digest(_offered_token(headers)), self._digest)
+            return None if is_right else (401, "send the token as `Authorization: Bearer TOKEN`")
+        # A page whose own name has been pointed at 127.0.0.1 gives itself away by its Host.
+        host = _HOST.fullmatch(headers.get("host", ""))
+        peer = (scope.get("client") or ["localhost"])[0]  # A Unix socket has none.
+        if not (host and is_loopback(host[1] or host[2]) and is_loopback(peer)):
+            return 403, "this server has no token, so it answers only on localhost"
+        return None
+
+
+async def refuse(scope: Scope, receive: Receive, send: Send, status: int, reason: str) -> None:
+    if scope["type"] == "websocket":
+        return await send({"type": "websocket.close", "code": 1008, "reason": reason})
+    response = JSONResponse({"detail": reason}, status)
+    if status == 401:
+        # Basic makes a browser ask for the token. Unlike a link it stays out of the history,
+        # and unlike a cookie it is not sent to the host's other ports.
+        for scheme in ("Bearer", "Basic"):
+            response.headers.append("WWW-Authenticate", f'{scheme} realm="adk-exec"')
+    return await response(scope, receive, send)
+
+
+def _is_for_another_site(headers: Headers) -> bool:
+    # Links, frames and images carry no Origin. Another port of this host is "same-site".
+    if headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+        return True
+    own = [f"{scheme}://{headers.get('host', '')}".lower() for scheme in ("http", "https")]
+    return any(origin.lower() not in own for origin in headers.getlist("origin"))
+
+
+def _offered_token(headers: Headers) -> bytes:
+    scheme, _, value = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        try:
+            return base64.b64decode(value).partition(b":")[2]
+        except ValueError:
+            return b""
+    return value.strip().encode() if scheme.lower() == "bearer" else b""
+
+
+def _digest(token: bytes) -> bytes:
+    """Comparing digests keeps the token's length out of the timing too."""
+    return hashlib.sha256(token).digest()

@@ -1,0 +1,126 @@
+"""An agent as the one tool of an MCP server."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import threading
+from collections.abc import AsyncIterator
+from typing import Any
+
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+
+from ..adk import ask, overriding, schemas_of
+from ..adk.asking import Launchable, as_app
+from ..contract import strict_json
+from ..errors import ConfigError, ExecError, InputError, unknown
+from .turns import settled
+
+_LOCAL_POINTER = re.compile(r"#(/.*)?")
+
+
+def mcp_server(agent: Launchable, **options: Any) -> Server[Any]:
+    """A server of the `mcp` SDK. Each call of its tool runs the agent in a new session."""
+    app, options = as_app(agent), settled(options)
+    takes, gives = schemas_of(app)
+    root: Any = app.root_agent
+    tool = types.Tool(
+        name=app.name,
+        description=root.description,
+        input_schema=_as_object(takes.document),
+        output_schema=_as_object(gives.document),
+    )
+
+    async def answer(name: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        if name != tool.name:
+            raise ConfigError(unknown("tool", name, [tool.name]))
+        if not _is_object(takes.document) and "value" not in arguments:
+            raise InputError("the input is missing: give it as the argument `value`")
+        try:
+            given = strict_json.dump(
+                arguments if _is_object(takes.document) else arguments["value"]
+            )
+            takes.load(given)  # Or `ask` might take JSON that does not fit for plain text.
+        except strict_json.Unfit as problem:
+            raise InputError(f"the input {problem}") from None
+        with overriding(**options):
+            text = await ask(app, given)
+        if not _is_object(gives.document):
+            text = f'{{"value": {text}}}'
+        return types.CallToolResult(content=_said(text), structured_content=json.loads(text))
+
+    async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[tool])
+
+    async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            return await answer(params.name, params.arguments or {})
+        except ExecError as error:
+            return types.CallToolResult(content=_said(f"{error.kind}: {error}"), is_error=True)
+
+    return Server(app.name, on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+async def serve_mcp(agent: Launchable, **options: Any) -> None:
+    """Speak MCP on stdin and stdout, until stdin closes or this is cancelled."""
+    server = mcp_server(agent, **options)
+    lines: Any = _stdin_lines()
+    async with stdio_server(stdin=lines) as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def _said(text: str) -> list[types.ContentBlock]:
+    return [types.TextContent(type="text", text=text.encode(errors="backslashreplace").decode())]
+
+
+def _is_object(schema: Any) -> bool:
+    return isinstance(schema, dict) and schema.get("type") == "object"
+
+
+def _as_object(schema: Any) -> dict[str, Any]:
+    """MCP's arguments and results are objects, so any other value travels under `value`."""
+    if _is_object(schema):
+        return dict(schema)
+    if isinstance(schema, bool):
+        schema = {} if schema else {"not": {}}
+    inner = _moved(schema)
+    dialect = {"$schema": inner.pop("$schema")} if "$schema" in inner else {}
+    return {**dialect, "type": "object", "properties": {"value": inner}, "required": ["value"]}
+
+
+def _moved(part: Any) -> Any:
+    """With references that still find their targets. Under an `$id` they are relative to it."""
+    if isinstance(part, list):
+        return [_moved(item) for item in part]
+    if not isinstance(part, dict):
+        return part
+    if isinstance(part.get("$id"), str):
+        return dict(part)
+    moved = {key: _moved(value) for key, value in part.items()}
+    if isinstance(target := part.get("$ref"), str) and _LOCAL_POINTER.fullmatch(target):
+        moved["$ref"] = f"#/properties/value{target[1:]}"
+    return moved
+
+
+async def _stdin_lines() -> AsyncIterator[str]:
+    """The SDK's own reader cannot be cancelled while it waits, so a signal would not end us."""
+    loop = asyncio.get_running_loop()
+    lines: asyncio.Queue[str | None] = asyncio.Queue()
+
+    def read() -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            try:
+                with os.fdopen(os.dup(0), encoding="utf-8", errors="replace") as stdin:
+                    for line in stdin:
+                        loop.call_soon_threadsafe(lines.put_nowait, line)
+            finally:
+                loop.call_soon_threadsafe(lines.put_nowait, None)
+
+    threading.Thread(target=read, daemon=True).start()
+    while (line := await lines.get()) is not None:
+        yield line

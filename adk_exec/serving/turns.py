@@ -1,0 +1,116 @@
+"""The ADK Runner behind the console and the HTTP servers."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncGenerator, Mapping
+from typing import Any
+
+from google.adk.artifacts import InMemoryArtifactService
+from google.adk.auth.credential_service.in_memory_credential_service import (
+    InMemoryCredentialService,
+)
+from google.adk.events import Event
+from google.adk.memory import InMemoryMemoryService
+from google.adk.runners import Runner
+
+from ..adk import overrides
+from ..adk.asking import Launchable, as_app, limit_on_whole, named_failures, out_of_time
+from ..contract.files import existing_directory
+from ..errors import ExecError, RunError
+from . import sessions
+
+log = logging.getLogger(__package__)
+
+
+def settled(options: Mapping[str, Any]) -> dict[str, Any]:
+    """These options over any in force, checked now so that a mistake stops the start."""
+    with overrides.overriding(**options):
+        checked = dict(overrides.current.get())
+    if "run_dir" in checked:
+        checked["run_dir"] = existing_directory(checked["run_dir"])
+    return checked
+
+
+class ServedRunner(Runner):
+    """Applies the server's options to each turn, names every failure, and can end all turns."""
+
+    def __init__(
+        self, agent: Launchable, session_db: str | None, options: Mapping[str, Any]
+    ) -> None:
+        self._options = settled(options)
+        self._session_db = session_db
+        self._clocks: set[asyncio.Timeout] = set()
+        self._is_stopping = False
+        self.served = as_app(agent)
+        super().__init__(
+            app=self.served,
+            session_service=sessions.session_service(session_db),
+            artifact_service=InMemoryArtifactService(),
+            memory_service=InMemoryMemoryService(),
+            credential_service=InMemoryCredentialService(),
+            auto_create_session=True,
+        )
+
+    async def check_sessions(self) -> None:
+        """ADK connects on first use, which would leave a bad URI for a client to find."""
+        with sessions.explained(self._session_db):
+            try:
+                await self.session_service.list_sessions(app_name=self.app_name, user_id="nobody")
+            except Exception:
+                # aiosqlite's thread prints a traceback if the loop closes before it has ended.
+                await asyncio.sleep(0.2)
+                raise
+
+    def run_async(self, **request: Any) -> AsyncGenerator[Event, None]:
+        return self._turn(super().run_async(**request), limit_on_whole(self.served, self._options))
+
+    def run_live(self, **request: Any) -> AsyncGenerator[Event, None]:
+        return self._turn(super().run_live(**request), None)
+
+    def stop(self) -> None:
+        """Fail every turn, now and from now on, so that its client hears why."""
+        self._is_stopping = True
+        for clock in self._clocks:
+            if not clock.expired():
+                clock.reschedule(0)
+
+    async def close(self) -> None:
+        await super().close()  # type: ignore[no-untyped-call,unused-ignore]
+        if close_database := getattr(self.session_service, "close", None):
+            await close_database()
+
+    async def _turn(
+        self, events: AsyncGenerator[Event, None], seconds: float | None
+    ) -> AsyncGenerator[Event, None]:
+        deadline = seconds and asyncio.get_running_loop().time() + seconds
+        try:
+            async with contextlib.aclosing(events):
+                while not self._is_stopping:
+                    try:
+                        event = await self._next(events, deadline)
+                    except TimeoutError:
+                        if self._is_stopping:
+                            break
+                        raise out_of_time(self.served, seconds) from None
+                    if event is None:
+                        return
+                    yield event
+            raise RunError(f"{self.app_name} was stopped, because its server is shutting down")
+        except ExecError as error:
+            log.info("A turn failed: %s", error)
+            raise
+
+    async def _next(
+        self, events: AsyncGenerator[Event, None], deadline: float | None
+    ) -> Event | None:
+        # Entered for each step, because neither a timeout nor a context may span a yield.
+        async with asyncio.timeout_at(deadline) as clock:
+            self._clocks.add(clock)
+            try:
+                with overrides.overriding(**self._options), named_failures(self.served):
+                    return await anext(events, None)
+            finally:
+                self._clocks.discard(clock)

@@ -1,0 +1,75 @@
+"""Who is let in. Nothing here opens a socket."""
+
+import asyncio
+import base64
+
+import httpx
+import pytest
+from starlette.responses import PlainTextResponse
+
+from adk_exec import ConfigError
+from adk_exec.serving import Gate
+
+TOKEN = "made-up-token-0123456789"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
+
+
+def get(headers, token=None, peer="127.0.0.1"):
+    transport = httpx.ASGITransport(Gate(PlainTextResponse("in"), None, token), client=(peer, 1))
+    client = httpx.AsyncClient(transport=transport, base_url="http://localhost:8000")
+    return asyncio.run(client.get("/", headers=headers))
+
+
+def basic(pair):
+    return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({}, 200),
+        ({"Host": "[::1]:8000"}, 200),
+        ({"Origin": "http://localhost:8000", "Sec-Fetch-Site": "same-origin"}, 200),
+        ({"Host": "page.invalid:8000", "Origin": "http://page.invalid:8000"}, 403),
+        ({"Host": "localhost.page.invalid"}, 403),
+        ({"Host": ""}, 403),
+        ({"Origin": "http://page.invalid"}, 403),
+        ({"Origin": "http://localhost:3000"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Sec-Fetch-Site": "cross-site"}, 403),
+    ],
+)
+def test_with_no_token_a_web_page_is_refused(headers, status):
+    assert get(headers).status_code == status
+
+
+def test_with_no_token_another_machine_is_refused_wherever_the_app_is_bound():
+    assert get({}, peer="192.0.2.1").status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        (BEARER, 200),
+        (basic(f"anyone:{TOKEN}"), 200),
+        ({}, 401),
+        ({"Authorization": f"Bearer {TOKEN[:-1]}"}, 401),
+        ({"Authorization": b"Bearer \xff"}, 401),
+        ({"Authorization": b"Basic \xff!"}, 401),
+        (basic(f"{TOKEN}:"), 401),
+        (basic(f"anyone:{TOKEN}") | {"Origin": "http://page.invalid"}, 403),
+    ],
+)
+def test_a_token_is_required_once_there_is_one(headers, status):
+    assert get(headers, TOKEN).status_code == status
+
+
+def test_a_browser_is_asked_for_the_token_and_may_not_frame_the_page():
+    assert 'Basic realm="adk-exec"' in get({}, TOKEN).headers.get_list("WWW-Authenticate")
+    assert get(BEARER, TOKEN).headers["X-Frame-Options"] == "SAMEORIGIN"
+
+
+@pytest.mark.parametrize("token", ["", "short", "long enough but with spaces"])
+def test_a_weak_token_is_refused(token):
+    with pytest.raises(ConfigError, match="16 or more"):
+        get({}, token)

@@ -1,0 +1,126 @@
+"""`mcp`, through the MCP SDK's client."""
+
+import asyncio
+import json
+import os
+import subprocess
+
+import pytest
+from google.adk.agents import ParallelAgent
+from google.adk.workflow import Workflow
+from mcp import Client, StdioServerParameters
+from pydantic import BaseModel
+from support import ADK_EXEC, eventually, fake, notes, survivors
+
+from adk_exec import ExecAgent
+from adk_exec.serving import mcp_server
+
+
+def call(agent, arguments, **options):
+    async def main():
+        async with Client(mcp_server(agent, **options)) as client:
+            (tool,) = (await client.list_tools()).tools
+            return tool, await client.call_tool(tool.name, arguments)
+
+    return asyncio.run(main())
+
+
+def test_the_command_answers_fails_and_cancels(agents, hanging, work):
+    (work / "agents.py").write_text("print('Loading')\n" + (work / "agents.py").read_text())
+    arguments = ["launch", "agents.py:coder", "mcp", "--debug"]
+    server = StdioServerParameters(command=ADK_EXEC, args=arguments, env=dict(os.environ))
+
+    async def main():
+        async with Client(server) as client:
+            (tool,) = (await client.list_tools()).tools
+            assert (tool.name, tool.description) == ("Coder", "Writes code")
+            assert agents not in repr(tool)
+
+            failed = await client.call_tool("Coder", {"input": "FAIL"})
+            assert failed.is_error
+            assert "the disk is full, says ***" in failed.content[0].text
+            unknown = await client.call_tool("Codr", {})
+            assert "did you mean 'Coder'" in unknown.content[0].text
+
+            running = asyncio.create_task(client.call_tool("Coder", {"input": "HANG"}))
+            all_gone = await asyncio.to_thread(hanging, 1)
+            running.cancel()
+            await asyncio.to_thread(eventually, all_gone)
+
+            done = await client.call_tool("Coder", {"input": "Go"})
+            assert done.structured_content == {"output": "All done"}
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize(("ending", "code"), [("close", 0), ("terminate", 143)])
+def test_it_ends_with_its_client_or_on_a_signal(agents, hanging, ending, code):
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
+    messages = [
+        {"id": 1, "method": "initialize"}
+        | {"params": hello | {"clientInfo": {"name": "test", "version": "1"}}},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call"}
+        | {"params": {"name": "Coder", "arguments": {"input": "HANG"}}},
+    ]
+    command = [ADK_EXEC, "launch", "agents.py:coder", "mcp"]
+    with subprocess.Popen(command, stdin=-1, stdout=-1, stderr=-1, text=True) as server:
+        for message in messages:
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+        hanging(1)
+        server.stdin.close() if ending == "close" else server.terminate()
+
+        assert (server.wait(30), server.stderr.read()) == (code, "")
+    assert survivors() == []
+
+
+class Item(BaseModel):
+    count: int
+
+
+def test_the_tool_has_the_agents_schemas():
+    counter = fake("answer({'count': given()['count'] + 1})")
+    agent = ExecAgent("Counter", "Counts", [counter], input_schema=Item, output_schema=Item)
+
+    tool, result = call(agent, {"count": 1})
+    _, refused = call(agent, {"count": "one"})
+
+    assert tool.input_schema == tool.output_schema == Item.model_json_schema()
+    assert result.structured_content == json.loads(result.content[0].text) == {"count": 2}
+    assert refused.is_error
+    assert refused.content[0].text.startswith("input: the input does not fit the schema")
+    assert len(notes("calls")) == 1
+
+
+def test_a_value_that_is_no_object_is_wrapped():
+    echo = fake("answer(given())")
+    agent = ExecAgent("Echo", "Echoes", [echo], input_schema=list[Item], output_schema=list[Item])
+
+    _, result = call(agent, {"value": [{"count": 1}]})  # The client follows the schema's $ref.
+
+    assert result.structured_content == {"value": [{"count": 1}]}
+    assert "`value`" in call(agent, {})[1].content[0].text
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("body", "options", "cause"),
+    [("sys.exit(3)", {}, "crash: "), ("hang()", {"timeout": 1}, "timeout: ")],
+)
+def test_a_failure_inside_a_tree_is_a_tool_error(body, options, cause):
+    tree = ParallelAgent(name="_Team", sub_agents=[ExecAgent("One", "Fails", [fake(body)])])
+
+    _, result = call(tree, {"input": "Go"}, **options)
+
+    assert (result.is_error, result.content[0].text[: len(cause)]) == (True, cause)
+
+
+def test_a_workflows_answer_must_fit_its_schema():
+    def guess():
+        return {"count": "many"}
+
+    flow = Workflow(name="Flow", output_schema=Item.model_json_schema(), edges=[("START", guess)])
+
+    _, result = call(flow, {"input": "Go"})
+
+    assert result.content[0].text.startswith("invalid_output: the answer of Flow does not fit")
