@@ -70,7 +70,12 @@ def launch_command(target: str, arguments: tuple[str, ...]) -> None:
     from adk_exec.adk import load_agent
 
     sys.argv[1:] = arguments
-    # Under mcp, stdout is the protocol's, and a file may print as it loads.
-    with contextlib.redirect_stdout(sys.stderr if arguments[:1] == ("mcp",) else sys.stdout):
-        agent = load_agent(target)
+    # Like a script, the file gets no __pycache__ beside it.
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        # Under mcp, stdout is the protocol's, and a file may print as it loads.
+        with contextlib.redirect_stdout(sys.stderr if arguments[:1] == ("mcp",) else sys.stdout):
+            agent = load_agent(target)
+    finally:
+        sys.dont_write_bytecode = before
     run(App(agent), arguments, f"adk-exec launch {target}")

@@ -94,7 +94,8 @@ async def ask(agent: Launchable, text: str | None = None) -> str:
     try:
         async with asyncio.timeout(seconds):
             with named_failures(app):
-                answer = await _last_answer(app, message)
+                # In its own task: a failing ParallelAgent can leave its task marked as cancelled.
+                answer = await asyncio.create_task(_last_answer(app, message))
     except TimeoutError:
         raise out_of_time(app, seconds) from None
     try:

@@ -10,6 +10,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 
 from google.adk.events import Event
+from google.adk.runners import Runner
 from google.genai import types
 from starlette.requests import Request
 from starlette.responses import Response
@@ -42,8 +43,29 @@ def a2a_app(
 
     root: Any = runner.served.root_agent
     with warnings.catch_warnings(action="ignore"):  # ADK calls each of its parts experimental.
-        app = to_a2a(root, host=_STAND_IN, port=0, runner=runner, lifespan=closing)
+        app = to_a2a(
+            root,
+            host=_STAND_IN,
+            port=0,
+            runner=runner,
+            lifespan=closing,
+            agent_executor_factory=_executor,
+        )
     return Gate(_with_own_address(app), runner, token)
+
+
+def _executor(runner: Runner) -> Any:
+    from a2a.server.tasks import TaskUpdater
+    from google.adk.a2a.executor.a2a_agent_executor import A2aAgentExecutor
+
+    class Cancellable(A2aAgentExecutor):
+        async def cancel(self, context: Any, event_queue: Any) -> None:
+            try:
+                await super().cancel(context, event_queue)
+            except NotImplementedError:  # An older ADK. The A2A SDK then cancels the run's task.
+                await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
+
+    return Cancellable(runner=runner)
 
 
 class _TaskRunner(ServedRunner):

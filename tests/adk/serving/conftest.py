@@ -49,7 +49,6 @@ def agents(work):
     """Writes agents.py, which holds `coder`, `flow` and `shop`, and returns their secret."""
     fake_codex(CODEX)
     (work / "agents.py").write_text(AGENTS)
-    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
     return SECRET
 
 

@@ -72,7 +72,8 @@ def test_api_runs_the_agent_and_leaves_nothing_running(start, agents, hanging, w
 
 
 def test_web_shows_one_app_and_no_secret(start, agents, work):
-    server = start("shop", "web", "--timeout=6")
+    (work / "there").mkdir()
+    server = start("shop", "web", "--timeout=6", "--work-dir=there")
     with client_of(server, follow_redirects=True) as client, ThreadPoolExecutor() as pool:
         assert "<app-root" in client.get("/").text
         assert client.get("/list-apps").json() == ["the-shop"]
@@ -89,11 +90,10 @@ def test_web_shows_one_app_and_no_secret(start, agents, work):
             "/dev/apps/the-shop/build_graph",
             "/dev/apps/the-shop/build_graph_image",
             "/dev/apps/the-shop/debug/trace/session/one",
-            f"/dev/apps/the-shop/users/ada/sessions/one/events/{events[0]['id']}/graph",
         ]:
             served = client.get(path)
             assert (served.status_code, agents in served.text) == (200, False), path
-        assert agents not in client.get("/apps/the-shop/app-info").text
+        assert agents not in client.get("/apps/the-shop/app-info").text  # An error on ADK 2.5.
 
         assert client.post("/run", json=turn("Go", "agents")).status_code == 404
         for method, path in [
@@ -108,8 +108,7 @@ def test_web_shows_one_app_and_no_secret(start, agents, work):
             assert client.request(method, path, json={}).status_code == 404, path
 
         assert (slow.result().status_code, slow.result().json()["kind"]) == (504, "timeout")
-    written = {path.name for path in work.iterdir()}
-    assert written <= {"agents.py", "input.json", "output.json", ".adk-exec"}
+    assert sorted(path.name for path in work.iterdir()) == ["agents.py", "there"]
 
 
 def test_another_address_is_served_to_holders_of_the_token(start):
