@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import (
     AuthError,
+    BillingError,
+    BudgetError,
     CapacityError,
     ConfigError,
     CrashError,
@@ -48,6 +50,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Attempt",
     "AuthError",
+    "BillingError",
+    "BudgetError",
     "CapacityError",
     "ConfigError",
     "CrashError",

@@ -10,9 +10,11 @@ ExecError
     ├── CrashError
     ├── AuthError
     ├── QuotaError
+    │   └── BillingError
     ├── CapacityError
     ├── RunTimeoutError
     ├── LimitError
+    ├── BudgetError
     └── InvalidOutputError
         └── NoAnswerError
             └── PermissionDeniedError
@@ -108,6 +110,12 @@ class QuotaError(RunError):
     kind = "quota"
 
 
+class BillingError(QuotaError):
+    """The subscription cannot serve the run, and no paid route may or can take over."""
+
+    kind = "billing"
+
+
 class CapacityError(RunError):
     """The provider is overloaded."""
 
@@ -124,6 +132,12 @@ class LimitError(RunError):
     """The agent's output passed one of the size limits."""
 
     kind = "limit"
+
+
+class BudgetError(RunError):
+    """The run passed `max_cost`, `max_tokens` or `max_tool_calls`."""
+
+    kind = "budget"
 
 
 class InvalidOutputError(RunError):

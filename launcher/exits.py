@@ -11,7 +11,7 @@ from adk_exec import ConfigError, ExecError, RunError
 
 T = TypeVar("T")
 
-_BY_KIND = {"timeout": 124, "not_found": 127}
+_BY_KIND = {"billing": 78, "timeout": 124, "not_found": 127}
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 

@@ -21,7 +21,7 @@ from ..usage import Charge, Usage
 from .arguments import Arguments
 from .failures import provider_failure
 from .folding import with_folded_copies
-from .turn import Report, Turn
+from .turn import NATIVE_ROUTE, Report, Turn
 
 Record = dict[str, Any]
 
@@ -36,6 +36,8 @@ class Capabilities:
     """The options that it honours, among those that not every backend has."""
     moves: bool = False
     """Whether a session can be resumed in another directory."""
+    reports_cost: bool = False
+    """Whether it gives a cost of its own, at the latest when its turn ends."""
     longest_line: int | None = None
     """The most characters of one line that its read tool gives, unless it always has a shell."""
 
@@ -54,11 +56,17 @@ class Installation:
 
 
 class Channel:
-    """A backend's line to its running process."""
+    """A backend's line to its running process, which if it is kept warm serves many turns."""
 
     def __init__(self, child: Child, emit: Emit) -> None:
         self.child, self.emit = child, emit
         self.readline = LineReader(child.read).readline
+        self.is_new = True
+        """False once the process has served a turn."""
+        self.memory: dict[str, Any] = {}
+        """What one turn leaves for the next."""
+        self.cleanup = contextlib.AsyncExitStack()
+        """Unwound just before the process is ended, perhaps in another task."""
 
     def send(self, text: str) -> None:
         self.child.stdin.send(text.encode(errors="replace"))
@@ -71,7 +79,7 @@ class Channel:
 
 
 class Backend(ABC):
-    """An instance serves one process. Most backends define only `command` and `translate`."""
+    """An instance serves one turn. Most backends define only `command` and `translate`."""
 
     name: ClassVar[str]
     installation: ClassVar[Installation]
@@ -99,6 +107,30 @@ class Backend(ABC):
     def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
         """Who serves the model, as far as can be told before a run."""
         return None
+
+    @classmethod
+    def billing_routes(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
+        """The ways to pay, in the order to try them. `Turn.route` is the one in use.
+
+        Raises ConfigError for a policy that cannot apply, and BillingError if there is no way.
+        """
+        return (NATIVE_ROUTE,)
+
+    @classmethod
+    def warm_variant(cls, options: Options) -> type[Backend] | None:
+        """The class that serves these options on a kept process, if one can.
+
+        Its turns have `is_warm` set, and its `converse` returns when the turn has ended, leaving
+        stdin open. After a turn that did not end, or was abandoned, the process is not kept.
+        """
+        return None
+
+    def fixed_at_start(self) -> object:
+        """What, besides the options, a kept process cannot change. A new value restarts it."""
+        return self.turn.schema
+
+    async def prepare(self) -> None:  # noqa: B027
+        """Slow work that `command` needs."""
 
     @abstractmethod
     def command(self) -> Command:

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import asyncio
+import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..errors import LimitError, RunError
+from ..host import PermissionRequest
 from ..limits import DOCUMENT_BYTES, MB
 from ..options import Allow, Options
 from ..results import Denial
 from ..usage import Charge
+
+
+NATIVE_ROUTE = "native"
+"""The billing route on which we leave the CLI's authentication alone."""
+SUBSCRIPTION_ROUTE = "subscription"
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ class Turn:
     """A folder outside the run directory with files that the prompt names."""
     tool_server: tuple[str, ...] | None = None
     """The command of the stdio MCP server that has the lent tools."""
+    route: str = NATIVE_ROUTE
+    is_warm: bool = False
 
     @property
     def allow(self) -> Allow:
@@ -41,6 +51,19 @@ class Turn:
     def home(self) -> Path:
         return Path(self.env.get("HOME") or Path.home()).resolve()
 
+    async def is_approved(self, request: PermissionRequest) -> bool:
+        """Ask `on_permission`. Anything but True denies, and so does an exception."""
+        decide = self.options.on_permission
+        try:
+            # In a thread, because it may wait for a person.
+            verdict = await asyncio.to_thread(decide, request) if decide else False
+            return (await verdict if inspect.isawaitable(verdict) else verdict) is True
+        except Exception:
+            import logging
+
+            logging.getLogger("adk_exec").exception("on_permission raised, so the call is denied")
+            return False
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -48,6 +71,8 @@ class Failure:
 
     error: type[RunError]
     message: str
+    ends_subscription: str | None = None
+    """Why a subscription cannot serve this turn, though a paid route could."""
 
 
 @dataclass

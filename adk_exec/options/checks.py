@@ -108,6 +108,24 @@ def duration(value: object) -> float:
     return float(seconds)
 
 
+def durations(value: object) -> tuple[float, ...]:
+    return tuple(map(duration, _items(value, "a list of durations")))
+
+
+def amount(value: object) -> float:
+    is_figure = isinstance(value, str) and re.fullmatch(_NUMBER, value.strip())
+    number = float(str(value)) if is_figure else value
+    if isinstance(number, bool) or not isinstance(number, int | float) or not 0 <= number < 1e15:
+        raise _wrong("a number, 0 or more, such as 2.50", value)
+    return float(number)
+
+
+def names(value: object) -> tuple[str, ...]:
+    """A list, or one string with commas."""
+    items = value.replace(",", " ").split() if isinstance(value, str) else value
+    return tuple(dict.fromkeys(word(item).lower() for item in _items(items, "a list of names")))
+
+
 def path(value: Any) -> Path:
     if not _system_takes(value):
         raise _wrong("a path", value)
@@ -179,8 +197,8 @@ def tools(value: object) -> tuple[Tool, ...]:
     items = _items(value, "a list of tools")
     if not all(isinstance(item, Tool) for item in items):
         raise _wrong("a list of adk_exec.host.Tool", value)
-    names = [item.name for item in items]
-    for repeated in (name for name in names if names.count(name) > 1):
+    taken = [item.name for item in items]
+    for repeated in (name for name in taken if taken.count(name) > 1):
         raise ValueError(f"has two named {repeated!r}; rename one")
     return tuple(items)
 

@@ -48,6 +48,11 @@ def _setting(check: checks.Check, help: str, *names: str, **more: Any) -> Any:
     return _option(check, help, *names, applies_to="some", is_setting=True, **more)
 
 
+def _budget(check: checks.Check, unit: str, flag: str, metavar: str) -> Any:
+    help = f"Stop once all attempts together pass this many {unit}."
+    return _backend_option(check, help, flag, metavar=metavar, is_setting=True)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """Checked options. None always means "not set"."""
@@ -131,6 +136,12 @@ class Options:
     acp_registry_file: Path | None = _setting(
         checks.path, "An ACP registry in a file.", "--acp-registry-file", metavar="PATH"
     )
+    billing: str | None = _setting(
+        checks.one_of("auto", "subscription", "api"),
+        "Who pays: subscription, api, or auto (the default) for the one and then the other.",
+        "--billing",
+        metavar="POLICY",
+    )
     role: str | None = _backend_option(
         checks.name,
         "Instructions and defaults: orchestrator, explorer, worker, reviewer, or one of yours.",
@@ -157,6 +168,19 @@ class Options:
     resume: str | None = _backend_option(
         checks.word, "Continue the CLI's own session with this id.", "--resume", metavar="ID"
     )
+    fallback: tuple[str, ...] | None = _backend_option(
+        checks.names,
+        "Agents that take over, in turn, from one that is missing, refused or overloaded.",
+        "--fallback",
+        metavar="AGENTS",
+        is_setting=True,
+    )
+    capacity_delays: tuple[float, ...] | None = _backend_option(
+        checks.durations, "The wait before each retry while the provider is at capacity."
+    )
+    max_cost: float | None = _budget(checks.amount, "dollars", "--max-cost", "USD")
+    max_tokens: int | None = _budget(checks.count, "tokens", "--max-tokens", "N")
+    max_tool_calls: int | None = _budget(checks.count, "tool calls", "--max-tool-calls", "N")
     files: tuple[Path, ...] | None = _option(
         checks.paths, "Files that come with the task.", "--file", metavar="PATH", gather=list
     )

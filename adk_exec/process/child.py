@@ -27,8 +27,8 @@ class Command:
     """How to start a program."""
 
     argv: Sequence[str]
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Set on top of the run's environment."""
+    env: Mapping[str, str | None] = field(default_factory=dict, repr=False)
+    """Set on top of the run's environment. None unsets."""
     terminal: bool = False
     spool: bool = False
     """Send stdout to a regular file instead of a pipe."""
@@ -59,7 +59,8 @@ class Child:
 
         The guard keeps the `held` descriptors open, so their locks outlast the whole tree.
         """
-        env = {**env, "PWD": str(cwd), **command.env}
+        merged = {**env, "PWD": str(cwd), **command.env}
+        env = {name: value for name, value in merged.items() if value is not None}
         program = str(find_program(command.argv[0], cwd, env))
         argv = [program, *command.argv[1:]]
         if command.terminal:

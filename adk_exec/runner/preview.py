@@ -24,6 +24,7 @@ class Preview:
     argv: tuple[str, ...]
     env: dict[str, str | None]
     """What we set. None stands for a value that may hold a secret of the user's."""
+    unset: tuple[str, ...]
     stdin: str
 
     @property
@@ -34,7 +35,8 @@ class Preview:
             for name, value in self.env.items()
         ]
         piped = self.stdin and f"printf %s {shlex.quote(self.stdin)} | "
-        command = " ".join([*variables, shlex.join(self.argv)])
+        without = ["env", *(f"-u {name}" for name in self.unset)] if self.unset else []
+        command = " ".join([*variables, *without, shlex.join(self.argv)])
         return f"cd {shlex.quote(str(self.run_dir))} && {piped}{command}"
 
 
@@ -43,7 +45,9 @@ def preview(task: Task, backend: type[Backend], options: Options, run_dir: Path)
     env = os.environ | own
     scratch = Path(tempfile.mkdtemp(prefix="adk-exec-")).resolve()
     try:
-        cli = backend(task.pose(Turn("", options, run_dir, scratch, env, options.resume), backend))
+        route = backend.billing_routes(options, env)[0]
+        blank = Turn("", options, run_dir, scratch, env, options.resume, route=route)
+        cli = backend(task.pose(blank, backend))
         command, stdin = cli.command(), cli.standard_input()
     finally:
         with contextlib.suppress(OSError):  # It stays if it holds files that the command names.
@@ -51,7 +55,12 @@ def preview(task: Task, backend: type[Backend], options: Options, run_dir: Path)
     ours = {name: value for name, value in cli.turn.env.items() if name not in env} | {
         **command.env
     }
+    unset = tuple(name for name, value in ours.items() if value is None and name in env)
     shown: dict[str, str | None] = dict.fromkeys(filter(str.isidentifier, own))
-    shown |= {name: None if name in env else value for name, value in ours.items()}
+    shown |= {
+        name: None if name in env else value for name, value in ours.items() if value is not None
+    }
     provider = backend.provider(options, env)
-    return Preview(backend.name, provider, options, run_dir, tuple(command.argv), shown, stdin)
+    return Preview(
+        backend.name, provider, options, run_dir, tuple(command.argv), shown, unset, stdin
+    )
