@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import json
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ...errors import ConfigError, unknown
+from ...host import SERVER_NAME, TOOL_SECONDS
 from ..turn import Turn
 
 _PROFILE = ".config.toml"
@@ -35,6 +36,20 @@ def distrust(turn: Turn) -> Iterator[str]:
     if any((path := folder / ".codex").is_dir() and path != own for folder in folders):
         names = (json.dumps(str(folder), ensure_ascii=False) for folder in folders)
         yield "projects={" + ",".join(f'{name}={{trust_level="untrusted"}}' for name in names) + "}"
+
+
+def lend(server: Sequence[str]) -> str:
+    """The setting that adds the MCP server of the lent tools."""
+    table = {
+        "command": server[0],
+        "args": server[1:],
+        "enabled": True,
+        "required": True,  # Or codex would go on without a server that fails to start.
+        "default_tools_approval_mode": "approve",
+        "tool_timeout_sec": TOOL_SECONDS,
+    }
+    pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in table.items())
+    return f"mcp_servers.{SERVER_NAME}={{{','.join(pairs)}}}"
 
 
 def configured_provider(env: Mapping[str, str], profile: str | None) -> str:

@@ -16,7 +16,7 @@ from ...usage import Charge, Tokens
 from ..base import Backend, Capabilities, Installation, Record
 from ..failures import provider_failure
 from ..turn import Failure, Turn
-from .config import check_profile, codex_home, configured_provider, distrust
+from .config import check_profile, codex_home, configured_provider, distrust, lend
 from .rollout import Rollout, tokens_of
 
 SANDBOXES = {"read-only": "read-only", "edit": "workspace-write", "yolo": "danger-full-access"}
@@ -38,7 +38,7 @@ class Codex(Backend):
     )
     capabilities = Capabilities(
         native_schema="strict",
-        options=frozenset({"model", "reasoning_effort", "profile", "fast"}),
+        options=frozenset({"model", "reasoning_effort", "profile", "fast", "tools"}),
         moves=True,
     )
 
@@ -94,6 +94,8 @@ class Codex(Backend):
         yield "features.unbounded_connection_retries=false"
         if self.turn.allow == "read-only":
             yield from distrust(self.turn)
+        if self.turn.tool_server:
+            yield lend(self.turn.tool_server)
         if self.options.reasoning_effort:
             yield f"model_reasoning_effort={self.options.reasoning_effort}"
         if self.options.fast:
