@@ -73,7 +73,15 @@ class Config:
         role = self.role(given.role) if given.role else {}
         general = {name: value for name, value in self.general.items() if name in SPECS}
         from_variables = backend.defaults(os.environ | dict(given.env or {}))
+        if "billing" in backend.capabilities.options and (policy := settings.setting("BILLING")):
+            try:
+                from_variables["billing"] = SPECS["billing"].check(policy[1])
+            except ValueError as problem:
+                raise ConfigError(f"{policy[0]} {problem}") from None
         defaults = general | self.agents.get(backend.name, {}) | role | from_variables
+        for rivals in (("acp_agent", "acp_command"), ("acp_registry", "acp_registry_file")):
+            if given.given().keys() & rivals:
+                defaults = {name: value for name, value in defaults.items() if name not in rivals}
         instructions = "\n\n".join(filter(None, [defaults.pop(_INSTRUCTIONS, ""), given.prompt]))
         return Options().updated(**defaults | given.given() | {"prompt": instructions or None})
 

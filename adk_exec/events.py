@@ -76,6 +76,33 @@ class Notice(Event):
 
 
 @dataclass(frozen=True)
+class CapacityRetry(Event):
+    """The provider is overloaded, and a wait begins."""
+
+    kind = "capacity_retry"
+    retry: int
+    delay_ms: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "type": self.kind,
+            "retry": self.retry,
+            "delayMs": self.delay_ms,
+            "reason": "model-capacity",
+        }
+
+
+@dataclass(frozen=True)
+class Fallback(Event):
+    """Another agent takes over. The events that follow are its own."""
+
+    kind = "fallback"
+    backend: str
+    after: str
+    """The kind of the failure."""
+
+
+@dataclass(frozen=True)
 class Unknown(Event):
     """A record of the CLI's that this version does not know."""
 

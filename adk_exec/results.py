@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from .usage import Usage
+
+Reason = Literal["start", "repair", "capacity", "billing", "fallback", "restart"]
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,8 @@ class Attempt:
     """One execution of the agent."""
 
     backend: str
-    reason: str  # Why it was made: "start" or "repair".
+    reason: Reason  # Why it was made.
+    route: str  # Who paid: "native" unless a billing policy chose.
     exit_code: int | None
     session_id: str | None
     usage: Usage

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -66,15 +65,31 @@ class Charge:
 
 
 @dataclass(frozen=True)
+class Billed:
+    """One execution, as `billing.attempts` lists it."""
+
+    route: str
+    usage: Usage
+    reason: str
+    switched_because: str | None
+
+    def to_json(self) -> dict[str, Any]:
+        retry = {"start": None, "billing": None, "capacity": "model-capacity"}
+        why = {"reason": self.switched_because, "retryReason": retry.get(self.reason, self.reason)}
+        return {
+            "route": self.route,
+            **{k: v for k, v in why.items() if v},
+            "usage": self.usage.to_json(),
+        }
+
+
+@dataclass(frozen=True)
 class Usage:
     """What an invocation, or one attempt of it, used."""
 
     agent: str
     charges: tuple[Charge, ...] = ()
-
-    @classmethod
-    def of(cls, agent: str, parts: Iterable[Usage]) -> Usage:
-        return cls(agent, tuple(charge for part in parts for charge in part.charges))
+    billed: tuple[Billed, ...] = ()
 
     @property
     def tokens(self) -> Tokens:
@@ -82,14 +97,20 @@ class Usage:
 
     @property
     def cost_basis(self) -> CostBasis | None:
-        """None if any charge is unpriced, or if estimates would be added to reported figures."""
+        """None if a part is unpriced or unreported, or if estimates and figures would be mixed."""
         bases = {charge.cost_basis for charge in self.charges}
-        return bases.pop() if len(bases) == 1 else None
+        is_whole = all(attempt.usage.charges for attempt in self.billed)
+        return bases.pop() if len(bases) == 1 and is_whole else None
+
+    @property
+    def known_cost(self) -> float:
+        """Dollars for every charge that has a cost, on whatever basis. Budgets go by this."""
+        return round(sum(charge.cost or 0 for charge in self.charges), 10)
 
     @property
     def cost(self) -> float | None:
         """Dollars: the CLI's own figure, or else an estimate at list price."""
-        return round(sum(c.cost or 0 for c in self.charges), 10) if self.cost_basis else None
+        return self.known_cost if self.cost_basis else None
 
     def to_json(self) -> dict[str, Any]:
         """With the keys that Headless uses. Of several models, the most used is named."""
@@ -108,7 +129,7 @@ class Usage:
             "usageStatus": "reported" if self.charges else "missing",
             "cost": self._cost_parts() if self.cost_basis else None,
             "costBasis": self.cost_basis,
-        }
+        } | ({"billing": {"attempts": [a.to_json() for a in self.billed]}} if self.billed else {})
 
     def _cost_parts(self) -> dict[str, float | None]:
         if self.cost_basis == "native-reported":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import logging
 import os
 import sys
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from adk_exec import ConfigError, ExecRunner, Invocation, Result, RunError
-from adk_exec.events import Event, Notice
+from adk_exec.events import CapacityRetry, Event, Notice
 
 from . import flags
 
@@ -57,6 +58,7 @@ class Output:
     async def run(self, runner: ExecRunner, task: Invocation | str) -> None:
         is_typed, backend = isinstance(task, Invocation), runner.options.backend
         options = flags.debug_sinks(self.debug) | {"on_event": self._show}
+        logging.getLogger("adk_exec").addHandler(logging.NullHandler())  # We print its warnings.
         if self.native:
             options["stdout"] = self._trace
         try:
@@ -83,7 +85,7 @@ class Output:
         return sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not is_streaming
 
     def _show(self, event: Event) -> None:
-        if self.events:
+        if self.events or (self.native and isinstance(event, CapacityRetry)):
             self._print(event.to_json())
         if self._line:
             self._line.update(event)

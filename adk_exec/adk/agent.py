@@ -24,6 +24,7 @@ from .call import Call
 from .fields import SHARED, OptionFields, as_field
 from .messages import text_of
 from .placement import NodeEntry
+from .warmth import WarmSessions
 from .yaml_config import YamlConfig
 
 _Callbacks = Callable[..., Any] | list[Callable[..., Any]] | None
@@ -50,6 +51,10 @@ class ExecAgent(OptionFields):
     """False keeps the user's later turns with this agent after a transfer."""
     remember: bool = True
     """Whether later turns of an ADK session resume the CLI's own session."""
+    keep_warm: float | None = None
+    """Keep each ADK session's process for this many idle seconds, so that a turn starts at once."""
+    max_warm: int = Field(default=8, ge=1)
+    """The most idle processes to keep. The one idle longest is ended first."""
     fill_prompt: bool = True
     """Whether `{key}` in the prompt is filled from state."""
 
@@ -60,6 +65,7 @@ class ExecAgent(OptionFields):
     on_tool_error_callback: _Callbacks = Field(default=None, exclude=True)
 
     _entry: NodeEntry | None = PrivateAttr(default=None)
+    _warm: WarmSessions = PrivateAttr(default_factory=WarmSessions)
     _is_tool: bool = PrivateAttr(default=False)
 
     def __init__(
@@ -94,7 +100,8 @@ class ExecAgent(OptionFields):
                 "tools holds an agent or a workflow; lend an agent as AgentTool(agent)"
             )
         return {
-            key: as_field(key, value) if key in SHARED else value for key, value in given.items()
+            key: as_field(key, value) if key in SHARED or key == "keep_warm" else value
+            for key, value in given.items()
         }
 
     def clone(self, update: Mapping[str, Any] | None = None) -> Self:
@@ -108,7 +115,13 @@ class ExecAgent(OptionFields):
         """An ExecRunner with this agent's options, for use outside ADK."""
         own = {name: getattr(self, name) for name in SHARED}
         own["tools"] = [] if self.tools else None  # Each run makes them; here they are only vetted.
+        if self.keep_warm and not (own["backend"] and self.remember):
+            raise ConfigError("keep_warm needs a backend, and remember left on")
         return ExecRunner(**own | dict(overrides.current.get()))
+
+    async def aclose(self) -> None:
+        """End the idle processes now. They also end with their event loop, or with this program."""
+        await self._warm.aclose()
 
     def as_tool(self) -> Workflow:
         """A tool for an LlmAgent, declared with this agent's schemas.

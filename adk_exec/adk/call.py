@@ -18,7 +18,7 @@ from ..contract import strict_json
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..errors import CrashError, ExecError, InputError, RunError
 from ..results import Result
-from ..runner import Invocation
+from ..runner import ExecRunner, Invocation
 from . import messages, templates
 from .accounting import account
 from .activity import Activity
@@ -106,12 +106,19 @@ class Call:
             attached = await messages.save_files(ctx, self._entry, Path(folder))
             more["files"] = [*(options.files or ()), *attached] or None
             invocation = Invocation(system_prompt=prompt, input_json=given)
-            return await self._runner.arun(invocation, **more)
+            if not (agent.keep_warm and (talk := self._conversation)):
+                return await self._runner.arun(invocation, **more)
+            runner = ExecRunner(**options.given() | {"resume": talk.session_id})
+            turns, limits = (talk.last_turn, talk.turn), (agent.keep_warm, agent.max_warm)
+            async with agent._warm.borrowed(runner, talk.owner, turns, *limits) as session:
+                return await session.arun(invocation, **options.given() | more)
 
     async def _relay(self, event: cli.Event) -> None:
         if self._options.on_event:
             await _called(self._options.on_event, event)
-        if isinstance(event, cli.Started):
+        if isinstance(event, cli.Fallback):
+            self._conversation = None  # Its session is not one that our backend can resume.
+        elif isinstance(event, cli.Started):
             self._has_started = True
             self._remember(event.session_id)
         for content, is_partial in self._activity.shown(event):

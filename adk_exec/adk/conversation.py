@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import uuid
 from typing import Any
 
 from google.adk.agents import InvocationContext
@@ -20,17 +21,21 @@ class Conversation:
         # State gets copied into other sessions, and a CLI cannot resume in another directory.
         session, directory = outermost(ctx).session, existing_directory(options.run_dir)
         owner = [session.app_name, session.user_id, session.id, options.backend, str(directory)]
-        self._owner = hashlib.sha256(json.dumps(owner).encode()).hexdigest()[:32]
+        self.turn = uuid.uuid4().hex
+        self.owner = hashlib.sha256(json.dumps(owner).encode()).hexdigest()[:32]
 
     @property
     def session_id(self) -> str | None:
         match self._state.get(self._key):
-            case {"format": 1, "owner": self._owner, "id": str(session_id)}:
+            case {"format": 1, "owner": self.owner, "id": str(session_id)}:
                 return session_id
         return None
 
+    @property
+    def last_turn(self) -> str | None:
+        return self._state[self._key].get("turn") if self.session_id else None
+
     def delta(self, session_id: str | None) -> dict[str, Any]:
         """The change of state that remembers this session, or with None forgets it."""
-        if session_id == self.session_id:
-            return {}
-        return {self._key: session_id and {"format": 1, "owner": self._owner, "id": session_id}}
+        record = {"format": 1, "owner": self.owner, "id": session_id, "turn": self.turn}
+        return {self._key: session_id and record} if session_id or self.session_id else {}

@@ -9,13 +9,19 @@ from google.adk.agents import BaseAgent
 from pydantic import BaseModel, Field, create_model
 
 from ..contract.schema import Schema
-from ..options import SPECS, check_option
+from ..errors import ConfigError
+from ..options import SPECS, check_option, checks
 
 SHARED = {name: spec for name, spec in SPECS.items() if name != "tools"}  # ADK has its own kinds.
 
 
 def as_field(name: str, value: Any) -> Any:
     """An option's checked value, in the form that ADK expects of a field."""
+    if name == "keep_warm":
+        try:
+            return value and checks.duration(value)
+        except ValueError as problem:
+            raise ConfigError(f"{name} {problem}") from None
     checked = check_option(name, value)
     if isinstance(checked, Schema):
         # A Workflow compares the schemas at the two ends of an edge, so a type must stay a type.

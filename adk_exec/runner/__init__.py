@@ -1,6 +1,6 @@
 """One invocation, from its options to its result."""
 
-from .api import ExecRunner
+from .api import ExecRunner, Session
 from .checkup import Setup, check_setup
 from .invocation import Invocation
 from .preview import Preview
@@ -11,6 +11,7 @@ __all__ = [
     "Invocation",
     "NamedSession",
     "Preview",
+    "Session",
     "Setup",
     "check_setup",
     "list_sessions",

@@ -1,13 +1,17 @@
-"""ExecRunner."""
+"""ExecRunner, and its sessions."""
 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import inspect
+import logging
+from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
-from typing import Any
+from typing import Any, Self
 
-from ..events import Emit, Event, Finished
+from ..errors import ConfigError
+from ..events import Emit, Event, Finished, Notice
 from ..options import Option, Options, as_keywords
 from ..results import Result
 from .attempts import Run
@@ -16,40 +20,30 @@ from .invocation import Invocation
 from .plan import Plan
 from .portal import Portal
 from .preview import Preview, preview
+from .station import Station
 
 _EVENTS_AHEAD = 64
+_log = logging.getLogger("adk_exec")
 
 
-class ExecRunner:
-    """Runs a literal command, or a known CLI. It holds no state, so one can serve many runs.
+class _Runs(ABC):
+    """Every method takes options too, which win for that call."""
 
-    Every method takes options too, which win over the runner's for that call.
-    """
+    options: Options
 
-    def __init__(self, cmd: Sequence[str] | None = None, *options: Option, **keywords: Any) -> None:
-        self.options = Options().updated(**as_keywords(options, {"cmd": cmd, **keywords}))
-        checked_backend(self.options)
-
-    def __repr__(self) -> str:
-        return (
-            f"ExecRunner({list(self.options.cmd) if self.options.cmd else self.options.backend!r})"
-        )
-
-    def run(self, task: Invocation | str, *options: Option, **keywords: Any) -> Result:
-        """Run to the end. A string is a plain prompt or, if there is a schema, the input."""
-        with Portal() as portal:
-            return portal.call(self.arun(task, *options, **keywords))
+    @abstractmethod
+    async def _run(self, task: Invocation | str, options: Options, also: Emit | None) -> Result: ...
 
     async def arun(self, task: Invocation | str, *options: Option, **keywords: Any) -> Result:
         """Like `run`. Cancelling it ends the agent's whole process tree."""
-        return await self._run(task, as_keywords(options, keywords), None)
+        return await self._run(task, self._with(options, keywords), None)
 
     async def stream(
         self, task: Invocation | str, *options: Option, **keywords: Any
     ) -> AsyncGenerator[Event, None]:
         """Yield the run's events, the last being `Finished`, or raise. Closing it ends the run."""
         queue: asyncio.Queue[Event] = asyncio.Queue(_EVENTS_AHEAD)
-        running = asyncio.create_task(self._run(task, as_keywords(options, keywords), queue.put))
+        running = asyncio.create_task(self._run(task, self._with(options, keywords), queue.put))
         try:
             while not (running.done() and queue.empty()):
                 if not queue.empty():
@@ -68,26 +62,103 @@ class ExecRunner:
             # Awaited directly, so that a second cancellation reaches it and kills at once.
             await asyncio.gather(running, return_exceptions=True)
 
+    def _with(self, options: Sequence[Option], keywords: dict[str, Any]) -> Options:
+        return self.options.updated(**as_keywords(options, keywords))
+
+
+class ExecRunner(_Runs):
+    """Runs a literal command, or a known CLI. It holds no state, so one can serve many runs."""
+
+    def __init__(self, cmd: Sequence[str] | None = None, *options: Option, **keywords: Any) -> None:
+        self.options = Options().updated(**as_keywords(options, {"cmd": cmd, **keywords}))
+        checked_backend(self.options)
+
+    def __repr__(self) -> str:
+        return f"ExecRunner({self.options.backend or list(self.options.cmd or ())!r})"
+
+    def run(self, task: Invocation | str, *options: Option, **keywords: Any) -> Result:
+        """Run to the end. A string is a plain prompt or, if there is a schema, the input."""
+        with Portal() as portal:
+            return portal.call(self.arun(task, *options, **keywords))
+
     def preview(self, task: Invocation | str, *options: Option, **keywords: Any) -> Preview:
         """What `run` would start first. Nothing is started, and the run directory is untouched."""
-        plan = self._plan(task, as_keywords(options, keywords))
-        return preview(plan.task, plan.backend, plan.completed()[0], plan.run_dir)
+        return preview(Plan(task, self._with(options, keywords)))
 
-    def _plan(self, task: Invocation | str, keywords: dict[str, Any]) -> Plan:
-        return Plan(task, self.options.updated(**keywords))
+    def session(self, *options: Option, **keywords: Any) -> Session:
+        """A conversation whose process is kept between turns, for `with` or `async with`."""
+        return Session(self._with(options, keywords))
 
-    async def _run(
-        self, task: Invocation | str, keywords: dict[str, Any], also: Emit | None
-    ) -> Result:
-        plan = self._plan(task, keywords)
-        on_event = plan.given.on_event
+    async def _run(self, task: Invocation | str, options: Options, also: Emit | None) -> Result:
+        async with contextlib.aclosing(Station()) as station:
+            return await _carry_out(Plan(task, options), station, also)
 
-        async def emit(event: Event) -> None:
-            if on_event and inspect.isawaitable(called := on_event(event)):
-                await called
-            if also:
-                await also(event)
 
-        result = await Run(plan, emit).result()
-        await emit(Finished(result))
-        return result
+class Session(_Runs):
+    """Each turn continues the last. A process that has died, or no longer fits, is resumed."""
+
+    def __init__(self, options: Options) -> None:
+        if options.backend is None:
+            raise ConfigError("a session needs a backend: a literal command has no way to resume")
+        checked_backend(options)
+        self.options = options
+        self._station = Station(keeps_process=True)
+        self._turn = asyncio.Lock()
+        self._portal: Portal | None = None
+        self._is_open = False
+
+    @property
+    def session_id(self) -> str | None:
+        return self._station.session_id or self.options.resume
+
+    def __enter__(self) -> Self:
+        self._portal, self._is_open = Portal().__enter__(), True
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        assert self._portal
+        try:
+            self._portal.call(self.__aexit__())
+        finally:
+            self._portal.__exit__()
+
+    async def __aenter__(self) -> Self:
+        self._is_open = True
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._is_open = False
+        async with self._turn:
+            await self._station.aclose()
+
+    def run(self, task: Invocation | str, *options: Option, **keywords: Any) -> Result:
+        """Take a turn, as `ExecRunner.run` does."""
+        if self._portal is None or not self._is_open:
+            raise ConfigError("run needs `with runner.session()`; under `async with`, await arun")
+        return self._portal.call(self.arun(task, *options, **keywords))
+
+    async def _run(self, task: Invocation | str, options: Options, also: Emit | None) -> Result:
+        if self._portal and not self._portal.is_current:
+            raise ConfigError("arun and stream need `async with runner.session()`")
+        async with self._turn:
+            if not self._is_open:
+                raise ConfigError("the session is not open; use it inside its `with` block")
+            if not options.session:
+                options = options.updated(resume=self.session_id)
+            return await _carry_out(Plan(task, options), self._station, also)
+
+
+async def _carry_out(plan: Plan, station: Station, also: Emit | None) -> Result:
+    on_event = plan.given.on_event
+
+    async def emit(event: Event) -> None:
+        if isinstance(event, Notice) and event.level == "warning":
+            _log.warning("%s", event.text)
+        if on_event and inspect.isawaitable(called := on_event(event)):
+            await called
+        if also:
+            await also(event)
+
+    result = await Run(plan, station, emit).result()
+    await emit(Finished(result))
+    return result

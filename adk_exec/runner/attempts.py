@@ -1,154 +1,187 @@
-"""The loop that takes an invocation through its attempts."""
+"""The loop that takes an invocation through its attempts, under one deadline and one budget."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-import os
-import tempfile
-from pathlib import Path
+import dataclasses
 
-from ..backends import Failure, Turn
-from ..errors import InvalidOutputError, NoAnswerError, PermissionDeniedError, RunError
+from ..backends import Backend, Failure, Report, Turn
+from ..backends.turn import NATIVE_ROUTE
+from ..contract import files
+from ..errors import BillingError, RunError
 from ..events import Emit, Event, Notice, Started, Text, ToolCall, UsageUpdate
 from ..options import Options
-from ..results import Attempt, Denial, Result
+from ..results import Attempt, Result
 from ..usage import Usage
+from . import wording
+from .budget import Budget
 from .execution import Execution, execute, timed_out
-from .plan import Plan
-from .tasks import Answer
-
-_BACKEND_REPAIRS = 2
+from .ledger import Ledger
+from .plan import Agent, Plan
+from .recovery import Outcome, Step, next_step
+from .station import Station
+from .tasks import Answer, Cue
 
 
 class Run:
-    def __init__(self, plan: Plan, emit: Emit) -> None:
-        self._plan, self._task, self._backend = plan, plan.task, plan.backend
-        self._run_dir, self._emit = plan.run_dir, emit
-        self._attempts: list[Attempt] = []
-        self._denials: list[Denial] = []
+    def __init__(self, plan: Plan, station: Station, emit: Emit) -> None:
+        self._plan, self._task, self._station, self._emit = plan, plan.task, station, emit
+        self._ledger, self._budget = Ledger(), Budget(plan.options)
+        self._history: list[Outcome] = []
         self._unsaved_session: str | None = None
-        now = asyncio.get_running_loop().time()
-        self._deadline = now + plan.timeout if plan.timeout else None
+        self._agents: list[Agent] = []
+        self._step = Step()
+        timeout = plan.options.timeout
+        self._deadline = asyncio.get_running_loop().time() + timeout if timeout else None
 
     async def result(self) -> Result:
+        plan = self._plan
         async with contextlib.AsyncExitStack() as stack:
             try:
                 async with asyncio.timeout_at(self._deadline):
                     waiting = "waiting for another run in its session"
-                    await stack.enter_async_context(self._plan.sitting.taken())
-                    waiting = f"waiting for another run in {self._run_dir}; private_io runs at once"
+                    await stack.enter_async_context(plan.sitting.taken())
+                    waiting = f"waiting for another run in {plan.run_dir}; private_io runs at once"
                     await stack.enter_async_context(self._task.opened())
             except TimeoutError:
-                failure = timed_out(self._plan.timeout)
+                failure = timed_out(plan.options.timeout)
                 raise failure.error(f"{failure.message} {waiting}") from None
-            self._options, warnings = self._plan.completed()
-            for warning in warnings:
-                await self._emit(Notice(warning, "warning"))
-            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="adk-exec-"))
-            tool_server = None
-            if self._options.tools:
-                from .lending import ToolServer
+            self._agents = plan.agents()
+            if plan.sitting.stamp != self._station.stamp:
+                await self._station.end_process()
+            return await self._attempt_until_settled()
 
-                tool_server = await stack.enter_async_context(
-                    ToolServer(self._options.tools).serving()
-                )
-            return await self._attempt_until_settled(Path(scratch).resolve(), tool_server)
-
-    async def _attempt_until_settled(
-        self, scratch: Path, tool_server: tuple[str, ...] | None
-    ) -> Result:
-        options = self._options
-        env = os.environ | dict(options.env or {})
-        session_id, complaint = options.resume, None
+    async def _attempt_until_settled(self) -> Result:
+        self._step = Step(session_id=self._agents[0].options.resume)
+        labels: list[str] = []
         while True:
-            blank = Turn(
-                "", options, self._run_dir, scratch, env, session_id, tool_server=tool_server
-            )
-            turn = self._task.pose(blank, self._backend, complaint)
-            self._task.reset()
-            held = (*self._task.held, *self._plan.sitting.held)
-            execution = await execute(self._backend(turn), self._relay, self._deadline, held)
-            answer = self._settle(execution)
-            result = await self._record(execution, answer, "repair" if complaint else "start")
-            if (failure := execution.failure) is None:
-                self._plan.sitting.remember(result.session_id, options)
+            result, label, outcome = await self._attempt()
+            if outcome is None:
+                self._remember(result.session_id)
                 return result
-            if not self._should_repair(execution, failure):
-                raise failure.error(f"{execution.label} {failure.message}", result)
-            session_id, complaint = result.session_id, f"You {failure.message.splitlines()[0]}"
-            await self._emit(Notice(f"asking again: {execution.label} {failure.message}"))
+            self._history.append(outcome)
+            labels.append(label)
+            step = next_step(self._plan.rules, self._history)
+            if step is None or self._budget.is_spent(result.usage):
+                raise wording.final_error(self._history, labels, result, is_spent=step is not None)
+            for event in wording.announce(
+                step, self._history, label, self._agents[step.agent].name
+            ):
+                await self._emit(event)
+            await self._wait(step.delay, label, result)
+            self._step = step
 
-    def _settle(self, execution: Execution) -> Answer:
-        """The answer, even of a failed run; its absence is the failure if there is no other."""
+    async def _wait(self, seconds: float, label: str, result: Result) -> None:
         try:
-            return self._task.answer(execution)
-        except RunError as problem:
-            execution.failure = execution.failure or _explained(problem, execution)
-            return Answer()
+            async with asyncio.timeout_at(self._deadline):
+                await asyncio.sleep(seconds)
+        except TimeoutError:
+            failure, last = timed_out(self._plan.options.timeout), self._history[-1].failure
+            message = f"{label} {failure.message}, before its next attempt; it {last.message}"
+            raise failure.error(message, result) from None
 
-    def _should_repair(self, execution: Execution, failure: Failure) -> bool:
-        options, report = self._options, execution.report
-        usual = _BACKEND_REPAIRS if options.backend else 0
-        allowed = usual if options.max_repairs is None else options.max_repairs
-        return (
-            self._task.can_be_repaired
-            and issubclass(failure.error, InvalidOutputError)
-            and len(self._attempts) <= allowed
-            and (options.backend is None or report.session_id is not None)
-        )
-
-    async def _record(self, execution: Execution, answer: Answer, reason: str) -> Result:
-        report, name = execution.report, self._backend.name
-        usage = Usage(name, tuple(report.charges))
-        kind = execution.failure.error.kind if execution.failure else None
-        self._attempts.append(
-            Attempt(
-                name, reason, execution.exit_code, report.session_id, usage, execution.seconds, kind
-            )
-        )
-        self._denials += report.denials
-        if report.denials:
-            await self._emit(Notice(f"{name} {_denied(report.denials, self._options)}", "warning"))
-        return Result(
-            output=answer.output,
-            output_json=answer.output_json,
-            final_message=(report.message or "") if report.ended or not report.began else "",
+    async def _attempt(self) -> tuple[Result, str, Outcome | None]:
+        step, ledger = self._step, self._ledger
+        agent = self._agents[step.agent]
+        for warning in agent.warnings if step.reason in ("start", "fallback") else ():
+            await self._emit(Notice(warning, "warning"))
+        options = self._budget.left_in(agent.options, ledger.usage(agent.name))
+        blank = await self._station.blank_turn(options, self._plan.run_dir)
+        routes: tuple[str, ...] = (NATIVE_ROUTE,)
+        try:
+            routes = agent.backend.billing_routes(options, blank.env)
+        except BillingError as error:
+            failure, is_opaque = Failure(BillingError, f"cannot start: {error}"), False
+            execution = Execution(agent.name, Report(session_id=step.session_id), failure)
+        else:
+            turn = dataclasses.replace(blank, session_id=step.session_id, route=routes[step.route])
+            backend = self._pose(agent, turn)
+            held = (*self._task.held, *self._plan.sitting.held)
+            execution = await execute(backend, self._station, self._watch, self._deadline, held)
+            is_opaque = backend.is_plain and execution.was_started
+        report, usage = execution.report, Usage(agent.name, tuple(execution.report.charges))
+        answer = self._settle(execution, usage, options)
+        attempt = Attempt(
+            backend=agent.name,
+            reason=step.reason,
+            route=routes[min(step.route, len(routes) - 1)],
             exit_code=execution.exit_code,
-            stdout=execution.stdout,
-            stderr=execution.stderr,
-            usage=self._usage(),
             session_id=report.session_id,
-            attempts=tuple(self._attempts),
-            denials=tuple(self._denials),
-            backend=name,
+            usage=usage,
+            seconds=execution.seconds,
+            failure=execution.failure.error.kind if execution.failure else None,
         )
+        why = self._history[-1].failure.ends_subscription if step.reason == "billing" else None
+        result = ledger.close(attempt, why, execution, answer)
+        if report.denials:
+            denied = wording.denied(report.denials, options)
+            await self._emit(Notice(f"{agent.name} {denied}", "warning"))
+        if execution.failure is None:
+            return result, execution.label, None
+        outcome = Outcome(
+            step,
+            execution.failure,
+            report.session_id,
+            worked=report.worked or is_opaque,  # Plain output would not show a tool call.
+            has_paid_route=step.route + 1 < len(routes),
+            found_process_dead=execution.was_reused and not report.began,
+        )
+        return result, execution.label, outcome
 
-    def _usage(self, *current: Usage) -> Usage:
-        return Usage.of(self._backend.name, [*(past.usage for past in self._attempts), *current])
+    def _pose(self, agent: Agent, blank: Turn) -> Backend:
+        warm = agent.backend.warm_variant(blank.options) if self._station.keeps_process else None
+        turn = self._task.pose(blank, warm or agent.backend, self._cue())
+        self._task.reset()
+        if warm is None:
+            return agent.backend(turn)
+        # The same for every turn, or the process would have to start again.
+        env, readable = {**blank.env, **files.ancestry(turn.run_dir)}, turn.scratch / "files"
+        readable.mkdir(exist_ok=True)
+        return warm(dataclasses.replace(turn, is_warm=True, env=env, readable=readable))
 
-    async def _relay(self, event: Event) -> None:
-        if isinstance(event, UsageUpdate):
-            event = UsageUpdate(self._usage(event.usage))
-        elif isinstance(event, Started):
+    def _cue(self) -> Cue:
+        step, history = self._step, self._history
+        if step.says == "repair":
+            last = next(past for past in reversed(history) if not past.found_process_dead)
+            return Cue(complaint=f"You {last.failure.message.splitlines()[0]}")
+        if step.says == "continue":
+            # In an older session, a CLI may have dropped the prompt of a turn that never began.
+            is_untouched = not any(past.worked or past.step.says == "repair" for past in history)
+            return Cue(continues=True, restates=is_untouched and bool(history[0].step.session_id))
+        has_begun = any(past.worked for past in history)
+        return Cue(work_done=self._ledger.work_done() if has_begun else None)
+
+    def _settle(self, execution: Execution, usage: Usage, options: Options) -> Answer:
+        """The answer, even of a failed attempt. It can still fail by its answer or its budget."""
+        answer, self._ledger.current = Answer(), usage
+        if execution.failure is None:
+            total, calls = self._ledger.usage(usage.agent), self._ledger.tool_calls
+            passed = self._budget.passed(total, calls, more_is_due=False)
+            execution.failure = passed or self._budget.unmeasured(usage)
+        try:
+            answer = self._task.answer(execution)
+        except RunError as problem:
+            execution.failure = execution.failure or wording.explained(problem, execution, options)
+        return answer
+
+    async def _watch(self, event: Event) -> Failure | None:
+        agent, ledger = self._agents[self._step.agent], self._ledger
+        ledger.note(event)
+        if isinstance(event, Started):
             self._unsaved_session = event.session_id
         elif isinstance(event, Text | ToolCall) and self._unsaved_session:
-            # Now the CLI has something to resume, however this run ends.
-            self._plan.sitting.remember(self._unsaved_session, self._options)
-            self._unsaved_session = None
-        await self._emit(event)
+            self._remember(self._unsaved_session)  # There is now something to resume.
+        if not isinstance(event, UsageUpdate | ToolCall):
+            await self._emit(event)
+            return None
+        usage = ledger.usage(agent.name)
+        await self._emit(UsageUpdate(usage) if isinstance(event, UsageUpdate) else event)
+        more_is_due = agent.backend.capabilities.reports_cost
+        return self._budget.passed(usage, ledger.tool_calls, more_is_due=more_is_due)
 
-
-def _explained(problem: RunError, execution: Execution) -> Failure:
-    if not isinstance(problem, NoAnswerError):
-        return Failure(type(problem), str(problem))
-    if denials := execution.report.denials:
-        return Failure(PermissionDeniedError, f"{problem}, and {_denied(denials, None)}")
-    return Failure(NoAnswerError, f"{problem}{execution.last_words}")
-
-
-def _denied(denials: list[Denial], options: Options | None) -> str:
-    calls = dict.fromkeys(d.tool + (d.detail and f" ({d.detail})") for d in denials)
-    is_read_only = options is not None and options.allow == "read-only"
-    remedy = "--allow edit permits edits, and " if is_read_only else ""
-    return f"was denied {', '.join(calls)}; {remedy}--allow yolo permits everything"
+    def _remember(self, session_id: str | None) -> None:
+        self._unsaved_session = None
+        if self._step.agent == 0:  # A stand-in's session is not the one that the caller resumes.
+            self._plan.sitting.remember(session_id, self._agents[0].options)
+            self._station.session_id, self._station.stamp = session_id, self._plan.sitting.stamp

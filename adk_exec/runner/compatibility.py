@@ -9,6 +9,11 @@ from ..backends.literal import Literal
 from ..errors import ConfigError
 from ..options import SPECS, Options
 
+_FOR_ONE_AGENT = {
+    *("cmd", "extra_args", "model", "profile", "fast", "billing", "session", "resume", "fallback"),
+    *(name for name in SPECS if name.startswith("acp_")),
+}
+
 
 def checked_backend(options: Options) -> type[Backend]:
     if options.backend is None and options.cmd is None:
@@ -16,7 +21,7 @@ def checked_backend(options: Options) -> type[Backend]:
     backend = get_backend(options.backend) if options.backend else Literal
     for name, value in options.given().items():
         applies_to = SPECS[name].applies_to
-        if value is False:
+        if value is False or (name, value) == ("billing", "auto"):
             continue
         if applies_to in ("backend", "some") and backend is Literal:
             raise ConfigError(
@@ -28,6 +33,8 @@ def checked_backend(options: Options) -> type[Backend]:
         is_lacking = applies_to == "some" and name not in backend.capabilities.options
         if is_lacking and name != "reasoning_effort":
             raise ConfigError(f"{backend.name} has no {name} setting; leave it unset")
+    for name in options.fallback or ():
+        get_backend(name)
     if options.session and options.resume:
         raise ConfigError("give session, which is a name of yours, or resume, not both")
     if options.answer_by == "file" and options.allow == "read-only":
@@ -45,3 +52,17 @@ def honoured(options: Options) -> tuple[Options, list[str]]:
         warning = f"{backend.name} has no reasoning effort setting, and runs without it"
         return dataclasses.replace(options, reasoning_effort=None), [warning]
     return options, []
+
+
+def for_stand_in(given: Options, first: Options, backend: type[Backend]) -> Options:
+    """The options for an agent that takes over: the task's, and permissions that are no wider."""
+    if (given.extra_args or len(given.cmd or ()) > 1) and given.allow is None:
+        raise ConfigError(
+            f"{backend.name} would not get the arguments meant for {given.backend}, which may "
+            "limit what it can do; with fallback, say that through allow"
+        )
+    kept = {name: value for name, value in given.given().items() if name not in _FOR_ONE_AGENT}
+    kept |= {"backend": backend.name, "allow": first.allow or "edit", "need_events": True}
+    if first.billing == "subscription" and "billing" in backend.capabilities.options:
+        kept["billing"] = first.billing
+    return Options().updated(**kept)

@@ -8,15 +8,18 @@ import errno
 import re
 import signal
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..backends import Backend, Channel, Failure, Report
+from ..backends import Backend, Failure, Report
 from ..errors import CrashError, LimitError, ProgramNotFoundError, RunTimeoutError, shorten
-from ..events import Emit
+from ..events import Event
 from ..limits import DOCUMENT_BYTES, MB, SPOOL_BYTES
-from ..process import Capture, Child, OutputTooLarge
+from ..process import Capture, OutputTooLarge
+from .station import Station
+
+Watch = Callable[[Event], Awaitable[Failure | None]]
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
 _LAST_WORDS = 1500
@@ -35,6 +38,8 @@ class Execution:
     seconds: float = 0.0
     message_is_cut: bool = False
     """The message is all of stdout, and only the end of that was kept."""
+    was_started: bool = False
+    was_reused: bool = False
 
     @property
     def last_words(self) -> str:
@@ -46,34 +51,47 @@ class Execution:
 
 
 async def execute(
-    backend: Backend, emit: Emit, deadline: float | None, held: Sequence[int]
+    backend: Backend, station: Station, watch: Watch, deadline: float | None, held: Sequence[int]
 ) -> Execution:
-    command, turn, began_at = backend.command(), backend.turn, time.monotonic()
-    label = backend.name if turn.options.backend else Path(command.argv[0]).name
+    """`watch` is shown each event, and stops the agent by returning a failure."""
+    turn, began_at = backend.turn, time.monotonic()
+    label = (
+        backend.name
+        if turn.options.backend
+        else Path(backend.program(turn.options, turn.env)[0]).name
+    )
     execution = Execution(label, backend.report)
-    stdout, stderr = Capture(turn.options.stdout), Capture(turn.options.stderr)
-    child = None
+    captures = stdout, stderr = Capture(turn.options.stdout), Capture(turn.options.stderr)
+    channel = None
+
+    async def emit(event: Event) -> None:
+        if (stop := await watch(event)) and not (execution.failure or clock.expired()):
+            execution.failure = stop
+            clock.reschedule(0)
+
     async with contextlib.AsyncExitStack() as stack:
         try:
             async with asyncio.timeout_at(deadline) as clock:
-                await stack.enter_async_context(backend.starting())
-                starting = Child.start(command, turn.run_dir, turn.env, stdout, stderr, held)
-                child = await stack.enter_async_context(starting)
-                await backend.converse(Channel(child, emit))
+                await backend.prepare()
+                process = station.process(backend, backend.command(), captures, held, emit)
+                channel = await stack.enter_async_context(process)
+                await backend.converse(channel)
         except OutputTooLarge:
             too_much = f"wrote more than the limit of {SPOOL_BYTES // MB} MB of output"
             execution.failure = Failure(LimitError, too_much)
         except OSError as error:
             if clock.expired():
-                execution.failure = (
-                    None if backend.report.ended else timed_out(turn.options.timeout)
-                )
-            elif child is None:
+                if not (execution.failure or backend.report.ended):
+                    execution.failure = timed_out(turn.options.timeout)
+            elif channel is None:
                 execution.failure = _cannot_start(backend, error)
             else:
                 raise
+        backend.report.abandoned |= clock.expired() or execution.failure is not None
         # Read now: what we end below has no status of its own.
-        status = child.status if child else None
+        status = channel.child.status if channel else None
+    execution.was_started = channel is not None
+    execution.was_reused = channel is not None and not channel.is_new
     execution.stdout, execution.stderr = stdout.text(), stderr.text()
     execution.message_is_cut = stdout.is_cut and backend.report.message == execution.stdout.strip()
     execution.exit_code = 128 - status if status and status < 0 else status
@@ -106,7 +124,7 @@ def _cannot_start(backend: Backend, error: OSError) -> Failure:
 def _verdict(execution: Execution, status: int | None) -> Failure | None:
     report = execution.report
     if report.failure:
-        return Failure(report.failure.error, f"failed: {shorten(report.failure.message, 2000)}")
+        return replace(report.failure, message=f"failed: {shorten(report.failure.message, 2000)}")
     if status and status < 0:
         fault = f"was killed by signal {-status} ({signal.strsignal(-status)})"
     elif status:

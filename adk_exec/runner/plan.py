@@ -2,6 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
+import os
+import random
+from dataclasses import dataclass
+
+from ..backends import Backend, get_backend
 from ..config import Config
 from ..contract import inputs
 from ..contract.files import existing_directory
@@ -9,10 +15,30 @@ from ..contract.schema import DEFAULT_INPUT
 from ..contract.strict_json import Unfit
 from ..errors import ConfigError, InputError, shorten
 from ..options import Options
-from .compatibility import checked_backend, honoured
+from ..settings import setting
+from .budget import BUDGETS, check_priced
+from .compatibility import checked_backend, for_stand_in, honoured
 from .invocation import Invocation
+from .recovery import Rules
 from .sessions import Sitting
 from .tasks import Task, TextTask, TypedTask
+
+_BACKEND_REPAIRS = 2
+_CAPACITY_DELAYS = (30, 60, 120)
+_JITTER = 0.2
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A backend, with the options that it is to run with."""
+
+    backend: type[Backend]
+    options: Options
+    warnings: list[str]
+
+    @property
+    def name(self) -> str:
+        return self.backend.name
 
 
 class Plan:
@@ -24,21 +50,55 @@ class Plan:
                 input_schema=task.input_schema,
                 output_schema=task.output_schema,
             )
-        self.given, self.backend = given, checked_backend(given)
+        self.given, self._backend = given, checked_backend(given)
         self._config = Config.load()
-        options, _ = honoured(self._config.applied(given, self.backend))
-        self.timeout = options.timeout
+        self.options = options = self._agent(given, self._backend).options
         self.run_dir = existing_directory(given.run_dir)
-        self.sitting = Sitting(given, self.backend, self.run_dir)
+        self.sitting = Sitting(given, self._backend, self.run_dir)
+        self._stand_ins = [name for name in options.fallback or () if name != options.backend]
         self.task: Task
         if isinstance(task, str) and not (given.input_schema or given.output_schema):
             self.task = TextTask(task, options)
         else:
             self.task = TypedTask(_as_invocation(task, options), options, self.run_dir)
+        usual_repairs = _BACKEND_REPAIRS if options.backend else 0
+        repairs = usual_repairs if options.max_repairs is None else options.max_repairs
+        self.rules = Rules(
+            agents=1 + len(self._stand_ins),
+            repairs=repairs if self.task.can_be_repaired else 0,
+            capacity_delays=_capacity_delays(options) if options.backend else (),
+            may_rerun=options.backend is None,
+        )
 
-    def completed(self) -> tuple[Options, list[str]]:
-        """The options to run with, and warnings. A named session is read anew each time."""
-        return honoured(self._config.applied(self.sitting.options(), self.backend))
+    def agents(self) -> list[Agent]:
+        """The chosen one, then its stand-ins. A named session is read anew each time."""
+        first = self._agent(self.sitting.options(), self._backend)
+        others = (get_backend(name) for name in self._stand_ins)
+        return [
+            first,
+            *(self._agent(for_stand_in(self.given, first.options, b), b) for b in others),
+        ]
+
+    def _agent(self, given: Options, backend: type[Backend]) -> Agent:
+        options, warnings = honoured(self._config.applied(given, backend))
+        if any(getattr(options, name) is not None for name in ("fallback", *BUDGETS)):
+            options = dataclasses.replace(options, need_events=True)
+        if options.max_cost is not None:
+            check_priced(
+                options, backend, backend.provider(options, {**os.environ, **(options.env or {})})
+            )
+        return Agent(backend, options, warnings)
+
+
+def _capacity_delays(options: Options) -> tuple[float, ...]:
+    if options.capacity_delays is not None:
+        return options.capacity_delays
+    variable, count = setting("CAPACITY_RETRIES") or ("", "3")
+    if count not in ("0", "1", "2", "3"):
+        raise ConfigError(f"{variable} must be 0, 1, 2 or 3, not {shorten(count, 40)!r}")
+    return tuple(
+        d * random.uniform(1 - _JITTER, 1 + _JITTER) for d in _CAPACITY_DELAYS[: int(count)]
+    )
 
 
 def _as_invocation(task: object, options: Options) -> Invocation:

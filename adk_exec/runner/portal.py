@@ -28,13 +28,20 @@ class Portal:
         with self._runner:
             self._loop.run_forever()
 
+    @property
+    def is_current(self) -> bool:
+        return threading.current_thread() is self._thread
+
     def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
         context = contextvars.copy_context()
         context.run(waiting_thread.set, threading.get_ident())
         future = context.run(asyncio.run_coroutine_threadsafe, coroutine, self._loop)
         # Timed waits, because a signal that lands on another thread does not wake this one.
-        while not future.done():
-            concurrent.futures.wait([future], timeout=0.2)
+        try:
+            while not future.done():
+                concurrent.futures.wait([future], timeout=0.2)
+        finally:
+            future.cancel()  # After Ctrl-C.
         return future.result()
 
     def __exit__(self, *_: object) -> None:

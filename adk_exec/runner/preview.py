@@ -9,9 +9,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..backends import Backend, Turn
+from ..backends import Turn
 from ..options import Options
-from .tasks import Task
+from .plan import Plan
+from .tasks import Cue
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,16 @@ class Preview:
         return f"cd {shlex.quote(str(self.run_dir))} && {piped}{command}"
 
 
-def preview(task: Task, backend: type[Backend], options: Options, run_dir: Path) -> Preview:
+def preview(plan: Plan) -> Preview:
+    agent, run_dir = plan.agents()[0], plan.run_dir
+    backend, options = agent.backend, agent.options
     own = dict(options.env or {})
     env = os.environ | own
     scratch = Path(tempfile.mkdtemp(prefix="adk-exec-")).resolve()
     try:
         route = backend.billing_routes(options, env)[0]
         blank = Turn("", options, run_dir, scratch, env, options.resume, route=route)
-        cli = backend(task.pose(blank, backend))
+        cli = backend(plan.task.pose(blank, backend, Cue()))
         command, stdin = cli.command(), cli.standard_input()
     finally:
         with contextlib.suppress(OSError):  # It stays if it holds files that the command names.

@@ -72,6 +72,8 @@ class Sitting:
         self._given, self._backend, self._run_dir = given, backend, run_dir
         self._path = settings.home() / "sessions" / backend.name / f"{given.session}.json"
         self.held: tuple[int, ...] = ()
+        self.stamp: str | None = None
+        """When the named session was last used."""
 
     @contextlib.asynccontextmanager
     async def taken(self) -> AsyncIterator[None]:
@@ -95,6 +97,7 @@ class Sitting:
         stored = _read(self._path) if given.session else None
         if stored is None:
             return given
+        self.stamp = stored.updated
         if Path(stored.run_dir) != self._run_dir and not self._backend.capabilities.moves:
             raise ConfigError(
                 f"the session {stored.name!r} belongs to {stored.run_dir}, and {stored.backend} "
@@ -116,4 +119,5 @@ class Sitting:
             {name: value for name, value in options.given().items() if name in _RESTATED},
             datetime.now(UTC).isoformat(timespec="milliseconds"),
         )
+        self.stamp = session.updated
         write_record(self._path, dataclasses.asdict(session))

@@ -28,6 +28,17 @@ class Answer:
     output_json: str | None = None
 
 
+@dataclass(frozen=True)
+class Cue:
+    """What an attempt is to be told besides, or in place of, the task."""
+
+    complaint: str | None = None
+    continues: bool = False
+    restates: bool = False
+    work_done: str | None = None
+    """By an agent that this one takes over from."""
+
+
 class TextTask:
     """A prompt as it was typed; the answer is the final message."""
 
@@ -46,9 +57,12 @@ class TextTask:
     def reset(self) -> None:
         pass
 
-    def pose(self, turn: Turn, backend: type[Backend], complaint: str | None = None) -> Turn:
+    def pose(self, turn: Turn, backend: type[Backend], cue: Cue) -> Turn:
         turn, attached = _attach(turn)
-        return _worded(turn, "\n\n".join(filter(None, [self._text, attached])))
+        parts = [prompts.CONTINUATION] if cue.continues else []
+        if cue.restates or not cue.continues:
+            parts += [self._text, attached, prompts.handover(cue.work_done)]
+        return _worded(turn, "\n\n".join(filter(None, parts)))
 
     def answer(self, execution: Execution) -> Answer:
         if execution.report.message is None:
@@ -106,18 +120,20 @@ class TypedTask:
         self._files.keep(self._files.input, self._input_bytes)
         self._files.clear_output()
 
-    def pose(self, turn: Turn, backend: type[Backend], complaint: str | None = None) -> Turn:
-        """The turn that asks for the answer or, with a complaint, for a better one."""
+    def pose(self, turn: Turn, backend: type[Backend], cue: Cue) -> Turn:
         dialect = backend.capabilities.native_schema if self._way == "message" else None
         self._native = native.adapt(self._output_schema.document, dialect) if dialect else None
         turn, attached = _attach(turn)
         turn, given = self._input_section(turn, can_inline=backend is not Literal)
         wanted = self._answer_section()
-        if complaint and turn.session_id:
-            prompt = prompts.repair(complaint, wanted)
+        ending = prompts.repair(cue.complaint, wanted) if cue.complaint else wanted
+        if (cue.complaint and turn.session_id) or (cue.continues and not cue.restates):
+            prompt = ending
         else:
-            ending = prompts.repair(complaint, wanted) if complaint else wanted
-            prompt = prompts.compose(self._options.prompt, given, attached, ending)
+            done = prompts.handover(cue.work_done)
+            prompt = prompts.compose(self._options.prompt, given, attached, done, ending)
+        if cue.continues:
+            prompt = f"{prompts.CONTINUATION}\n\n{prompt}"
         return dataclasses.replace(
             _worded(turn, prompt),
             schema=self._native.document if self._native else None,

@@ -9,12 +9,12 @@ from ...errors import AuthError, CrashError, shorten
 from ...options import Options
 from ...process import Command
 from ..arguments import Arguments
-from ..base import Capabilities, Installation
+from ..base import Backend, Capabilities, Installation
 from ..turn import Failure
 from .permissions import permit
 from .stream import PiStream
 
-_NO_KEY = ("No API key found", "No models available")
+NO_KEY = ("No API key found", "No models available")
 _ELSEWHERE = "Session found in different project: "
 
 
@@ -37,7 +37,7 @@ class Pi(PiStream):
     )
     # Its read tool gives at most 50 KB at a time, and a character can take three bytes.
     capabilities = Capabilities(
-        options=frozenset({"model", "reasoning_effort"}), longest_line=16_000
+        options=frozenset({"model", "reasoning_effort"}), reports_cost=True, longest_line=16_000
     )
 
     @classmethod
@@ -48,6 +48,13 @@ class Pi(PiStream):
     def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
         prefix, slash, _ = (options.model or "").partition("/")
         return (prefix if slash else env.get("PI_CODING_AGENT_PROVIDER")) or None
+
+    @classmethod
+    def warm_variant(cls, options: Options) -> type[Backend] | None:
+        from .rpc import PiRpc
+
+        theirs = Arguments(options.cmd or ("pi",), options.extra_args or ())
+        return PiRpc if theirs.given("--mode", "--print", "-p") is None else None
 
     def command(self) -> Command:
         arguments = self.arguments()
@@ -84,7 +91,7 @@ class Pi(PiStream):
             self.report.session_id = None  # It names one all the same.
         if self.report.ended:
             return
-        if exit_code and any(words in stderr for words in _NO_KEY):
+        if exit_code and any(words in stderr for words in NO_KEY):
             self.report.fail(Failure(AuthError, shorten(stderr.strip(), 1000)))
         elif _ELSEWHERE in stderr:  # It asks whether to fork, and exits with 0.
             home = stderr.partition(_ELSEWHERE)[2].partition("\n")[0]

@@ -1,5 +1,6 @@
 """One suite for all the real CLIs. Some start slowly, so one run often shows several things."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -8,6 +9,8 @@ import pytest
 from support import REAL_CLIS, survivors
 
 from adk_exec import ExecRunner
+from adk_exec.backends import get_backend
+from adk_exec.options import Options
 
 OLDER_PI = Path(__file__).parents[3] / ".clis/node_modules/pi-older-name/dist/cli.js"
 MODELS = {"codex": "gpt-5.5", "claude": "claude-sonnet-5-6", "gemini": "gemini-2.5-flash"}
@@ -28,10 +31,31 @@ def cli(release, model):
     assert survivors() == []
 
 
-@pytest.fixture
-def run(cli):
-    """The suite's only way to run an agent: `run(task, **options)` gives a Result."""
-    return ExecRunner(backend=cli, timeout=120).run
+@pytest.fixture(params=["cold", "warm"])
+def run(cli, request):
+    """The suite's only way to run an agent: `run(task, **options)` gives a Result.
+
+    Warm, a run that resumes another takes its turn on that one's process.
+    """
+    runner = ExecRunner(backend=cli, timeout=120)
+    if request.param == "cold":
+        yield runner.run
+        return
+    if not get_backend(cli).warm_variant(Options(backend=cli)):
+        pytest.skip("it cannot be kept warm")
+    sessions = {}
+    with contextlib.ExitStack() as stack:
+
+        def take_turn(task, resume=None, **options):
+            session = sessions.get(resume or options.get("session"))
+            session = session or stack.enter_context(runner.session(resume=resume))
+            try:
+                return session.run(task, **options)
+            finally:
+                keys = filter(None, [session.session_id, options.get("session")])
+                sessions.update(dict.fromkeys(keys, session))
+
+        yield take_turn
 
 
 @pytest.fixture

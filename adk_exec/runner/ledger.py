@@ -1,0 +1,75 @@
+"""The record of an invocation: each execution once, and what the agents did."""
+
+from __future__ import annotations
+
+from collections import deque
+
+from ..contract import strict_json
+from ..errors import shorten
+from ..events import Event, Text, ToolCall, ToolResult, UsageUpdate
+from ..results import Attempt, Denial, Result
+from ..usage import Billed, Usage
+from .execution import Execution
+from .tasks import Answer
+
+_MOST_DEEDS = 60
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.attempts: list[Attempt] = []
+        self.tool_calls = 0
+        self.current: Usage | None = None
+        """What the attempt under way has used so far."""
+        self._billed: list[Billed] = []
+        self._denials: list[Denial] = []
+        self._deeds: deque[tuple[str, dict[str, str]]] = deque(maxlen=_MOST_DEEDS)
+        self._last_words = ""
+
+    def note(self, event: Event) -> None:
+        match event:
+            case UsageUpdate(usage):
+                self.current = usage
+            case Text(text):
+                self._last_words = (self._last_words + text)[-2000:]
+            case ToolCall(id, name, given):
+                self.tool_calls += 1
+                self._deeds.append((id, {"tool": name, "input": shorten(str(given), 400)}))
+            case ToolResult(id, output, is_error):
+                deed = next((deed for call, deed in reversed(self._deeds) if call == id), {})
+                deed["error" if is_error else "output"] = shorten(output, 200)
+
+    def work_done(self) -> str:
+        """As JSON, for an agent that takes over."""
+        calls = [deed for _, deed in self._deeds]
+        done = {"earlier_calls_left_out": self.tool_calls - len(calls), "tool_calls": calls}
+        return strict_json.dump(done | {"last_words": self._last_words}, indent=1)
+
+    def usage(self, agent: str) -> Usage:
+        parts = [*(attempt.usage for attempt in self.attempts), *filter(None, [self.current])]
+        charges = tuple(charge for part in parts for charge in part.charges)
+        return Usage(agent, charges, () if self.current else tuple(self._billed))
+
+    def close(
+        self, attempt: Attempt, why: str | None, execution: Execution, answer: Answer
+    ) -> Result:
+        """Enter a finished attempt, and give the result as it now stands."""
+        report = execution.report
+        self.attempts.append(attempt)
+        self.current = None
+        self._denials += report.denials
+        if execution.was_started:
+            self._billed.append(Billed(attempt.route, attempt.usage, attempt.reason, why))
+        return Result(
+            output=answer.output,
+            output_json=answer.output_json,
+            final_message=(report.message or "") if report.ended or not report.began else "",
+            exit_code=execution.exit_code,
+            stdout=execution.stdout,
+            stderr=execution.stderr,
+            usage=self.usage(attempt.backend),
+            session_id=report.session_id,
+            attempts=tuple(self.attempts),
+            denials=tuple(self._denials),
+            backend=attempt.backend,
+        )

@@ -1,0 +1,127 @@
+"""What to try after a failed attempt. Each policy is a pure function of the history."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ..backends import Failure
+from ..errors import (
+    AuthError,
+    CapacityError,
+    CrashError,
+    InvalidOutputError,
+    ProgramNotFoundError,
+    QuotaError,
+)
+from ..results import Reason
+
+
+@dataclass(frozen=True)
+class Rules:
+    agents: int = 1
+    repairs: int = 0
+    capacity_delays: Sequence[float] = ()
+    may_rerun: bool = False
+    """Only a literal command, whose user asked for repairs knowing that it has no session."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """An attempt to make. `agent` and `route` are positions in their lists."""
+
+    reason: Reason = "start"
+    agent: int = 0
+    route: int = 0
+    session_id: str | None = None
+    says: Literal["task", "continue", "repair"] = "task"
+    delay: float = 0.0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an attempt failed."""
+
+    step: Step
+    failure: Failure
+    session_id: str | None = None
+    worked: bool = False
+    has_paid_route: bool = False
+    found_process_dead: bool = False
+
+
+History = Sequence[Outcome]
+
+
+def next_step(rules: Rules, history: History) -> Step | None:
+    for policy in (_restart, _repair, _pay, _wait_for_capacity, _fall_back):
+        if step := policy(rules, history):
+            return step
+    return None
+
+
+def _restart(rules: Rules, history: History) -> Step | None:
+    """A kept process died before it took the prompt, so a new one gets the same prompt."""
+    last = history[-1]
+    is_unharmed = last.found_process_dead and not last.worked and last.step.reason != "restart"
+    if is_unharmed and last.failure.error is CrashError:
+        return replace(last.step, reason="restart", delay=0)
+    return None
+
+
+def _repair(rules: Rules, history: History) -> Step | None:
+    last = history[-1]
+    is_due = issubclass(last.failure.error, InvalidOutputError)
+    if is_due and _made(history)["repair"] < rules.repairs and (last.session_id or rules.may_rerun):
+        return Step("repair", last.step.agent, last.step.route, last.session_id, "repair")
+    return None
+
+
+def _pay(rules: Rules, history: History) -> Step | None:
+    last = history[-1]
+    if (
+        last.failure.ends_subscription
+        and last.has_paid_route
+        and not _made(_own(history))["billing"]
+    ):
+        return _again(history, "billing", route=last.step.route + 1)
+    return None
+
+
+def _wait_for_capacity(rules: Rules, history: History) -> Step | None:
+    last, made = history[-1], _made(_own(history))["capacity"]
+    if last.failure.error is CapacityError and made < len(rules.capacity_delays):
+        return _again(history, "capacity", last.step.route, rules.capacity_delays[made])
+    return None
+
+
+def _fall_back(rules: Rules, history: History) -> Step | None:
+    last = history[-1]
+    is_due = issubclass(
+        last.failure.error, ProgramNotFoundError | AuthError | QuotaError | CapacityError
+    )
+    return (
+        Step("fallback", last.step.agent + 1)
+        if is_due and last.step.agent + 1 < rules.agents
+        else None
+    )
+
+
+def _again(history: History, reason: Reason, route: int, delay: float = 0) -> Step | None:
+    """Go on in the same session. With none, start over only if this agent has done nothing."""
+    last = history[-1]
+    if last.session_id:
+        return Step(reason, last.step.agent, route, last.session_id, "continue", delay)
+    if any(outcome.worked for outcome in _own(history)):
+        return None
+    return Step(reason, last.step.agent, route, delay=delay)
+
+
+def _own(history: History) -> History:
+    return [outcome for outcome in history if outcome.step.agent == history[-1].step.agent]
+
+
+def _made(history: History) -> Counter[Reason]:
+    return Counter(outcome.step.reason for outcome in history)

@@ -1,0 +1,122 @@
+"""What outlasts an attempt: a scratch folder, the tool server and, if it is kept, the process."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..backends import Backend, Channel, Command, Turn
+from ..events import Emit
+from ..options import SPECS, Options
+from ..process import Capture, Child
+from .budget import BUDGETS
+
+if TYPE_CHECKING:
+    from .lending import ToolServer
+
+# These say what to ask and how long to wait. Any other option may shape the process itself.
+_PER_TURN = {
+    *("prompt", "input_schema", "output_schema", "answer_by", "files", "private_io", "role"),
+    *("resume", "timeout", "max_repairs", "capacity_delays", "fallback", *BUDGETS),
+}
+
+
+@dataclass
+class _Kept:
+    channel: Channel
+    ending: contextlib.AsyncExitStack
+    setup: object
+    session_id: str | None
+
+
+class Station:
+    """It serves one invocation or, if it `keeps_process`, all the turns of a session."""
+
+    def __init__(self, *, keeps_process: bool = False) -> None:
+        self.keeps_process = keeps_process
+        self.session_id: str | None = None
+        """The session to continue, once the CLI has something to resume."""
+        self.stamp: str | None = None
+        """Tells whether another process has had a turn in a named session since ours."""
+        self._resources = contextlib.AsyncExitStack()
+        self._scratch: Path | None = None
+        self._lending: tuple[ToolServer, tuple[str, ...]] | None = None
+        self._kept: _Kept | None = None
+
+    async def blank_turn(self, options: Options, run_dir: Path) -> Turn:
+        if self._scratch is None:
+            folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="adk-exec-"))
+            self._scratch = Path(folder).resolve()
+        if options.tools and self._lending is None:
+            from .lending import ToolServer  # The MCP SDK is slow to import.
+
+            server = ToolServer(options.tools)
+            self._lending = server, await self._resources.enter_async_context(server.serving())
+        turn = Turn("", options, run_dir, self._scratch, os.environ | dict(options.env or {}))
+        if options.tools and self._lending:
+            self._lending[0].tools = options.tools
+            return dataclasses.replace(turn, tool_server=self._lending[1])
+        return turn
+
+    @contextlib.asynccontextmanager
+    async def process(
+        self,
+        backend: Backend,
+        command: Command,
+        captures: tuple[Capture, Capture],
+        held: Sequence[int],
+        emit: Emit,
+    ) -> AsyncIterator[Channel]:
+        """The kept process if it can serve this turn, or else a new one."""
+        turn, setup = backend.turn, _setup(backend) if backend.turn.is_warm else None
+        kept = self._kept
+        fits = kept and (kept.setup, kept.session_id) == (setup, turn.session_id)
+        if not (kept and fits and kept.channel.child.is_running):
+            await self.end_process()
+        kept, self._kept = self._kept, None
+        async with contextlib.AsyncExitStack() as ending:
+            if kept:
+                channel = kept.channel
+                ending.push_async_exit(kept.ending)
+                channel.child.stdout, channel.child.stderr = captures
+                channel.emit, channel.is_new = emit, False
+            else:
+                own = await ending.enter_async_context(contextlib.AsyncExitStack())
+                await own.enter_async_context(backend.starting())
+                # A kept process must not hold this turn's locks through the pauses.
+                locks = () if turn.is_warm else held
+                starting = Child.start(command, turn.run_dir, turn.env, *captures, locks)
+                channel = Channel(await own.enter_async_context(starting), emit)
+                own.push_async_exit(channel.cleanup)
+                kept = _Kept(channel, own, setup, None)
+            yield channel
+            report = backend.report
+            if turn.is_warm and report.ended and not report.abandoned and channel.child.is_running:
+                kept.session_id, self._kept = report.session_id, kept
+                ending.pop_all()
+
+    async def end_process(self) -> None:
+        if kept := self._kept:
+            self._kept = None
+            # The last turn's sinks may be closed by now.
+            kept.channel.child.stdout, kept.channel.child.stderr = Capture(), Capture()
+            await kept.ending.aclose()
+
+    async def aclose(self) -> None:
+        async with self._resources:
+            await self.end_process()
+
+
+def _setup(backend: Backend) -> object:
+    turn, options = backend.turn, backend.options
+    shaping = {n: v for n, v in options.given().items() if SPECS[n].is_data and n not in _PER_TURN}
+    tools = [(tool.name, tool.description, tool.input_schema) for tool in options.tools or ()]
+    asks = options.on_permission is not None
+    place = (turn.run_dir, dict(turn.env), turn.route)
+    return type(backend), place, shaping, tools, asks, backend.fixed_at_start()

@@ -1,0 +1,73 @@
+"""What a person is told about a failure, and about what is done next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ..backends import Failure
+from ..errors import (
+    BillingError,
+    BudgetError,
+    NoAnswerError,
+    PermissionDeniedError,
+    RunError,
+    shorten,
+)
+from ..events import CapacityRetry, Event, Fallback, Notice
+from ..options import Options
+from ..results import Denial, Result
+from .execution import Execution
+from .recovery import History, Step
+
+
+def announce(step: Step, history: History, label: str, next_agent: str) -> Iterator[Event]:
+    failure = history[-1].failure
+    cause = f"{label} {shorten(failure.message.splitlines()[0])}"
+    if step.reason == "capacity":
+        retry = 1 + sum(p.step.reason == "capacity" and p.step.agent == step.agent for p in history)
+        yield CapacityRetry(retry, round(step.delay * 1000))
+        yield Notice(f"{label} is at capacity; retry {retry} in {step.delay:.0f} s", "warning")
+    elif step.reason == "billing":
+        yield Notice(f"switching from the subscription to paid API use, as {cause}", "warning")
+    elif step.reason == "fallback":
+        yield Fallback(next_agent, failure.error.kind)
+        yield Notice(f"{next_agent} takes over, as {cause}", "warning")
+    else:
+        yield Notice(f"asking again, as {cause}")
+
+
+def final_error(
+    history: History, labels: Sequence[str], result: Result, *, is_spent: bool
+) -> RunError:
+    last = history[-1]
+    error, message = last.failure.error, f"{labels[-1]} {last.failure.message}"
+    if is_spent:
+        error, message = BudgetError, f"{message}\nNo budget is left for another attempt."
+    elif last.failure.ends_subscription and result.attempts[-1].route == "subscription":
+        why = (
+            "It had begun work and named no session, so it cannot go on safely on the paid route."
+            if last.has_paid_route
+            else "No paid route can take over: that needs its credentials, and billing set to auto."
+        )
+        error, message = BillingError, f"{message}\n{why}"
+    for label, outcome, following in zip(labels, history, history[1:], strict=False):
+        if following.step.reason == "fallback":
+            message += f"\nEarlier, {label} {shorten(outcome.failure.message.splitlines()[0])}"
+    return error(message, result)
+
+
+def explained(problem: RunError, execution: Execution, options: Options) -> Failure:
+    """A missing answer, with what there is to say about why."""
+    if not isinstance(problem, NoAnswerError):
+        return Failure(type(problem), str(problem))
+    if denials := execution.report.denials:
+        return Failure(PermissionDeniedError, f"{problem}, and {denied(denials, options)}")
+    return Failure(NoAnswerError, f"{problem}{execution.last_words}")
+
+
+def denied(denials: list[Denial], options: Options) -> str:
+    calls = ", ".join(dict.fromkeys(d.tool + (d.detail and f" ({d.detail})") for d in denials))
+    if options.on_permission and options.allow != "read-only":
+        return f"was denied {calls} by on_permission"
+    remedy = "--allow edit permits edits, and " if options.allow == "read-only" else ""
+    return f"was denied {calls}; {remedy}--allow yolo permits everything"
