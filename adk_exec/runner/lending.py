@@ -58,8 +58,13 @@ class ToolServer:
     async def _list(self, *_: object) -> types.ListToolsResult:
         return types.ListToolsResult(
             tools=[
-                types.Tool(name=t.name, description=t.description, input_schema=t.input_schema)
-                for t in self.tools
+                types.Tool(
+                    name=tool.name,
+                    description=tool.description,
+                    # One schema without a type would spoil the whole list.
+                    input_schema={"type": "object", "properties": {}} | tool.input_schema,
+                )
+                for tool in self.tools
             ]
         )
 

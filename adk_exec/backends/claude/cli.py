@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 
 from ...errors import ConfigError
+from ...host import SERVER_NAME, TOOL_SECONDS
 from ...process import Command
 from ..arguments import Arguments
 from ..base import Capabilities, Installation
@@ -31,7 +32,7 @@ class Claude(ClaudeStream):
     )
     capabilities = Capabilities(
         native_schema="open",
-        options=frozenset({"model", "reasoning_effort", "fast"}),
+        options=frozenset({"model", "reasoning_effort", "fast", "tools"}),
         moves=True,
         longest_line=10_000,  # Its read tool leaves out a line that does not fit in one page.
     )
@@ -51,6 +52,7 @@ class Claude(ClaudeStream):
         if self._takes_records:
             arguments.value("stream-json", "--input-format")
         self._permit(arguments)
+        self._lend_tools(arguments)
         self._choose_model(arguments)
         self.choose_session(arguments)
         arguments.value(turn.schema and json.dumps(turn.schema), "--json-schema")
@@ -84,6 +86,16 @@ class Claude(ClaudeStream):
             # A repository's settings and .mcp.json run commands, with no prompt.
             arguments.value("user", "--setting-sources")
             arguments.switch("--strict-mcp-config")
+
+    def _lend_tools(self, arguments: Arguments) -> None:
+        if not self.turn.tool_server:
+            return
+        program, *words = self.turn.tool_server
+        server = {"command": program, "args": words, "timeout": TOOL_SECONDS * 1000}
+        # Or the model would see only the tools' names until it searched for them.
+        config = {"mcpServers": {SERVER_NAME: server | {"alwaysLoad": True}}}
+        # With "=", as these flags would take the user's next words too.
+        arguments.add(f"--mcp-config={json.dumps(config)}", f"--allowedTools=mcp__{SERVER_NAME}")
 
     def standard_input(self) -> str:
         if not self._takes_records:
