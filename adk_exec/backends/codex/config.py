@@ -1,18 +1,24 @@
-"""Codex's own configuration files."""
+"""Codex's own configuration."""
 
 from __future__ import annotations
 
-import contextlib
+import itertools
 import json
+import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ...errors import ConfigError, unknown
 from ...host import SERVER_NAME, TOOL_SECONDS
+from ...options import Options
+from ..arguments import Arguments
 from ..turn import Turn
 
+OPENAI = "openai"
 _PROFILE = ".config.toml"
+_SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 
 
 def codex_home(env: Mapping[str, str]) -> Path:
@@ -52,8 +58,45 @@ def lend(server: Sequence[str]) -> str:
     return f"mcp_servers.{SERVER_NAME}={{{','.join(pairs)}}}"
 
 
-def configured_provider(env: Mapping[str, str], profile: str | None) -> str:
-    for name in [profile + _PROFILE, "config.toml"] if profile else ["config.toml"]:
-        with contextlib.suppress(OSError, ValueError, KeyError):
-            return str(tomllib.loads((codex_home(env) / name).read_text())["model_provider"])
-    return "openai"
+class Config:
+    """The top-level settings that codex will use, as far as its flags and files tell."""
+
+    def __init__(self, options: Options, env: Mapping[str, str]) -> None:
+        words = [*(options.cmd or ())[1:], *(options.extra_args or ())]
+        self._given = Arguments(["codex"], words).given
+        self._model = options.model
+        self.profile = self._given("--profile", "-p") or options.profile
+        files = [codex_home(env) / (self.profile + _PROFILE)] if self.profile else []
+        if self._given("--ignore-user-config") is None:
+            files.append(codex_home(env) / "config.toml")
+        self._layers = [_overrides(words), *map(_read, [*files, _SYSTEM_CONFIG])]
+
+    def get(self, key: str) -> str | None:
+        return next((str(layer[key]) for layer in self._layers if key in layer), None)
+
+    @property
+    def model(self) -> str | None:
+        return self._given("--model", "-m") or self._model or self.get("model")
+
+    @property
+    def provider(self) -> str:
+        if self._given("--oss") is not None:
+            return self._given("--local-provider") or self.get("oss_provider") or "oss"
+        return self.get("model_provider") or OPENAI
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError):  # codex will say what is wrong with it.
+        return {}
+
+
+def _overrides(words: Sequence[str]) -> dict[str, Any]:
+    settings = {}
+    for previous, word in itertools.pairwise(["", *words]):
+        setting, is_attached = re.subn(r"^(--config=|-c=?(?=.))", "", word)
+        if is_attached or previous in ("-c", "--config"):
+            key, _, value = setting.partition("=")
+            settings[key.strip()] = value.strip().strip("\"'")
+    return settings

@@ -15,8 +15,9 @@ from ...process import Command
 from ...usage import Charge, Tokens
 from ..base import Backend, Capabilities, Installation, Record
 from ..failures import provider_failure
-from ..turn import Failure, Turn
-from .config import check_profile, codex_home, configured_provider, distrust, lend
+from ..turn import SUBSCRIPTION_ROUTE, Failure, Turn
+from . import billing
+from .config import Config, check_profile, codex_home, distrust, lend
 from .rollout import Rollout, tokens_of
 
 SANDBOXES = {"read-only": "read-only", "edit": "workspace-write", "yolo": "danger-full-access"}
@@ -32,13 +33,13 @@ class Codex(Backend):
     installation = Installation(
         "codex",
         "npm install -g @openai/codex",
-        credential_variables=("CODEX_API_KEY", "OPENAI_API_KEY"),
+        credential_variables=billing.KEY_VARIABLES,
         credential_files=(".codex/auth.json",),
         config_files=(".codex/config.toml",),
     )
     capabilities = Capabilities(
         native_schema="strict",
-        options=frozenset({"model", "reasoning_effort", "profile", "fast", "tools"}),
+        options=frozenset({"model", "reasoning_effort", "profile", "fast", "tools", "billing"}),
         moves=True,
     )
 
@@ -63,7 +64,13 @@ class Codex(Backend):
 
     @classmethod
     def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
-        return configured_provider(env, options.profile)
+        return Config(options, env).provider
+
+    @classmethod
+    def billing_routes(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
+        program = cls.program(options, env)
+        program = program[: program.index("exec")] if "exec" in program else program
+        return billing.routes(options.billing or "auto", Config(options, env), env, program)
 
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments("exec")
@@ -86,7 +93,8 @@ class Codex(Backend):
         resume = ("resume", turn.session_id) if turn.session_id else ()
         # A flag must follow the user's: a list such as `--image FILE` would swallow `resume ID`.
         arguments.withdraw(_ANYWHERE, has_value=False)
-        return Command(arguments.ending_with(_ANYWHERE, *resume, "-"), spool=True)
+        argv = arguments.ending_with(_ANYWHERE, *resume, "-")
+        return Command(argv, billing.variables(turn.route, turn.env), spool=True)
 
     def settings(self) -> Iterable[str]:
         yield "approval_policy=never"
@@ -174,9 +182,11 @@ class Codex(Backend):
         if tokens.total and [charge] != self.report.charges:
             yield self.used(charge)
 
-    @staticmethod
-    def failure(message: str) -> Failure:
+    def failure(self, message: str) -> Failure:
         if message.startswith("Missing environment variable"):
             return Failure(AuthError, message)
         status = _STATUS.search(message)
-        return provider_failure(message, int(status[1]) if status else None)
+        failure = provider_failure(message, int(status[1]) if status else None)
+        if self.turn.route != SUBSCRIPTION_ROUTE:
+            return failure
+        return Failure(failure.error, message, billing.why_subscription_ends(message))

@@ -1,12 +1,61 @@
 """What only codex does, on the real CLI unless a test says otherwise."""
 
+import base64
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
 import pytest
 from support import survivors
 
 from adk_exec import ExecRunner
+from adk_exec.testing import server
 
 
 @pytest.fixture
 def run(model):
     yield ExecRunner(backend="codex", timeout=120).run
     assert survivors() == []
+
+
+@pytest.fixture
+def codex_home():
+    home = Path.home() / ".codex"
+    home.mkdir(exist_ok=True)
+    return home
+
+
+@pytest.fixture
+def login(codex_home):
+    """A made-up ChatGPT login, and its file."""
+    account = {"chatgpt_plan_type": "plus", "chatgpt_account_id": "made-up"}
+    claims = json.dumps({"https://api.openai.com/auth": account}).encode()
+    tokens = {
+        "id_token": f"e30.{base64.urlsafe_b64encode(claims).decode().rstrip('=')}.unsigned",
+        "access_token": "made-up-login",
+        "refresh_token": "made-up",
+        "account_id": "made-up",
+    }
+    fresh = datetime.now(UTC).isoformat()  # Or codex would try to renew it.
+    path = codex_home / "auth.json"
+    path.write_text(json.dumps({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": fresh}))
+    return path
+
+
+@pytest.fixture
+def openai(model, codex_home, monkeypatch):
+    """Point codex's built-in provider at the scripted model."""
+
+    def refuse(handler):
+        # Only this answer makes codex give up its WebSocket at once.
+        handler.protocol_version = "HTTP/1.1"
+        handler.send_error(426 if "Upgrade" in handler.headers else 404)
+
+    monkeypatch.setattr(server._Handler, "do_GET", refuse, raising=False)
+    (codex_home / "config.toml").write_text(f"""
+        openai_base_url = "{model.url}/v1"
+        chatgpt_base_url = "{model.url}/backend-api"
+        check_for_update_on_startup = false
+        analytics.enabled = false
+        features = {{ enable_request_compression = false, apps = false, plugins = false }}
+    """)
