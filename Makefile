@@ -7,13 +7,14 @@ BIN := .venv/bin
 VENV := .venv/.installed
 CLIS := $(if $(shell command -v npm),.clis/.installed)
 
-.PHONY: help demo test test-oldest-adk test-install lint format
+.PHONY: help demo test test-oldest-adk test-install bench lint format
 
 help:
 	@echo "make demo          run an example pipeline; needs no account"
 	@echo "make test          run the tests; ARGS='-k codex' goes to pytest"
 	@echo "make test-oldest-adk  run the ADK tests on the oldest google-adk that we support"
 	@echo "make test-install  install from a wheel and from git, and run both on the real CLIs"
+	@echo "make bench         measure beside ainvoke and Headless; ARGS=warm runs one benchmark"
 	@echo "make lint          check style, types and import layers"
 	@echo "make format        fix style"
 
@@ -28,6 +29,14 @@ test-oldest-adk: .venv-oldest/.installed
 
 test-install: $(VENV) $(CLIS)
 	tests/install/run
+
+bench: $(VENV) .clis/.installed .peers/.installed
+	tests/sealed $(BIN)/python benchmarks/run.py $(ARGS)
+
+.peers/.installed: | $(VENV)
+	npm install --silent --no-package-lock --prefix .peers @roberttlange/headless@0.5.0
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --target .peers/python ainvoke
+	@touch $@
 
 # import-linter needs launcher/ where the wheel puts it, inside the package, so it reads a copy.
 lint: $(VENV)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .prices import dollars_per_token
@@ -89,7 +89,8 @@ class Usage:
 
     agent: str
     charges: tuple[Charge, ...] = ()
-    billed: tuple[Billed, ...] = ()
+    billed: tuple[Billed, ...] = field(default=(), compare=False)
+    """The same by execution, once they have all ended."""
 
     @property
     def tokens(self) -> Tokens:

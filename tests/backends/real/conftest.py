@@ -37,7 +37,7 @@ def run(cli, request):
 
     Warm, a run that resumes another takes its turn on that one's process.
     """
-    runner = ExecRunner(backend=cli, timeout=120)
+    runner = ExecRunner(backend=cli, timeout=120, capacity_delays=[])
     if request.param == "cold":
         yield runner.run
         return
