@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import anthropic, chat, gemini, responses
+from . import anthropic, bedrock, chat, gemini, responses
 from .base import Json, Wire
 
 __all__ = ["Json", "Wire", "route"]
@@ -18,5 +18,7 @@ def route(path: str, body: Json) -> tuple[Wire, Json] | None:
     """Return the wire that serves ``path``, and ``body`` in the form that this wire reads."""
     if gemini_body := gemini.with_path(path, body):
         return gemini, gemini_body
+    if bedrock_body := bedrock.with_path(path, body):
+        return bedrock, bedrock_body
     wire = _BY_PATH.get(path.partition("?")[0])
     return None if wire is None else (wire, body)
