@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+from collections.abc import Mapping
 
-from ...errors import ConfigError
+from ...errors import BillingError, ConfigError
 from ...host import SERVER_NAME, TOOL_SECONDS
+from ...options import Options
 from ...process import Command
 from ..arguments import Arguments
-from ..base import Capabilities, Installation
-from .stream import ClaudeStream
+from ..base import Backend, Capabilities, Installation
+from ..turn import NATIVE_ROUTE
+from . import billing
+from .dialogue import ClaudeDialogue
 
 _MODES = {"read-only": "dontAsk", "edit": "acceptEdits", "yolo": "bypassPermissions"}
+_BUDGET = "--max-budget-usd"
 _EFFORT = "CLAUDE_CODE_EFFORT_LEVEL"
 
 
-class Claude(ClaudeStream):
+class Claude(ClaudeDialogue):
     name = "claude"
     installation = Installation(
         "claude",
@@ -32,10 +38,34 @@ class Claude(ClaudeStream):
     )
     capabilities = Capabilities(
         native_schema="open",
-        options=frozenset({"model", "reasoning_effort", "fast", "tools"}),
+        options=frozenset(
+            {"model", "reasoning_effort", "fast", "tools", "on_permission", "billing"}
+        ),
         moves=True,
+        reports_cost=True,
         longest_line=10_000,  # Its read tool leaves out a line that does not fit in one page.
     )
+
+    @classmethod
+    def billing_routes(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
+        return billing.routes(options, env)
+
+    @classmethod
+    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
+        route = NATIVE_ROUTE
+        with contextlib.suppress(BillingError):  # The run will report it.
+            route = billing.routes(options, env)[0]
+        return billing.provider(route, env)
+
+    @classmethod
+    def warm_variant(cls, options: Options) -> type[Backend] | None:
+        arguments = Arguments(options.cmd or (), options.extra_args or ())
+        # Its own cost limit counts over the process's life, and not for each turn.
+        has_limit = options.max_cost is not None or arguments.given(_BUDGET) is not None
+        return cls if _speaks_records(arguments) and not has_limit else None
+
+    def fixed_at_start(self) -> object:
+        return self.turn.schema, self.turn.readable, self.turn.tool_server
 
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments()
@@ -43,9 +73,7 @@ class Claude(ClaudeStream):
         output_format = arguments.given("--output-format") or "stream-json"
         arguments.value(output_format, "--output-format")
         self.is_plain = output_format == "text"
-        self._takes_records = output_format == "stream-json" and arguments.given(
-            "--input-format"
-        ) in (None, "stream-json")
+        self._takes_records = _speaks_records(arguments)
         if output_format == "stream-json":
             arguments.switch("--verbose")
             arguments.switch("--include-partial-messages")
@@ -56,13 +84,22 @@ class Claude(ClaudeStream):
         self._choose_model(arguments)
         self.choose_session(arguments)
         arguments.value(turn.schema and json.dumps(turn.schema), "--json-schema")
+        arguments.value(self.options.max_cost or None, _BUDGET)
         if turn.readable:
             arguments.add(f"--add-dir={turn.readable}")
-        needs_telling = turn.is_verbatim and not self._takes_records
-        env = {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"} if needs_telling else {}
+        # A pipe is quicker to follow, and loses output only when the process exits.
+        return Command(arguments.ending_with(), self._variables(arguments), spool=not turn.is_warm)
+
+    def _variables(self, arguments: Arguments) -> dict[str, str | None]:
+        turn = self.turn
+        env = billing.variables(turn.route, turn.env)
+        if turn.is_verbatim and not self._takes_records:
+            env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
+        if self.is_dialogue:
+            env["CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS"] = "1"
         if self.options.reasoning_effort and turn.env.get(_EFFORT):  # It would win over the flag.
             env[_EFFORT] = arguments.given("--effort") or self.options.reasoning_effort
-        return Command(arguments.ending_with(), env, spool=True)
+        return env
 
     def _choose_model(self, arguments: Arguments) -> None:
         options = self.options
@@ -78,8 +115,16 @@ class Claude(ClaudeStream):
         arguments.add("--settings", json.dumps({"fastMode": options.fast}))
 
     def _permit(self, arguments: Arguments) -> None:
-        mode = _MODES[self.turn.allow]
+        mode = "default" if self.asks else _MODES[self.turn.allow]
         arguments.value(mode, "--permission-mode", "--dangerously-skip-permissions")
+        if self.asks:
+            if not self._takes_records:
+                raise ConfigError(
+                    "on_permission needs claude's stream-json input and output; "
+                    "leave out your own --input-format and --output-format"
+                )
+            arguments.value("stdio", "--permission-prompt-tool")
+            arguments.add("--disallowedTools=AskUserQuestion")  # Yes or no would not answer it.
         if self.turn.allow == "read-only":
             # The mode alone yields to allow rules in settings; tools that are absent cannot.
             arguments.value("Read,Grep,Glob", "--tools")
@@ -98,8 +143,9 @@ class Claude(ClaudeStream):
         arguments.add(f"--mcp-config={json.dumps(config)}", f"--allowedTools=mcp__{SERVER_NAME}")
 
     def standard_input(self) -> str:
-        if not self._takes_records:
-            return self.prompt()
-        message = {"role": "user", "content": self.prompt()}
-        verbatim = {"client_composed": True} if self.turn.is_verbatim else {}
-        return json.dumps({"type": "user", "message": message} | verbatim) + "\n"
+        return self.prompt_record() if self._takes_records else self.prompt()
+
+
+def _speaks_records(arguments: Arguments) -> bool:
+    formats = map(arguments.given, ("--input-format", "--output-format"))
+    return set(formats) <= {None, "stream-json"}

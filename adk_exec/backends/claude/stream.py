@@ -5,21 +5,20 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
-from ...errors import AuthError, CrashError, InvalidOutputError, shorten
+from ...errors import AuthError, BudgetError, CrashError, InvalidOutputError, QuotaError, shorten
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
-from ...options import Options
 from ...results import Denial
 from ...usage import Charge, Tokens
 from ..base import Backend, Record
 from ..failures import provider_failure
 from ..turn import Failure, Turn
+from . import billing
 
 _ANSWER_TOOL = "StructuredOutput"
 _WITHHELD = re.compile(r"No such tool available: (Bash|Write|Edit|NotebookEdit|Agent|Task)\b")
-_CLOUDS = {"BEDROCK": "aws", "VERTEX": "google", "FOUNDRY": "azure"}
 
 
 class ClaudeStream(Backend):
@@ -31,14 +30,9 @@ class ClaudeStream(Backend):
         self._is_answering = False
         self._answer_complaint = ""
         self._requests: list[Record] = []
-        self._provider = self.provider(self.options, turn.env)
-
-    @classmethod
-    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
-        for cloud, provider in _CLOUDS.items():
-            if env.get(f"CLAUDE_CODE_USE_{cloud}", "").lower() in ("1", "true", "yes", "on"):
-                return provider
-        return "anthropic"
+        self._settled: list[Charge] = []  # A turn with a sub-agent has several results.
+        self._denied_calls: set[str] = set()
+        self._provider = billing.provider(turn.route, turn.env)
 
     def translate(self, record: Record) -> Iterable[Event]:
         match record:
@@ -60,6 +54,8 @@ class ClaudeStream(Backend):
                 yield from self._result(record)
             case {"type": "system" | "rate_limit_event" | "tool_progress" | "control_response"}:
                 pass
+            case {"type": "control_cancel_request"}:
+                pass  # The question has been answered by the time we read this.
             case _:
                 yield Unknown(record)
 
@@ -77,7 +73,8 @@ class ClaudeStream(Backend):
                 self._requests.append({"model": message.get("model")} | message.get("usage", {}))
             case {"type": "message_delta", "usage": dict(usage)} if self._requests:
                 self._requests[-1] |= {key: n for key, n in usage.items() if n is not None}
-                yield self.used(*(self._charge(each, each["model"]) for each in self._requests))
+                pending = (self._charge(each, each["model"]) for each in self._requests)
+                yield self.used(*self._settled, *pending)
             case {"type": "content_block_start", "content_block": dict(block)}:
                 self._is_answering = block.get("name") == _ANSWER_TOOL
                 if self._is_answering:
@@ -125,17 +122,28 @@ class ClaudeStream(Backend):
         else:
             report.message = str(record.get("result") or "") or None
         for denied in record.get("permission_denials") or ():
-            given = denied.get("tool_input") or {}
-            detail = given.get("command") or given.get("file_path") or ""
-            report.denials.append(Denial(denied["tool_name"], shorten(detail, 120)))
+            self.note_denial(
+                denied["tool_name"], denied.get("tool_input") or {}, denied.get("tool_use_id")
+            )
         if charges := [charge for charge in self._charges(record) if charge.tokens.total]:
+            self._settled, self._requests = charges, []
             yield self.used(*charges)
 
+    def note_denial(self, tool: str, given: Record, call: str | None) -> None:
+        if call not in self._denied_calls:
+            detail = str(given.get("command") or given.get("file_path") or "")
+            self.report.denials.append(Denial(tool, shorten(detail, 120)))
+        if call:
+            self._denied_calls.add(call)
+
     def _failure(self, record: Record) -> Failure:
+        if record.get("api_error") == "usage_limit_reached":
+            return Failure(QuotaError, str(record.get("result")), "subscription-limit")
         if record.get("subtype", "success") == "success":  # Its way of saying "an API error".
             return provider_failure(str(record.get("result")), record.get("api_error_status"))
         words = "; ".join(map(str, record.get("errors") or ())) or record.get("result")
-        return Failure(CrashError, str(words or record["subtype"]))
+        error = BudgetError if record["subtype"] == "error_max_budget_usd" else CrashError
+        return Failure(error, str(words or record["subtype"]))
 
     def _exact(self, value: Any) -> str:
         """The answer as the model wrote it: claude's own copy has lost a long number's digits."""
@@ -146,11 +154,12 @@ class ClaudeStream(Backend):
         return copied
 
     def _charges(self, record: Record) -> list[Charge]:
+        if (own := record.get("model_usage_since_last_result")) is not None:
+            return [*self._settled, *(self._model_charge(*each) for each in own.items())]
         # `modelUsage` and `total_cost_usd` count from the beginning of the session.
         is_first = self.turn.session_id is None
-        own = record.get("model_usage_since_last_result") or (is_first and record.get("modelUsage"))
-        if own:
-            return [self._model_charge(model, usage) for model, usage in own.items()]
+        if is_first and (whole := record.get("modelUsage")):
+            return [self._model_charge(*each) for each in whole.items()]
         usage, cost = record.get("usage"), record.get("total_cost_usd") if is_first else None
         return [self._charge(usage, self.options.model, cost)] if usage else []
 

@@ -1,0 +1,83 @@
+"""`on_permission` decides what claude would ask a person."""
+
+import asyncio
+from pathlib import Path
+
+import pytest
+
+from adk_exec import ConfigError, Invocation, RunTimeoutError
+from adk_exec.results import Denial
+
+
+def write(path):
+    return {"write": str(path), "content": "text"}
+
+
+@pytest.mark.parametrize("allow", ["edit", "yolo"])
+def test_the_callback_decides_in_place_of_allow(allow, run, model, work):
+    outside, asked, events = Path.home() / "outside.txt", [], []
+    shell = [{"shell": "touch yes.txt"}, {"shell": "touch no.txt"}]
+    reading = {"read": str(work / "yes.txt")}
+    model.reply(write(work / "inside.txt"), write(outside), *shell, reading, {"text": "Done."})
+
+    def decide(request):
+        asked.append((request.tool, request.kind))
+        return request.input.get("file_path") == str(outside) or "yes" in str(request.input)
+
+    result = run("Go.", allow=allow, on_permission=decide, on_event=events.append)
+
+    assert asked == [("Write", "edit")] * 2 + [("Bash", "execute")] * 2
+    assert ([path.name for path in work.iterdir()], outside.exists()) == (["yes.txt"], True)
+    assert [denial.tool for denial in result.denials] == ["Write", "Bash"]
+    assert result.denials[1] == Denial("Bash", "touch no.txt")
+    assert result.final_message == "Done."
+    assert "unknown" not in [event.kind for event in events]
+    assert "AskUserQuestion" not in model.requests[0]["raw"]
+
+
+def test_an_async_callback_allows_only_by_true_and_denies_by_raising(run, model, work, caplog):
+    verdicts = {"true": True, "truthy": "yes"}
+    names = ["raises", *verdicts]
+    model.reply(*(write(work / name) for name in names), {"structured": {"output": "Done."}})
+
+    async def decide(request):
+        await asyncio.sleep(0)
+        return verdicts[Path(request.input["file_path"]).name]
+
+    result = run(Invocation(input={"input": "Go."}), on_permission=decide)
+
+    assert [name for name in names if (work / name).exists()] == ["true"]
+    assert (result.output, len(result.denials)) == ({"output": "Done."}, 2)
+    assert "KeyError: 'raises'" in caplog.text
+
+
+def test_it_cannot_widen_read_only(runner, model, work):
+    model.reply(write(work / "file.txt"), {"shell": "touch shell.txt"}, {"text": "Done."})
+
+    result = runner.run("Go.", allow="read-only", on_permission=lambda request: True)
+
+    assert (list(work.iterdir()), len(result.denials)) == ([], 2)
+
+
+@pytest.mark.parametrize("verdict", [True, False])
+def test_a_sub_agent_can_ask_after_the_first_answer(verdict, runner, delegate, work):
+    delegate(write(work / "chore.txt"))
+
+    result = runner.run("Delegate.", on_permission=lambda request: verdict)
+
+    assert ((work / "chore.txt").exists(), result.final_message) == (verdict, "All done.")
+    assert [denial.tool for denial in result.denials] == ["Write"] * (not verdict)
+
+
+def test_the_timeout_ends_a_wait_for_a_decision(runner, model, work):
+    model.reply(write(work / "file.txt"))
+
+    with pytest.raises(RunTimeoutError):
+        runner.run("Go.", on_permission=lambda request: asyncio.sleep(600), timeout=1.5)
+
+    assert list(work.iterdir()) == []
+
+
+def test_a_format_that_cannot_carry_questions_is_refused(runner):
+    with pytest.raises(ConfigError, match="on_permission needs"):
+        runner.run("Go.", on_permission=bool, extra_args=["--output-format", "json"])
