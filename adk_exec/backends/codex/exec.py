@@ -13,7 +13,7 @@ from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unkn
 from ...options import Options
 from ...process import Command
 from ...usage import Charge, Tokens
-from ..base import Backend, Capabilities, Installation, Record
+from ..base import Backend, Capabilities, Channel, Installation, Record
 from ..failures import provider_failure
 from ..turn import SUBSCRIPTION_ROUTE, Failure, Turn
 from . import billing
@@ -45,8 +45,9 @@ class Codex(Backend):
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
-        self._calls: set[str] = set()
+        self.open_calls: set[str] = set()
         self._rollout = Rollout(codex_home(turn.env))
+        self._before = Tokens()
         if turn.session_id:
             try:
                 uuid.UUID(turn.session_id)
@@ -54,9 +55,6 @@ class Codex(Backend):
                 raise ConfigError(
                     f"resume must be a thread's UUID, not {turn.session_id!r}"
                 ) from None
-        self._rollout.catch_up(turn.session_id)
-        self._before = self._rollout.total
-        self._rollout.denials.clear()
 
     @classmethod
     def defaults(cls, env: Mapping[str, str]) -> dict[str, Any]:
@@ -71,6 +69,12 @@ class Codex(Backend):
         program = cls.program(options, env)
         program = program[: program.index("exec")] if "exec" in program else program
         return billing.routes(options.billing or "auto", Config(options, env), env, program)
+
+    @classmethod
+    def warm_variant(cls, options: Options) -> type[Backend] | None:
+        from .app_server import WarmCodex  # It builds on this class.
+
+        return WarmCodex if WarmCodex.honours(options) else None
 
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments("exec")
@@ -112,6 +116,17 @@ class Codex(Backend):
             yield "service_tier=default"
             yield "features.fast_mode=false"  # A thread keeps the tier that it began with.
 
+    def open_turn(self, channel: Channel) -> None:
+        self.pick_up_transcript(channel)
+        super().open_turn(channel)
+
+    def pick_up_transcript(self, channel: Channel) -> None:
+        """Pass over what earlier turns used and were denied."""
+        self._rollout = channel.memory.setdefault("rollout", self._rollout)
+        self._rollout.catch_up(self.turn.session_id)
+        self._before = self._rollout.total
+        self._rollout.denials.clear()
+
     def translate(self, record: Record) -> Iterable[Event]:
         match record:
             case {"type": "thread.started", "thread_id": str(thread)}:
@@ -122,13 +137,13 @@ class Codex(Backend):
                     )
             case {"type": "item.started" | "item.completed" as phase, "item": dict(item)}:
                 yield from self._item(item, is_done=phase == "item.completed")
-                yield from self._catch_up()
+                yield from self.catch_up()
             case {"type": "turn.completed"}:
                 self.report.ended = True
-                yield from self._catch_up(tokens_of(record["usage"]) if "usage" in record else None)
+                yield from self.catch_up(tokens_of(record["usage"]) if "usage" in record else None)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 self.report.fail(self.failure(message))
-                yield from self._catch_up()
+                yield from self.catch_up()
             case {"type": "error", "message": str(message)}:
                 self.complaint = message
                 yield Notice(message)
@@ -164,19 +179,21 @@ class Codex(Backend):
     def _tool(
         self, item: Record, name: str, given: Record, output: str, is_done: bool
     ) -> Iterable[Event]:
-        if item["id"] not in self._calls:
-            self._calls.add(item["id"])
+        if item["id"] not in self.open_calls:
+            self.open_calls.add(item["id"])
             yield ToolCall(item["id"], name, given)
         if is_done:
-            self._calls.discard(item["id"])
+            self.open_calls.discard(item["id"])
             yield ToolResult(item["id"], output, item.get("status", "completed") != "completed")
 
-    def _catch_up(self, thread_total: Tokens | None = None) -> Iterable[Event]:
+    def catch_up(self, thread_total: Tokens | None = None) -> Iterable[Event]:
         rollout = self._rollout
         rollout.catch_up(self.report.session_id)
         if self.turn.allow != "yolo":
             self.report.denials = list(rollout.denials)
-        tokens = (thread_total or rollout.total) - self._before
+        if thread_total:
+            rollout.count(thread_total)
+        tokens = rollout.total - self._before
         provider = rollout.provider or self.provider(self.options, self.turn.env)
         charge = Charge(tokens, rollout.model or self.options.model, provider)
         if tokens.total and [charge] != self.report.charges:

@@ -71,10 +71,14 @@ class Rollout:
                     with contextlib.suppress(ValueError, LookupError, TypeError):
                         self._note(json.loads(line)["payload"])
 
+    def count(self, total: Tokens) -> None:
+        """The stream and the transcript both give the thread's total, and either may lag."""
+        self.total = max(total, self.total, key=lambda tokens: tokens.total)
+
     def _note(self, payload: Record) -> None:
         match payload:
             case {"thread_token_usage": usage} | {"info": {"total_token_usage": usage}}:
-                self.total = max(self.total, tokens_of(usage), key=lambda tokens: tokens.total)
+                self.count(tokens_of(usage))
             case {"type": "function_call_output" | "custom_tool_call_output", "output": output}:
                 parts = [{"text": output}] if isinstance(output, str) else output
                 text = "\n".join(part["text"] for part in parts if "text" in part)

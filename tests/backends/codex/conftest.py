@@ -1,6 +1,7 @@
 """What only codex does, on the real CLI unless a test says otherwise."""
 
 import base64
+import functools
 import json
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,9 +14,19 @@ from adk_exec.testing import server
 
 
 @pytest.fixture
-def run(model):
-    yield ExecRunner(backend="codex", timeout=120).run
+def runner(model):
+    yield ExecRunner(backend="codex", timeout=120)
     assert survivors() == []
+
+
+@pytest.fixture(params=["cold", "warm"])
+def run(runner, request):
+    """Each call is the next turn of one thread."""
+    if request.param == "cold":
+        yield functools.partial(runner.run, session="only")
+    else:
+        with runner.session() as session:
+            yield session.run
 
 
 @pytest.fixture

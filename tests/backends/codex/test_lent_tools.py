@@ -16,8 +16,8 @@ def test_a_read_only_codex_calls_a_lent_tool_and_again_on_resume(run, model):
     calls = ({"tool": "mcp__host__double", "args": {"n": n}} for n in (21, 404))
     model.script = lambda request: {"text": "Done."} if request["tool_results"] else next(calls)
 
-    first = run("One.", **options, on_event=events.append)
-    run("Two.", **options, on_event=events.append, resume=first.session_id)
+    run("One.", **options, on_event=events.append)
+    run("Two.", **options, on_event=events.append)
 
     assert [(e.name, e.input) for e in events if e.kind == "tool_call"] == [
         ("mcp__host__double", {"n": n}) for n in (21, 404)
