@@ -43,7 +43,7 @@ if TYPE_CHECKING:
         with_timeout,
         with_use_tty,
     )
-    from .results import Attempt, Denial, Result
+    from .results import Attempt, Changes, Denial, Result
     from .runner import ExecRunner, Invocation
     from .usage import Usage
 
@@ -53,6 +53,7 @@ __all__ = [
     "BillingError",
     "BudgetError",
     "CapacityError",
+    "Changes",
     "ConfigError",
     "CrashError",
     "Denial",

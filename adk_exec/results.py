@@ -34,6 +34,21 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class Changes:
+    """What a run did to the files, where it worked on a copy of them."""
+
+    files: tuple[str, ...]
+    diff: str | None = field(default=None, repr=False)
+    """From a worktree: a patch for `git apply`, from `base` to `branch`."""
+    branch: str | None = None
+    base: str | None = None
+    """The commit that holds the user's files as they were."""
+    worktree: str | None = None
+    conflicts: dict[str, str] = field(default_factory=dict)
+    """From Modal: each file that also changed here, and where the agent's version is kept."""
+
+
+@dataclass(frozen=True)
 class Result:
     """A finished run or, on a RunError, as much of one as there was."""
 
@@ -51,6 +66,7 @@ class Result:
     denials: tuple[Denial, ...]
     backend: str
     """Who answered: a backend's name, or "exec" for a literal command."""
+    changes: Changes | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Plain data, without the captured streams."""
@@ -63,4 +79,5 @@ class Result:
             "attempts": len(self.attempts),
             "denials": [vars(denial) for denial in self.denials],
             "usage": self.usage.to_json(),
+            "changes": vars(self.changes) if self.changes else None,
         }

@@ -26,7 +26,8 @@ def _common_flags(*applies_to: str) -> list[click.Parameter]:
 
 
 def _run_command(cmd: tuple[str, ...], use_tty: bool | None, **given: Any) -> None:
-    _run({"cmd": cmd, "use_tty": use_tty is not False, **given})
+    is_local = not (given["docker"] or given["modal"])
+    _run({"cmd": cmd, "use_tty": is_local if use_tty is None else use_tty, **given})
 
 
 exec_command = flags.Command(

@@ -17,6 +17,7 @@ def account(result: Result, event: Event) -> None:
             "backend": result.backend,
             "session_id": result.session_id,
             "usage": result.usage.to_json(),
+            "branch": result.changes.branch if result.changes else None,
             "attempts": len(result.attempts),
             "denials": [denial.tool for denial in result.denials],
         }

@@ -115,9 +115,14 @@ class ExecAgent(OptionFields):
         """An ExecRunner with this agent's options, for use outside ADK."""
         own = {name: getattr(self, name) for name in SHARED}
         own["tools"] = [] if self.tools else None  # Each run makes them; here they are only vetted.
-        if self.keep_warm and not (own["backend"] and self.remember):
-            raise ConfigError("keep_warm needs a backend, and remember left on")
-        return ExecRunner(**own | dict(overrides.current.get()))
+        runner = ExecRunner(**own | dict(overrides.current.get()))
+        if self.keep_warm:
+            runner.session()  # It refuses what cannot be kept warm.
+            if not self.remember or runner.options.session or runner.options.resume:
+                raise ConfigError(
+                    "keep_warm follows the ADK session: leave remember, session and resume unset"
+                )
+        return runner
 
     async def aclose(self) -> None:
         """End the idle processes now. They also end with their event loop, or with this program."""

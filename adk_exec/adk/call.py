@@ -17,6 +17,7 @@ from .. import events as cli
 from ..contract import strict_json
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..errors import CrashError, ExecError, InputError, RunError
+from ..places.site import is_disposable
 from ..results import Result
 from ..runner import ExecRunner, Invocation
 from . import messages, templates
@@ -37,7 +38,7 @@ class Call:
         self._options = self._runner.options
         self._output_schema = self._options.output_schema or DEFAULT_OUTPUT
         streams = ctx.run_config is not None and ctx.run_config.streaming_mode.value == "sse"
-        self._activity = Activity((self._options.env or {}).values(), streams=streams)
+        self._activity = Activity(self._options.secrets, streams=streams)
         self._outbox = Outbox(self._is_aborted, agent.timeout if entry else None)
         self._conversation: Conversation | None = None
         self._has_started = False
@@ -94,7 +95,7 @@ class Call:
         more: dict[str, Any] = {"on_event": self._relay}
         if options.backend and self._output_schema.is_text_in("output"):
             more["answer_by"] = options.answer_by or "prose"
-        has_own_session = options.session or options.resume
+        has_own_session = options.session or options.resume or is_disposable(options)
         if options.backend and agent.remember and not (has_own_session or self._is_one_of_many):
             self._conversation = Conversation(ctx, agent.name, options)
             more["resume"] = self._conversation.session_id

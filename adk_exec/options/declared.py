@@ -48,6 +48,11 @@ def _setting(check: checks.Check, help: str, *names: str, **more: Any) -> Any:
     return _option(check, help, *names, applies_to="some", is_setting=True, **more)
 
 
+def _variables(help: str, flag: str) -> Any:
+    more = {"metavar": "NAME[=VALUE]", "gather": flags.assignments, "is_data": False}
+    return _option(checks.variables, help, flag, **more)
+
+
 def _budget(check: checks.Check, unit: str, flag: str, metavar: str) -> Any:
     help = f"Stop once all attempts together pass this many {unit}."
     return _backend_option(check, help, flag, metavar=metavar, is_setting=True)
@@ -78,13 +83,8 @@ class Options:
         metavar="ARGS",
         gather=flags.split_arguments,
     )
-    env: Mapping[str, str] | None = _option(
-        checks.variables,
-        "Environment variables for the agent, on top of our own.",
-        "--env",
-        metavar="NAME[=VALUE]",
-        gather=flags.assignments,
-        is_data=False,
+    env: Mapping[str, str] | None = _variables(
+        "Variables for the agent, on top of our own.", "--env"
     )
     timeout: float | None = _option(
         checks.duration,
@@ -184,6 +184,48 @@ class Options:
     files: tuple[Path, ...] | None = _option(
         checks.paths, "Files that come with the task.", "--file", metavar="PATH", gather=list
     )
+    worktree: bool | None = _option(
+        checks.boolean, "Work in a git worktree, and give the changes as a branch.", "--worktree"
+    )
+    docker: bool | None = _option(
+        checks.boolean, "Run in a docker or podman container.", "--docker"
+    )
+    docker_image: str | None = _option(
+        checks.word, "The container's image.", "--docker-image", metavar="IMAGE"
+    )
+    docker_env: Mapping[str, str] | None = _variables(
+        "More variables for the container.", "--docker-env"
+    )
+    docker_args: tuple[str, ...] | None = _option(
+        checks.arguments,
+        "One more argument for `docker run`.",
+        "--docker-arg",
+        metavar="ARG",
+        gather=list,
+    )
+    modal: bool | None = _option(checks.boolean, "Run in a Modal sandbox.", "--modal")
+    modal_image: str | None = _option(
+        checks.word, "The sandbox's image, from a registry.", "--modal-image", metavar="IMAGE"
+    )
+    modal_cpu: float | None = _option(
+        checks.amount, "The sandbox's cores.", "--modal-cpu", metavar="N"
+    )
+    modal_memory: int | None = _option(
+        checks.count, "The sandbox's memory, in MiB.", "--modal-memory", metavar="MIB"
+    )
+    modal_env: Mapping[str, str] | None = _variables(
+        "More variables for the sandbox.", "--modal-env"
+    )
+    modal_secrets: tuple[str, ...] | None = _option(
+        checks.arguments,
+        "A Modal secret for the sandbox.",
+        "--modal-secret",
+        metavar="NAME",
+        gather=list,
+    )
+    modal_include_git: bool | None = _option(
+        checks.boolean, "Upload .git to the sandbox too.", "--modal-include-git"
+    )
     need_events: bool | None = _backend_option(
         checks.boolean, "False lets a CLI print plain text, with no events or usage."
     )
@@ -206,6 +248,12 @@ class Options:
         """A copy with these options checked and set. A None among them changes nothing."""
         checked = {name: check_option(name, value) for name, value in given.items()}
         return dataclasses.replace(self, **{n: v for n, v in checked.items() if v is not None})
+
+    @property
+    def secrets(self) -> list[str]:
+        """The values of all the variables that were given."""
+        tables = (self.env, self.docker_env, self.modal_env)
+        return [value for table in tables for value in (table or {}).values()]
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}

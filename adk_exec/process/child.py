@@ -32,6 +32,11 @@ class Command:
     terminal: bool = False
     spool: bool = False
     """Send stdout to a regular file instead of a pipe."""
+    cleanup: Sequence[str] = ()
+    """A command, by absolute path, that ends what signals cannot reach, such as a container.
+
+    The guard runs it, in the same environment, once the tree has ended, however that came about.
+    """
 
 
 class Child:
@@ -84,7 +89,7 @@ class Child:
             child = cls(guard, stdin, out, err)
             child.stdout, child.stderr = stdout, stderr
             try:
-                await guard.launch(argv, env, cwd)
+                await guard.launch(argv, env, cwd, command.cleanup)
                 if command.terminal:
                     await child._hear_from_terminal(program)
                 yield child

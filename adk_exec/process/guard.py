@@ -48,9 +48,11 @@ class Guard:
                 start_new_session=True,
             )
 
-    async def launch(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
+    async def launch(
+        self, argv: Sequence[str], env: Mapping[str, str], cwd: Path, cleanup: Sequence[str]
+    ) -> None:
         """Start the agent, or raise the OSError that says why it cannot be."""
-        order = marshal.dumps((list(argv), dict(env), str(cwd), import_path()))
+        order = marshal.dumps((list(argv), dict(env), str(cwd), list(cleanup), import_path()))
         loop = asyncio.get_running_loop()
         try:
             await loop.sock_sendall(self._control, len(order).to_bytes(4) + order)

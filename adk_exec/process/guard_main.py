@@ -36,7 +36,7 @@ class Guard:
         self.marker = os.urandom(8).hex()
 
     def run(self) -> None:
-        argv, env, cwd, sys.path[len(sys.path) :] = self._receive()
+        argv, env, cwd, cleanup, sys.path[len(sys.path) :] = self._receive()
         if not self.adopts:
             env[MARKER] = self.marker
         try:
@@ -60,8 +60,10 @@ class Guard:
                 self._tell(f"exit {os.waitstatus_to_exitcode(self.status)}")
         finally:
             self._end_tree()
+            if cleanup:
+                _clean_up(cleanup, env)
 
-    def _receive(self) -> tuple[list[str], dict[str, str], str, list[str]]:
+    def _receive(self) -> tuple[list[str], dict[str, str], str, list[str], list[str]]:
         size = int.from_bytes(self._read_exactly(4))
         return marshal.loads(self._read_exactly(size))  # type: ignore[no-any-return]
 
@@ -151,6 +153,15 @@ class Guard:
             except (psutil.Error, OSError):
                 continue
         return living
+
+
+def _clean_up(argv: list[str], env: dict[str, str]) -> None:
+    """In a session of its own, so that it goes on if a caller in a hurry kills us."""
+    quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in range(3)]
+    try:  # noqa: SIM105
+        os.waitpid(os.posix_spawn(argv[0], argv, env, file_actions=quiet, setsid=True), 0)
+    except OSError:
+        pass  # There is no one left to tell.
 
 
 def _become_subreaper() -> bool:

@@ -13,6 +13,7 @@ from typing import Any, Self
 from ..errors import ConfigError
 from ..events import Emit, Event, Finished, Notice
 from ..options import Option, Options, as_keywords
+from ..places.site import is_disposable
 from ..results import Result
 from .attempts import Run
 from .compatibility import checked_backend
@@ -59,6 +60,8 @@ class _Runs(ABC):
             running.result()
         finally:
             running.cancel()
+            while not queue.empty():  # The run may have last words, and must not wait for room.
+                queue.get_nowait()
             # Awaited directly, so that a second cancellation reaches it and kills at once.
             await asyncio.gather(running, return_exceptions=True)
 
@@ -101,6 +104,8 @@ class Session(_Runs):
         if options.backend is None:
             raise ConfigError("a session needs a backend: a literal command has no way to resume")
         checked_backend(options)
+        if is_disposable(options):
+            raise ConfigError("a kept process cannot be in a worktree, a container or Modal")
         self.options = options
         self._station = Station(keeps_process=True)
         self._turn = asyncio.Lock()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import dataclasses
+from collections.abc import Awaitable
 
 from ..backends import Backend, Failure, Report, Turn
 from ..backends.turn import NATIVE_ROUTE
@@ -12,6 +13,7 @@ from ..contract import files
 from ..errors import BillingError, RunError
 from ..events import Emit, Event, Notice, Started, Text, ToolCall, UsageUpdate
 from ..options import Options
+from ..places.base import Aftermath
 from ..results import Attempt, Result
 from ..usage import Usage
 from . import wording
@@ -36,21 +38,48 @@ class Run:
         self._deadline = asyncio.get_running_loop().time() + timeout if timeout else None
 
     async def result(self) -> Result:
-        plan = self._plan
         async with contextlib.AsyncExitStack() as stack:
-            try:
-                async with asyncio.timeout_at(self._deadline):
-                    waiting = "waiting for another run in its session"
-                    await stack.enter_async_context(plan.sitting.taken())
-                    waiting = f"waiting for another run in {plan.run_dir}; private_io runs at once"
-                    await stack.enter_async_context(self._task.opened())
-            except TimeoutError:
-                failure = timed_out(plan.options.timeout)
-                raise failure.error(f"{failure.message} {waiting}") from None
-            self._agents = plan.agents()
-            if plan.sitting.stamp != self._station.stamp:
+            await self._before_deadline(
+                stack.enter_async_context(self._plan.sitting.taken()),
+                "waiting for another run in its session",
+            )
+            self._agents = self._plan.agents()
+            if self._plan.sitting.stamp != self._station.stamp:
                 await self._station.end_process()
+            try:
+                result = await self._on_site()
+            except BaseException as error:
+                left = await self._leave(succeeded=False)
+                if isinstance(error, RunError) and error.result:
+                    error.result = dataclasses.replace(error.result, changes=left.changes)
+                raise
+            return dataclasses.replace(result, changes=(await self._leave(succeeded=True)).changes)
+
+    async def _on_site(self) -> Result:
+        site = self._plan.site
+        await self._before_deadline(site.open(self._station.scratch), "before its place was ready")
+        async with contextlib.AsyncExitStack() as stack:
+            await self._before_deadline(
+                stack.enter_async_context(self._task.opened(site.run_dir)),
+                f"waiting for another run in {site.run_dir}; private_io runs at once",
+            )
             return await self._attempt_until_settled()
+
+    async def _leave(self, *, succeeded: bool) -> Aftermath:
+        left = await self._plan.site.close(succeeded=succeeded, ours=self._task.contract_files)
+        for note in left.notes:
+            await self._emit(Notice(note, "warning"))
+        return left
+
+    async def _before_deadline(
+        self, wait: Awaitable[None], when: str, result: Result | None = None
+    ) -> None:
+        try:
+            async with asyncio.timeout_at(self._deadline):
+                await wait
+        except TimeoutError:
+            failure = timed_out(self._plan.options.timeout)
+            raise failure.error(f"{failure.message} {when}", result) from None
 
     async def _attempt_until_settled(self) -> Result:
         self._step = Step(session_id=self._agents[0].options.resume)
@@ -69,17 +98,9 @@ class Run:
                 step, self._history, label, self._agents[step.agent].name
             ):
                 await self._emit(event)
-            await self._wait(step.delay, label, result)
+            when = f"before another attempt; {label} {outcome.failure.message}"
+            await self._before_deadline(asyncio.sleep(step.delay), when, result)
             self._step = step
-
-    async def _wait(self, seconds: float, label: str, result: Result) -> None:
-        try:
-            async with asyncio.timeout_at(self._deadline):
-                await asyncio.sleep(seconds)
-        except TimeoutError:
-            failure, last = timed_out(self._plan.options.timeout), self._history[-1].failure
-            message = f"{label} {failure.message}, before its next attempt; it {last.message}"
-            raise failure.error(message, result) from None
 
     async def _attempt(self) -> tuple[Result, str, Outcome | None]:
         step, ledger = self._step, self._ledger
@@ -87,7 +108,9 @@ class Run:
         for warning in agent.warnings if step.reason in ("start", "fallback") else ():
             await self._emit(Notice(warning, "warning"))
         options = self._budget.left_in(agent.options, ledger.usage(agent.name))
-        blank = await self._station.blank_turn(options, self._plan.run_dir)
+        site = self._plan.site
+        env = site.place.environment(agent.backend, options)
+        blank = await self._station.blank_turn(options, site.run_dir, env)
         routes: tuple[str, ...] = (NATIVE_ROUTE,)
         try:
             routes = agent.backend.billing_routes(options, blank.env)
@@ -98,7 +121,12 @@ class Run:
             turn = dataclasses.replace(blank, session_id=step.session_id, route=routes[step.route])
             backend = self._pose(agent, turn)
             held = (*self._task.held, *self._plan.sitting.held)
-            execution = await execute(backend, self._station, self._watch, self._deadline, held)
+            try:
+                execution = await execute(
+                    backend, site.place, self._station, self._watch, self._deadline, held
+                )
+            finally:
+                await site.place.collect()
             is_opaque = backend.is_plain and execution.was_started
         report, usage = execution.report, Usage(agent.name, tuple(execution.report.charges))
         answer = self._settle(execution, usage, options)

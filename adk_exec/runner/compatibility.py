@@ -8,6 +8,7 @@ from ..backends import Backend, get_backend
 from ..backends.literal import Literal
 from ..errors import ConfigError
 from ..options import SPECS, Options
+from ..places.site import check_combination
 
 _FOR_ONE_AGENT = {
     *("cmd", "extra_args", "model", "profile", "fast", "billing", "session", "resume", "fallback"),
@@ -33,6 +34,7 @@ def checked_backend(options: Options) -> type[Backend]:
         is_lacking = applies_to == "some" and name not in backend.capabilities.options
         if is_lacking and name != "reasoning_effort":
             raise ConfigError(f"{backend.name} has no {name} setting; leave it unset")
+    check_combination(options)
     for name in options.fallback or ():
         get_backend(name)
     if options.session and options.resume:
@@ -47,7 +49,7 @@ def checked_backend(options: Options) -> type[Backend]:
 
 def honoured(options: Options) -> tuple[Options, list[str]]:
     """Check options that settings have completed. An effort that is lacking is only a warning."""
-    backend = checked_backend(dataclasses.replace(options, session=None))
+    backend = checked_backend(dataclasses.replace(options, resume=None))
     if options.reasoning_effort and "reasoning_effort" not in backend.capabilities.options:
         warning = f"{backend.name} has no reasoning effort setting, and runs without it"
         return dataclasses.replace(options, reasoning_effort=None), [warning]

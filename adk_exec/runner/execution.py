@@ -16,6 +16,7 @@ from ..backends import Backend, Failure, Report
 from ..errors import CrashError, LimitError, ProgramNotFoundError, RunTimeoutError, shorten
 from ..events import Event
 from ..limits import DOCUMENT_BYTES, MB, SPOOL_BYTES
+from ..places import Place
 from ..process import Capture, OutputTooLarge
 from .station import Station
 
@@ -51,7 +52,12 @@ class Execution:
 
 
 async def execute(
-    backend: Backend, station: Station, watch: Watch, deadline: float | None, held: Sequence[int]
+    backend: Backend,
+    place: Place,
+    station: Station,
+    watch: Watch,
+    deadline: float | None,
+    held: Sequence[int],
 ) -> Execution:
     """`watch` is shown each event, and stops the agent by returning a failure."""
     turn, began_at = backend.turn, time.monotonic()
@@ -73,7 +79,11 @@ async def execute(
         try:
             async with asyncio.timeout_at(deadline) as clock:
                 await backend.prepare()
-                process = station.process(backend, backend.command(), captures, held, emit)
+                command = backend.command()
+                await place.stage(backend)
+                process = station.process(
+                    backend, place.wrap(command, backend), captures, held, emit
+                )
                 channel = await stack.enter_async_context(process)
                 await backend.converse(channel)
         except OutputTooLarge:
@@ -96,6 +106,8 @@ async def execute(
     execution.message_is_cut = stdout.is_cut and backend.report.message == execution.stdout.strip()
     execution.exit_code = 128 - status if status and status < 0 else status
     execution.seconds = time.monotonic() - began_at
+    if execution.failure is None and (fault := place.explain(backend, status, execution.stderr)):
+        execution.failure = fault
     if execution.failure is None:
         backend.conclude(execution.exit_code, execution.stderr)
         execution.failure = _verdict(execution, status)

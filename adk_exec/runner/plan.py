@@ -15,6 +15,7 @@ from ..contract.schema import DEFAULT_INPUT
 from ..contract.strict_json import Unfit
 from ..errors import ConfigError, InputError, shorten
 from ..options import Options
+from ..places import Site
 from ..settings import setting
 from .budget import BUDGETS, check_priced
 from .compatibility import checked_backend, for_stand_in, honoured
@@ -54,6 +55,7 @@ class Plan:
         self._config = Config.load()
         self.options = options = self._agent(given, self._backend).options
         self.run_dir = existing_directory(given.run_dir)
+        self.site = Site(options, self.run_dir)
         self.sitting = Sitting(given, self._backend, self.run_dir)
         self._stand_ins = [name for name in options.fallback or () if name != options.backend]
         self.task: Task

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import shlex
 import tempfile
 from dataclasses import dataclass
@@ -44,14 +43,14 @@ class Preview:
 def preview(plan: Plan) -> Preview:
     agent, run_dir = plan.agents()[0], plan.run_dir
     backend, options = agent.backend, agent.options
-    own = dict(options.env or {})
-    env = os.environ | own
+    own = {**(options.env or {}), **(options.docker_env or {}), **(options.modal_env or {})}
+    env = plan.site.place.environment(backend, options)
     scratch = Path(tempfile.mkdtemp(prefix="adk-exec-")).resolve()
     try:
         route = backend.billing_routes(options, env)[0]
         blank = Turn("", options, run_dir, scratch, env, options.resume, route=route)
         cli = backend(plan.task.pose(blank, backend, Cue()))
-        command, stdin = cli.command(), cli.standard_input()
+        command, stdin = plan.site.place.wrap(cli.command(), cli), cli.standard_input()
     finally:
         with contextlib.suppress(OSError):  # It stays if it holds files that the command names.
             scratch.rmdir()

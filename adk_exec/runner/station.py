@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import os
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -49,16 +48,20 @@ class Station:
         self._lending: tuple[ToolServer, tuple[str, ...]] | None = None
         self._kept: _Kept | None = None
 
-    async def blank_turn(self, options: Options, run_dir: Path) -> Turn:
+    @property
+    def scratch(self) -> Path:
         if self._scratch is None:
             folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="adk-exec-"))
             self._scratch = Path(folder).resolve()
+        return self._scratch
+
+    async def blank_turn(self, options: Options, run_dir: Path, env: Mapping[str, str]) -> Turn:
         if options.tools and self._lending is None:
             from .lending import ToolServer  # The MCP SDK is slow to import.
 
             server = ToolServer(options.tools)
             self._lending = server, await self._resources.enter_async_context(server.serving())
-        turn = Turn("", options, run_dir, self._scratch, os.environ | dict(options.env or {}))
+        turn = Turn("", options, run_dir, self.scratch, env)
         if options.tools and self._lending:
             self._lending[0].tools = options.tools
             return dataclasses.replace(turn, tool_server=self._lending[1])

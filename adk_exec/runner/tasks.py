@@ -43,6 +43,7 @@ class TextTask:
     """A prompt as it was typed; the answer is the final message."""
 
     held: tuple[int, ...] = ()
+    contract_files: tuple[Path, ...] = ()
     can_be_repaired = False
 
     def __init__(self, text: str, options: Options) -> None:
@@ -51,7 +52,7 @@ class TextTask:
         self._text = "\n\n".join(filter(None, [options.prompt, text]))
 
     @contextlib.asynccontextmanager
-    async def opened(self) -> AsyncIterator[None]:
+    async def opened(self, run_dir: Path) -> AsyncIterator[None]:
         yield
 
     def reset(self) -> None:
@@ -86,6 +87,7 @@ class TypedTask:
         self._output_schema = options.output_schema or DEFAULT_OUTPUT
         self._way = options.answer_by or ("message" if options.backend else "file")
         self._native: native.NativeSchema | None = None
+        self._is_opened = False
         has_input = invocation.input is not None or invocation.input_json is not None
         # An agent that is itself built on adk-exec, and is given no input, answers its caller.
         outer = None if has_input else files.inherited(run_dir)
@@ -103,9 +105,15 @@ class TypedTask:
     def held(self) -> tuple[int, ...]:
         return self._files.held
 
+    @property
+    def contract_files(self) -> tuple[Path, ...]:
+        is_inside = self._files.directory.is_relative_to(self._run_dir)
+        return (self._files.input, self._files.output) if self._is_opened and is_inside else ()
+
     @contextlib.asynccontextmanager
-    async def opened(self) -> AsyncIterator[None]:
-        """Hold the contract's files."""
+    async def opened(self, run_dir: Path) -> AsyncIterator[None]:
+        """Hold the contract's files, in the directory where the agent is to work."""
+        self._run_dir, self._is_opened = run_dir, True
         if self._answers_outer:
             yield
             return

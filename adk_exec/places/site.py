@@ -1,0 +1,70 @@
+"""The directory and the place that a run's options ask for."""
+
+from __future__ import annotations
+
+import pkgutil
+from pathlib import Path
+
+from ..errors import ConfigError
+from ..options import Options
+from .base import Aftermath, Place
+
+_REMOTE = {"docker": "container:Container", "modal": "modal:ModalSandbox"}
+
+
+def remote_name(options: Options) -> str | None:
+    return next((name for name in _REMOTE if getattr(options, name)), None)
+
+
+def is_disposable(options: Options) -> bool:
+    """Whether the CLI's session is left behind with the place, unless it has a name."""
+    return bool(options.worktree or remote_name(options))
+
+
+def check_combination(options: Options) -> None:
+    given, remote = options.given(), remote_name(options)
+    if options.docker and options.modal:
+        raise ConfigError("docker and modal are two places; choose one")
+    for name in given:
+        if (place := name.partition("_")[0]) in _REMOTE and "_" in name and place != remote:
+            raise ConfigError(f"{name} has no effect without {place}")
+    if remote and options.tools is not None:
+        raise ConfigError(
+            f"tools cannot be lent under {remote}: the agent cannot reach this program"
+        )
+    if remote and options.use_tty:
+        raise ConfigError(f"a terminal is not available under {remote}; leave use_tty unset")
+    if options.resume and is_disposable(options):
+        advice = "; a named session lasts" if options.docker and not options.worktree else ""
+        raise ConfigError(f"resume cannot go on in a new {remote or 'worktree'} place{advice}")
+    if options.session and (options.worktree or options.modal):
+        place = "worktree" if options.worktree else "Modal sandbox"
+        raise ConfigError(f"a session cannot outlast its {place}, and each run gets a new one")
+
+
+class Site:
+    """A worktree is a directory, so it can be combined with any place."""
+
+    def __init__(self, options: Options, run_dir: Path) -> None:
+        self.run_dir = run_dir
+        remote = remote_name(options)
+        kind = pkgutil.resolve_name(f"{__package__}.{_REMOTE[remote]}") if remote else Place
+        self.place: Place = kind(options)
+        self._worktree = None
+        if options.worktree:
+            from .worktree import Worktree
+
+            self._worktree = Worktree(run_dir, options.backend or "exec")
+
+    async def open(self, scratch: Path) -> None:
+        if self._worktree:
+            self.run_dir = await self._worktree.create()
+        await self.place.open(self.run_dir, scratch)
+
+    async def close(self, *, succeeded: bool, ours: tuple[Path, ...]) -> Aftermath:
+        """`ours` are the contract's files, which are no part of the agent's changes."""
+        try:
+            left = await self.place.close(succeeded=succeeded)
+        finally:
+            work = await self._worktree.finish(ours) if self._worktree else Aftermath()
+        return Aftermath(work.changes or left.changes, left.notes + work.notes)
