@@ -15,7 +15,9 @@ from adk_exec.testing import server
 
 @pytest.fixture
 def runner(model):
-    yield ExecRunner(backend="codex", timeout=120)
+    # Ended during a command, codex leaves an empty .git in each folder that it could write in.
+    flags = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]
+    yield ExecRunner(backend="codex", timeout=120, extra_args=flags)
     assert survivors() == []
 
 
