@@ -18,6 +18,7 @@ _COMMANDS = {
     "exec": "oneshot:exec_command",
     "launch": "agents:launch_command",
     "sessions": "sessions:sessions",
+    "docker": "docker:docker",
     "quickstart": "about:quickstart",
     "version": "about:version",
 }

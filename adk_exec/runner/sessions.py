@@ -16,6 +16,7 @@ from ..backends import Backend
 from ..errors import ConfigError, unknown
 from ..files import locked, locked_now
 from ..options import Options, check_option
+from ..places.container import remove_home, session_home, session_homes
 from ..records import read_record, write_record
 
 # A CLI forgets some of these when it resumes, and would silently go on with its defaults.
@@ -31,6 +32,8 @@ class NamedSession:
     run_dir: str
     options: dict[str, Any]
     updated: str
+    home: str | None = None
+    """Its container's home, if it runs in one."""
 
 
 def list_sessions(backend: str | None = None) -> list[NamedSession]:
@@ -40,18 +43,35 @@ def list_sessions(backend: str | None = None) -> list[NamedSession]:
 
 
 def remove_session(name: str, backend: str | None = None) -> None:
-    """Forget a name. The CLI keeps its own transcript."""
-    paths = [path for path in _paths(backend) if path.stem == name]
+    """Forget a name. The CLI keeps its own transcript, unless that is in a container's home."""
+    # A first run that failed early has left a home and no record.
+    homes = {_path(home.parent.name, name): home for home in session_homes() if home.stem == name}
+    found = {path for path in (*_paths(backend), *homes) if path.stem == name}
+    paths = sorted(path for path in found if backend in (None, path.parent.name))
     if not paths:
         known = {path.stem for path in _paths(backend)}
         raise ConfigError(unknown("session", name, known) if known else "there are no sessions")
     if len(paths) > 1:
         owners = " and ".join(path.parent.name for path in paths)
         raise ConfigError(f"{owners} each have a session {name!r}; say which agent's to remove")
+    settings.state_directory("sessions", paths[0].parent.name)
     with locked_now(paths[0].with_suffix(".lock")) as descriptor:
         if descriptor is None:
             raise ConfigError(f"the session {name!r} is in use; remove it when that run has ended")
+        for home in filter(None, {homes.get(paths[0]), _recorded_home(paths[0])}):
+            remove_home(home)
         paths[0].unlink(missing_ok=True)
+
+
+def _recorded_home(path: Path) -> Path | None:
+    with contextlib.suppress(ConfigError):  # A damaged record must stay removable.
+        if (stored := _read(path)) and Path(str(stored.home)).name == f"{path.stem}.home":
+            return Path(str(stored.home))
+    return None
+
+
+def _path(backend: str, name: str | None) -> Path:
+    return settings.home() / "sessions" / backend / f"{name}.json"
 
 
 def _paths(backend: str | None) -> list[Path]:
@@ -60,9 +80,19 @@ def _paths(backend: str | None) -> list[Path]:
 
 
 def _read(path: Path) -> NamedSession | None:
-    names = [field.name for field in dataclasses.fields(NamedSession)]
+    names = [field.name for field in dataclasses.fields(NamedSession) if field.name != "home"]
     record = read_record(path, *names)
-    return NamedSession(**{name: record[name] for name in names}) if record else None
+    if record is None:
+        return None
+    return NamedSession(**{name: record[name] for name in names}, home=record.get("home"))
+
+
+def _whereabouts(its_home: str | None, our_home: str | None) -> str:
+    if its_home is None:
+        return "was made outside a container, and cannot go on in one; run it without docker"
+    if our_home is None:
+        return "was made in a container, and can go on only in one; run it with docker"
+    return f"has its home at {its_home}; set ADK_EXEC_DOCKER_SESSION_ROOT as it was then"
 
 
 class Sitting:
@@ -70,7 +100,9 @@ class Sitting:
 
     def __init__(self, given: Options, backend: type[Backend], run_dir: Path) -> None:
         self._given, self._backend, self._run_dir = given, backend, run_dir
-        self._path = settings.home() / "sessions" / backend.name / f"{given.session}.json"
+        self._path = _path(backend.name, given.session)
+        is_contained = given.docker and given.session
+        self._home = str(session_home(backend.name, given.session or "")) if is_contained else None
         self.held: tuple[int, ...] = ()
         self.stamp: str | None = None
         """When the named session was last used."""
@@ -98,6 +130,11 @@ class Sitting:
         if stored is None:
             return given
         self.stamp = stored.updated
+        if stored.home != self._home:
+            raise ConfigError(
+                f"the session {stored.name!r} {_whereabouts(stored.home, self._home)}, "
+                "or choose another name"
+            )
         if Path(stored.run_dir) != self._run_dir and not self._backend.capabilities.moves:
             raise ConfigError(
                 f"the session {stored.name!r} belongs to {stored.run_dir}, and {stored.backend} "
@@ -118,6 +155,7 @@ class Sitting:
             str(self._run_dir),
             {name: value for name, value in options.given().items() if name in _RESTATED},
             datetime.now(UTC).isoformat(timespec="milliseconds"),
+            self._home,
         )
         self.stamp = session.updated
         write_record(self._path, dataclasses.asdict(session))

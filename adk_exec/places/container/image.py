@@ -1,0 +1,49 @@
+"""Building the image, and telling whether a container could start."""
+
+from __future__ import annotations
+
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...errors import ConfigError
+from ...options import check_option
+from .engine import DEFAULT_IMAGE, find_engine
+
+DOCKERFILE = Path(__file__).with_name("Dockerfile")
+
+
+@dataclass(frozen=True)
+class ContainerSetup:
+    engine: str | None
+    """The path of the client whose engine answers."""
+    version: str | None
+    image: str
+    problem: str | None
+    """What keeps a container from starting, and what to do about it."""
+
+
+def check_containers(image: str = DEFAULT_IMAGE) -> ContainerSetup:
+    """Look for an engine and the image, starting no container."""
+    image = check_option("docker_image", image)
+    try:
+        engine = find_engine()
+    except ConfigError as error:
+        return ContainerSetup(None, None, image, str(error))
+    return ContainerSetup(engine.path, engine.version, image, engine.missing(image))
+
+
+def build_image(
+    image: str = DEFAULT_IMAGE, dockerfile: str | Path = DOCKERFILE, *, cache: bool = True
+) -> None:
+    """The engine writes to our own streams. The context is empty, so COPY has nothing to take."""
+    image, dockerfile = check_option("docker_image", image), Path(dockerfile).absolute()
+    if not dockerfile.is_file():
+        raise ConfigError(f"there is no Dockerfile at {dockerfile}")
+    engine = find_engine()
+    flags = [f"--tag={image}", f"--file={dockerfile}", *([] if cache else ["--no-cache"])]
+    with tempfile.TemporaryDirectory(prefix="adk-exec-") as context:
+        done = subprocess.run([engine.path, "build", *flags, context], stdin=subprocess.DEVNULL)
+    if done.returncode:
+        raise ConfigError(f"{engine.name} could not build {image}; its output says why")

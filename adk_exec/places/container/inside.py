@@ -1,0 +1,31 @@
+"""The shell script that is a container's first process, and the traces that it leaves."""
+
+STARTED = ".adk-exec-started"
+"""In the home. It tells the engine's exit codes from the same ones of an agent."""
+NOT_FOUND = "adk-exec: the image lacks this program"
+
+# A first process gets no signal that it does not handle, and must reap orphans: an agent can be
+# trusted with neither. A background job loses its stdin and ignores SIGINT unless told otherwise.
+_PREPARE = (
+    f': >"$HOME/{STARTED}"',
+    f'command -v "$1" >/dev/null || {{ echo "{NOT_FOUND}" >&2; exit 127; }}',
+    "exec 3<&0",
+)
+_START = (
+    '(trap - INT QUIT; exec "$@" <&3 >&4 3<&- 4>&- 5<&-) & agent=$!',
+    'trap "kill $agent; wait $agent; exit 143" TERM',
+)
+_DIRECT = (*_PREPARE, "exec 4>&1", *_START, "wait $agent")
+# Some CLIs exit before a pipe has taken all their output, so they write to a file that we follow.
+_SPOOLED = (
+    *_PREPARE,
+    'set -- "$HOME/.adk-exec-stdout" "$@"; rm -f "$1"; exec 4>"$1" 5<"$1"; rm "$1"; shift',
+    *_START,
+    "while kill -0 $agent 2>/dev/null; do cat <&5; sleep 0.1; done",
+    "cat <&5",
+    "wait $agent",
+)
+
+
+def script(*, spool: bool) -> str:
+    return "; ".join(_SPOOLED if spool else _DIRECT)
