@@ -1,0 +1,64 @@
+"""Which files git ignores, in a repository or outside one."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ...errors import ConfigError, shorten
+
+
+def _git(root: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    # Inside a hook, these name the repository that called it.
+    foreign = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    env = {name: value for name, value in os.environ.items() if name not in foreign}
+    try:
+        return subprocess.run(
+            ["git", "-C", root, *arguments],
+            input=stdin,
+            capture_output=True,
+            env=env | {"LC_ALL": "C"},
+        )
+    except OSError as error:
+        raise ConfigError(f"git cannot be started: {error.strerror}; install it") from None
+
+
+def _ask(root: Path, *arguments: str, stdin: bytes = b"") -> list[str]:
+    probe = _git(root, "check-ignore", "--quiet", f"{root}/")
+    is_ignored = probe.returncode == 0 and not (root / ".git").exists()
+    if is_ignored or b"not a git repository" in probe.stderr:
+        # No repository speaks for this folder, so an empty one reads its .gitignore files.
+        with tempfile.TemporaryDirectory(prefix="adk-exec-") as empty:
+            _git(root, "init", "--quiet", "--bare", empty)
+            done = _git(root, f"--git-dir={empty}", "--work-tree=.", *arguments, stdin=stdin)
+    else:
+        done = _git(root, *arguments, stdin=stdin)
+    if done.returncode not in (0, 1):
+        raise ConfigError(f"git failed: {shorten(os.fsdecode(done.stderr).strip(), 1000)}")
+    return [os.fsdecode(name) for name in done.stdout.split(b"\0") if name]
+
+
+def unignored(root: Path) -> Iterator[str]:
+    """The files under `root`, those of submodules and nested repositories included."""
+    listed = _ask(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    for name in dict.fromkeys(name.rstrip("/") for name in listed):
+        if not (root / name).is_symlink() and (root / name / ".git").exists():
+            yield from (f"{name}/{inner}" for inner in unignored(root / name))
+        else:
+            yield name
+
+
+def ignored(root: Path, names: Iterable[str]) -> set[str]:
+    """Those of the names that git would ignore. They need not exist."""
+    # git refuses a path that goes through a link, and reads a leading colon as a pattern.
+    folders = ((name, (root / name).parent) for name in names)
+    asked = [f"./{name}\0" for name, folder in folders if os.path.realpath(folder) == str(folder)]
+    if not asked:
+        return set()
+    found = _ask(
+        root, "check-ignore", "-z", "--stdin", "--no-index", stdin=os.fsencode("".join(asked))
+    )
+    return {name.removeprefix("./") for name in found}
