@@ -24,6 +24,7 @@ _GAVE_UP = re.compile(r"^\[agy\] (print timeout .*)", re.M)
 
 class Antigravity(Backend):
     name = "antigravity"
+    tui = "adk_exec.backends.antigravity_tui:AntigravityTui"
     installation = Installation(
         "agy",
         "see https://antigravity.google/docs/cli/install",

@@ -84,6 +84,10 @@ class Backend(ABC):
     name: ClassVar[str]
     installation: ClassVar[Installation]
     capabilities: ClassVar[Capabilities] = Capabilities()
+    tui: ClassVar[str | None] = None
+    """Its `Tui`, as "module:Class", so that only a run in tmux imports it."""
+    skills_home: ClassVar[tuple[str, str] | None] = None
+    """The variable that names the folder above its `skills`, and that folder's default in HOME."""
 
     def __init__(self, turn: Turn) -> None:
         self.turn, self.options = turn, turn.options

@@ -23,6 +23,7 @@ _REFUSALS = ("rejected", "permissionDenied", "writePermissionDenied")
 
 class Cursor(Backend):
     name = "cursor"
+    tui = "adk_exec.backends.cursor_tui:CursorTui"
     installation = Installation(
         "agent",
         "curl https://cursor.com/install -fsS | bash",

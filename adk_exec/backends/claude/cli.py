@@ -23,6 +23,8 @@ _EFFORT = "CLAUDE_CODE_EFFORT_LEVEL"
 
 class Claude(ClaudeDialogue):
     name = "claude"
+    tui = "adk_exec.backends.claude.tui:ClaudeTui"
+    skills_home = ("CLAUDE_CONFIG_DIR", ".claude")
     installation = Installation(
         "claude",
         "npm install -g @anthropic-ai/claude-code",
@@ -89,6 +91,12 @@ class Claude(ClaudeDialogue):
             arguments.add(f"--add-dir={turn.readable}")
         # A pipe is quicker to follow, and loses output only when the process exits.
         return Command(arguments.ending_with(), self._variables(arguments), spool=not turn.is_warm)
+
+    def configure(self, arguments: Arguments) -> dict[str, str | None]:
+        """Add the flags that its TUI takes too, and return the variables that go with them."""
+        self._permit(arguments)
+        self._choose_model(arguments)
+        return self._variables(arguments)
 
     def _variables(self, arguments: Arguments) -> dict[str, str | None]:
         turn = self.turn

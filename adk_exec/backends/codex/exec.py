@@ -30,6 +30,8 @@ _NOT_INPUT = {"id", "type", "status", "aggregated_output", "exit_code"}
 
 class Codex(Backend):
     name = "codex"
+    tui = "adk_exec.backends.codex.tui:CodexTui"
+    skills_home = ("CODEX_HOME", ".codex")
     installation = Installation(
         "codex",
         "npm install -g @openai/codex",

@@ -20,6 +20,7 @@ _ELSEWHERE = "Session found in different project: "
 
 class Pi(PiStream):
     name = "pi"
+    tui = "adk_exec.backends.pi.tui:PiTui"
     installation = Installation(
         "pi",
         "npm install -g @earendil-works/pi-coding-agent",
