@@ -7,11 +7,12 @@ BIN := .venv/bin
 VENV := .venv/.installed
 CLIS := $(if $(shell command -v npm),.clis/.installed)
 
-.PHONY: help demo test test-oldest-adk test-install bench lint format
+.PHONY: help demo test test-containers test-oldest-adk test-install bench lint format
 
 help:
 	@echo "make demo          run an example pipeline; needs no account"
 	@echo "make test          run the tests; ARGS='-k codex' goes to pytest"
+	@echo "make test-containers  run the tests that need podman; needs root"
 	@echo "make test-oldest-adk  run the ADK tests on the oldest google-adk that we support"
 	@echo "make test-install  install from a wheel and from git, and run both on the real CLIs"
 	@echo "make bench         measure beside ainvoke and Headless; ARGS=warm runs one benchmark"
@@ -23,6 +24,10 @@ demo: $(VENV)
 
 test: $(VENV) $(CLIS)
 	tests/sealed $(BIN)/pytest -n auto $(ARGS)
+
+test-containers: $(VENV) $(CLIS)
+	$(AS_ROOT) tests/sealed-containers $(BIN)/python -B -m pytest -p no:cacheprovider \
+		tests/places/test_container.py tests/places/test_container_real.py $(ARGS)
 
 test-oldest-adk: .venv-oldest/.installed
 	tests/sealed .venv-oldest/bin/pytest -n auto -m "not real_cli" tests/adk $(ARGS)

@@ -4,16 +4,20 @@ STARTED = ".adk-exec-started"
 """In the home. It tells the engine's exit codes from the same ones of an agent."""
 NOT_FOUND = "adk-exec: the image lacks this program"
 
+_HEEDING = "env --default-signal=INT,QUIT"
+
 # A first process gets no signal that it does not handle, and must reap orphans: an agent can be
-# trusted with neither. A background job loses its stdin and ignores SIGINT unless told otherwise.
+# trusted with neither. So it is a background job, which loses its stdin and ignores SIGINT. GNU's
+# env can undo the latter, but would take a program with = in its name for a variable.
 _PREPARE = (
     f': >"$HOME/{STARTED}"',
     f'command -v "$1" >/dev/null || {{ echo "{NOT_FOUND}" >&2; exit 127; }}',
     "exec 3<&0",
+    f'case $1 in *=*) ;; *) {_HEEDING} true 2>/dev/null && set -- {_HEEDING} "$@";; esac',
 )
 _START = (
-    '(trap - INT QUIT; exec "$@" <&3 >&4 3<&- 4>&- 5<&-) & agent=$!',
-    'trap "kill $agent; wait $agent; exit 143" TERM',
+    '(exec "$@" <&3 >&4 3<&- 4>&- 5<&-) & agent=$!',
+    'trap "kill $agent; wait $agent 2>/dev/null; exit 143" TERM',
 )
 _DIRECT = (*_PREPARE, "exec 4>&1", *_START, "wait $agent")
 # Some CLIs exit before a pipe has taken all their output, so they write to a file that we follow.

@@ -1,0 +1,54 @@
+"""The real CLIs in real containers, against the scripted model."""
+
+import os
+from pathlib import Path
+
+import pytest
+from adk_support import Chat
+from container_support import engine, homes, image, needs_podman
+
+from adk_exec import ExecAgent, ExecRunner, Invocation
+
+__all__ = ["engine", "image"]
+pytestmark = [needs_podman, pytest.mark.usefixtures("engine")]
+
+CLIS = Path(__file__).parents[2] / ".clis/node_modules"
+
+
+@pytest.fixture
+def contained(model):
+    """Lend the image the CLIs and their libraries. The host's network is only our loopback."""
+    lent = [CLIS, *filter(os.path.exists, ("/lib", "/lib64", "/usr/lib", "/bin/bash"))]
+    switches = ("SCRIPTED_", "DISABLE_", "CLAUDE_CODE_DISABLE_", "OPENCODE_", "PI_", "npm_")
+    env = {name: value for name, value in os.environ.items() if name.startswith(switches)}
+    return {
+        "docker": True,
+        "docker_args": ["--network=host", *(f"--volume={path}:{path}:ro" for path in lent)],
+        "docker_env": env | {"PATH": f"{CLIS}/.bin:/bin", "SHELL": "/bin/bash"},
+        "timeout": 120,
+    }
+
+
+@pytest.mark.parametrize("backend", ["codex", "claude", "gemini", "opencode", "pi"])
+def test_a_cli_works_in_the_container_and_gives_a_typed_answer(backend, model, contained):
+    model.reply({"shell": "echo $HOME >home.txt"}, {"structured": {"output": "done"}})
+
+    runner = ExecRunner(backend=backend, allow="yolo", **contained)
+    result = runner.run(Invocation(input={"input": "Go"}))
+
+    assert result.output == {"output": "done"}
+    assert "/containers/runs/" in Path("home.txt").read_text()
+    assert result.usage.charges
+    assert homes() == []
+
+
+def test_an_exec_agent_resumes_a_named_session(model, contained):
+    options = {"backend": "codex", "session": "hunt", **contained}
+    chat = Chat(ExecAgent(name="Coder", description="Codes.", **options))
+    model.reply({"structured": {"output": "noted"}})
+
+    chat.say("Remember the heron")
+    ExecRunner(**options).run("Which bird?")
+
+    assert "Which bird?" in model.requests[-1]["user_text"]
+    assert "Remember the heron" in model.requests[-1]["user_text"]
