@@ -57,11 +57,11 @@ def test_the_command_line_passes_every_flag(service):
 
 
 def test_print_command_starts_nothing_and_shows_no_secret(service):
-    os.environ["OPENAI_API_KEY"] = "made-up-key"
+    os.environ["GEMINI_API_KEY"] = "made-up-key"
 
-    done = cli("codex", "--modal", "--modal-env", "A=hidden", "-p", "Go", "--print-command")
+    done = cli("gemini", "--modal", "--modal-env", "A=hidden", "-p", "Go", "--print-command")
 
-    assert "relay_main.py" in done.stdout and "-- codex " in done.stdout
+    assert "relay_main.py" in done.stdout and "-- gemini " in done.stdout
     assert "made-up-key" not in done.stdout and "hidden" not in done.stdout
     assert not service.creating.is_set()
 
@@ -74,7 +74,7 @@ def test_a_fallback_shares_the_sandbox_but_not_the_credentials(service, install)
     look = """
 import stat
 files = [str(p.relative_to(Path.home())) for p in Path.home().glob(".*/*")]
-keys = [value for name, value in os.environ.items() if name.endswith("_KEY")]
+keys = {value for name, value in os.environ.items() if name.endswith("_KEY")}
 with open("seen", "a") as seen:
     print(*files, *keys, stat.S_ISREG(os.fstat(1).st_mode), file=seen)
 """
@@ -93,7 +93,7 @@ say({"type": "result", "status": "success"})
         ".codex/auth.json for-codex True",
         ".gemini/oauth_creds.json for-gemini True",
     ]
-    assert "for-" + "codex" not in str(service.commands)
+    assert "for-codex" not in str(service.commands)
     assert sum("npm install -g" in command for command in service.images) == 5
 
 
@@ -106,6 +106,21 @@ def test_a_billing_route_unsets_a_key_from_a_secret(service, install):
     runner = ExecRunner(backend="codex", modal=True, modal_secrets=["keys"], billing="subscription")
 
     assert runner.run("Go").final_message == "unset"
+
+
+def test_attached_files_and_their_folded_copies_go_in(service, install):
+    Path("../long.txt").write_text("x" * 20_000)
+    body = """
+copy = Path(prompt.split()[-1])
+say({"type": "init", "session_id": "s"})
+say({"type": "message", "role": "assistant", "content": str(copy.read_text().count("x"))})
+say({"type": "result", "status": "success"})
+"""
+    install(fake(body, name="gemini"))
+
+    result = ExecRunner(backend="gemini", modal=True, files=["../long.txt"]).run("Go")
+
+    assert result.final_message == "20000"
 
 
 def test_a_repair_meets_neither_the_old_answer_nor_old_processes(service):
@@ -124,7 +139,7 @@ def test_a_repair_meets_neither_the_old_answer_nor_old_processes(service):
 
 def test_a_timeout_ends_the_sandbox_and_keeps_the_work(service, shared):
     with pytest.raises(RunTimeoutError) as caught:
-        ExecRunner(hanging(shared), modal=True, timeout=8).run("Go " * 100_000)
+        ExecRunner(hanging(shared), modal=True, timeout=10).run("Go " * 100_000)
 
     assert caught.value.result.changes.files == ("work.txt",)
     assert service.sandboxes[0].is_terminated
@@ -225,8 +240,9 @@ def test_a_real_cli_with_a_repair(model, service, backend):
 
 
 def test_a_real_gemini_loses_none_of_a_long_answer(model, service):
-    model.reply({"text": "word " * 60_000 + "end"})
+    answer = " ".join(map(str, range(60_000)))  # It takes repeated words for a loop.
+    model.reply({"text": answer})
 
     result = ExecRunner(backend="gemini", modal=True, modal_env=pointed_at_the_model()).run("Go")
 
-    assert result.final_message == "word " * 60_000 + "end"
+    assert result.final_message == answer
