@@ -72,7 +72,7 @@ class Config:
             )
         role = self.role(given.role) if given.role else {}
         general = {name: value for name, value in self.general.items() if name in SPECS}
-        from_variables = backend.defaults(os.environ | dict(given.env or {}))
+        from_variables = backend.defaults({**settings.environment(), **(given.env or {})})
         if "billing" in backend.capabilities.options and (policy := settings.setting("BILLING")):
             try:
                 from_variables["billing"] = SPECS["billing"].check(policy[1])

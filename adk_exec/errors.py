@@ -5,6 +5,7 @@ ExecError
 │   ├── SchemaError
 │   ├── InputError
 │   └── RunDirError
+├── DatabaseError            the jobs' database, or its worker, cannot be reached
 └── RunError                 the run failed; `kind` says how
     ├── ProgramNotFoundError
     ├── CrashError
@@ -60,6 +61,12 @@ class RunDirError(ConfigError):
     """The run directory is missing, or cannot hold the contract's files."""
 
     kind = "run_dir"
+
+
+class DatabaseError(ExecError):
+    """The database that holds the jobs, or the worker for it, cannot be reached."""
+
+    kind = "database"
 
 
 class RunError(ExecError):

@@ -8,19 +8,26 @@ import fcntl
 import os
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 _LOCK_POLL_SECONDS = 0.02
 
 
-def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
+@contextlib.contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Replace `path` itself, so that a link left there is never written through."""
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(data)
+            yield file
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
+    with replacing(path, mode) as file:
+        file.write(data)
 
 
 def try_lock(descriptor: int) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from .usage import Usage
@@ -66,6 +67,8 @@ class Result:
     denials: tuple[Denial, ...]
     backend: str
     """Who answered: a backend's name, or "exec" for a literal command."""
+    output_file: Path | None = None
+    """Where the validated answer was left."""
     changes: Changes | None = None
 
     def to_json(self) -> dict[str, Any]:

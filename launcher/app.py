@@ -17,8 +17,12 @@ from .exits import exit_code
 _COMMANDS = {
     "exec": "oneshot:exec_command",
     "launch": "agents:launch_command",
+    "batch": "batch:batch",
+    "worker": "batch:worker",
     "sessions": "sessions:sessions",
     "docker": "docker:docker",
+    **{name: f"tmux:{name}" for name in ("attach", "send", "rename", "kill")},
+    "skill": "skill:skill",
     "quickstart": "about:quickstart",
     "version": "about:version",
 }

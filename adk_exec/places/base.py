@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import settings
 from ..backends import Backend, Command, Failure
 from ..options import Options
 from ..results import Changes
@@ -36,7 +36,7 @@ class Place:
 
     def environment(self, backend: type[Backend], options: Options) -> Mapping[str, str]:
         """The agent's variables there, which become `Turn.env`."""
-        return os.environ | dict(options.env or {})
+        return {**settings.environment(), **(options.env or {})}
 
     async def stage(self, backend: Backend) -> None:
         """Put there what an attempt needs. Called after the backend has made its command."""

@@ -88,6 +88,10 @@ class ExecRunner(_Runs):
         """What `run` would start first. Nothing is started, and the run directory is untouched."""
         return preview(Plan(task, self._with(options, keywords)))
 
+    def check(self, task: Invocation | str, *options: Option, **keywords: Any) -> None:
+        """Raise the ConfigError that the options or the input would cause, and start nothing."""
+        Plan(task, self._with(options, keywords)).agents()
+
     def session(self, *options: Option, **keywords: Any) -> Session:
         """A conversation whose process is kept between turns, for `with` or `async with`."""
         return Session(self._with(options, keywords))

@@ -63,6 +63,7 @@ class Ledger:
         return Result(
             output=answer.output,
             output_json=answer.output_json,
+            output_file=answer.file,
             final_message=(report.message or "") if report.ended or not report.began else "",
             exit_code=execution.exit_code,
             stdout=execution.stdout,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import random
 from dataclasses import dataclass
 
@@ -16,7 +15,7 @@ from ..contract.strict_json import Unfit
 from ..errors import ConfigError, InputError, shorten
 from ..options import Options
 from ..places import Site
-from ..settings import setting
+from ..settings import environment, setting
 from .budget import BUDGETS, check_priced
 from .compatibility import checked_backend, for_stand_in, honoured
 from .invocation import Invocation
@@ -87,7 +86,7 @@ class Plan:
             options = dataclasses.replace(options, need_events=True)
         if options.max_cost is not None:
             check_priced(
-                options, backend, backend.provider(options, {**os.environ, **(options.env or {})})
+                options, backend, backend.provider(options, {**environment(), **(options.env or {})})
             )
         return Agent(backend, options, warnings)
 

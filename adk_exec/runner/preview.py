@@ -10,8 +10,11 @@ from pathlib import Path
 
 from ..backends import Turn
 from ..options import Options
+from ..settings import environment
 from .plan import Plan
 from .tasks import Cue
+
+_SHORTEST_SECRET = 8
 
 
 @dataclass(frozen=True)
@@ -22,18 +25,15 @@ class Preview:
     """With the environment, config.toml and a named session applied."""
     run_dir: Path
     argv: tuple[str, ...]
-    env: dict[str, str | None]
-    """What we set. None stands for a value that may hold a secret of the user's."""
+    env: dict[str, str]
+    """What we set, as shell words. A value that may be the user's secret is a `"$NAME"`."""
     unset: tuple[str, ...]
     stdin: str
 
     @property
     def shell(self) -> str:
         """The same run as a shell command."""
-        variables = [
-            f'{name}="${name}"' if value is None else f"{name}={shlex.quote(value)}"
-            for name, value in self.env.items()
-        ]
+        variables = [f"{name}={word}" for name, word in self.env.items()]
         piped = self.stdin and f"printf %s {shlex.quote(self.stdin)} | "
         without = ["env", *(f"-u {name}" for name in self.unset)] if self.unset else []
         command = " ".join([*variables, *without, shlex.join(self.argv)])
@@ -58,10 +58,13 @@ def preview(plan: Plan) -> Preview:
         **command.env
     }
     unset = tuple(name for name, value in ours.items() if value is None and name in env)
-    shown: dict[str, str | None] = dict.fromkeys(filter(str.isidentifier, own))
-    shown |= {
-        name: None if name in env else value for name, value in ours.items() if value is not None
-    }
+    shown = {name: f'"${name}"' for name in filter(str.isidentifier, own)}
+    known = {**environment(), **env}
+    holders = {value: name for name, value in known.items() if len(value) >= _SHORTEST_SECRET}
+    for name, value in ours.items():
+        if value is not None:
+            holder = holders.get(value) or (name if name in env else None)
+            shown[name] = f'"${holder}"' if holder else shlex.quote(value)
     provider = backend.provider(options, env)
     return Preview(
         backend.name, provider, options, run_dir, tuple(command.argv), shown, unset, stdin

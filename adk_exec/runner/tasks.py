@@ -26,6 +26,7 @@ from .invocation import Invocation
 class Answer:
     output: Any = None
     output_json: str | None = None
+    file: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -177,7 +178,7 @@ class TypedTask:
             try:
                 if (text := read()) is None:
                     continue
-                answer = Answer(self._output_schema.load(text), text)
+                answer = Answer(self._output_schema.load(text), text, self._files.output)
                 self._files.keep(self._files.output, strict_json.encode(text))
             except Unfit as problem:
                 problems.append((subject, problem))

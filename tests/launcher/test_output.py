@@ -172,3 +172,12 @@ def test_a_terminal_shows_a_live_line(environment):
         terminal.expect(r"codex.*0:\d\d.*shell make \[all\]")
         Path("seen").touch()
         assert terminal.read().endswith("All done\r\n")
+
+
+def test_a_key_that_billing_passes_on_is_not_printed():
+    os.environ["OPENAI_API_KEY"] = "sk-very-secret"
+
+    command = cli("codex", "-p", "Go", "--billing=api", "--print-command").stdout
+
+    assert 'CODEX_API_KEY="$OPENAI_API_KEY"' in command
+    assert "very-secret" not in command

@@ -1,0 +1,19 @@
+"""One task over many inputs, resumable and spread over the workers."""
+
+from .api import acancel, alist_all, aretry, arun, astatus, cancel, list_all, retry, run, status
+from .records import Batch, Item
+
+__all__ = [
+    "Batch",
+    "Item",
+    "acancel",
+    "alist_all",
+    "aretry",
+    "arun",
+    "astatus",
+    "cancel",
+    "list_all",
+    "retry",
+    "run",
+    "status",
+]

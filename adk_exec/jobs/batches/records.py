@@ -1,0 +1,126 @@
+"""A batch's tables, and what callers are shown of them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from ...contract import Schema
+from ..database import Database, Row, metadata
+
+State = Literal["running", "finished", "cancelled", "over budget"]
+
+batches = sa.Table(
+    "adk_exec_batches",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False, unique=True),
+    sa.Column("job", sa.JSON, nullable=False),
+    sa.Column("inputs_digest", sa.Text, nullable=False),
+    sa.Column("out", sa.Text),
+    sa.Column("concurrency", sa.Integer, nullable=False),
+    sa.Column("max_cost", sa.Float),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("round", sa.Integer, nullable=False, default=0),  # It makes each resume's ids new.
+    *(
+        sa.Column(count, sa.Integer, nullable=False, default=0)
+        for count in ("total", "active", "ok", "failed")
+    ),
+    sa.Column("cost", sa.Float, nullable=False, default=0),
+    sa.Column("created", sa.Float, nullable=False),
+)
+items = sa.Table(
+    "adk_exec_items",
+    metadata,
+    sa.Column("batch", sa.Text, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("input", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False, default="waiting"),  # Then active, ok or failed.
+    sa.Column("job_id", sa.Text),
+    sa.Column("worker", sa.Text),
+    sa.Column("starts", sa.Integer, nullable=False, default=0),
+    sa.Column("output", sa.Text),
+    sa.Column("error", sa.JSON),
+    sa.Column("usage", sa.JSON),
+    sa.Column("branch", sa.Text),
+    sa.Index("adk_exec_items_by_status", "batch", "status", "position"),
+)
+
+_PAGE = 500
+
+
+@dataclass(frozen=True)
+class Item:
+    index: int
+    status: Literal["ok", "failed"]
+    output: Any
+    """An instance of the output schema, if the batch was run with a type."""
+    output_json: str | None
+    error: str | None
+    error_kind: str | None
+    usage: dict[str, Any] | None
+    branch: str | None
+
+    def to_line(self) -> str:
+        """As the results file has it. The answer's numbers keep their digits."""
+        rest = {"usage": self.usage} | ({"branch": self.branch} if self.branch else {})
+        if self.output_json is None:
+            outcome = json.dumps({"error": self.error, "error_kind": self.error_kind})[1:-1]
+        else:  # In JSON text, a line break can only be spacing.
+            outcome = '"output": ' + self.output_json.strip().replace("\n", " ").replace("\r", "")
+        return (
+            f'{{"index": {self.index}, "status": "{self.status}", {outcome}, {json.dumps(rest)[1:]}'
+        )
+
+
+@dataclass(frozen=True)
+class Batch:
+    name: str
+    state: State
+    total: int
+    active: int
+    ok: int
+    failed: int
+    cost: float
+    """Dollars, for the items that have a cost."""
+    out: Path | None
+    _id: str = field(repr=False)
+    _db: Database = field(repr=False, compare=False)
+    _schema: Schema | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, db: Database, row: Row, schema: Schema | None = None) -> Batch:
+        counts = (row.total, row.active, row.ok, row.failed, round(row.cost, 10))
+        return cls(row.name, row.state, *counts, row.out and Path(row.out), row.id, db, schema)
+
+    def items(self, *, typed: bool = True) -> Iterator[Item]:
+        """In input order. One that has not finished counts as failed, of the kind `not_run`."""
+        wanted = sa.select(*(column for column in items.c if column.name != "input"))
+        for start in range(0, self.total, _PAGE):
+            page = wanted.where(
+                items.c.batch == self._id, items.c.position.between(start, start + _PAGE - 1)
+            )
+            for row in self._db.rows(page.order_by(items.c.position)):
+                yield self._item(row, self._schema if typed else None)
+
+    def _item(self, row: Row, schema: Schema | None) -> Item:
+        if row.status == "ok":
+            value = schema.load(row.output) if schema else json.loads(row.output)
+            return Item(row.position, "ok", value, row.output, None, None, row.usage, row.branch)
+        unrun = {"message": f"not finished: the batch is {self.state}", "kind": "not_run"}
+        error = row.error if row.status == "failed" else unrun
+        return Item(
+            row.position,
+            "failed",
+            None,
+            None,
+            error["message"],
+            error["kind"],
+            row.usage,
+            row.branch,
+        )

@@ -1,0 +1,52 @@
+"""Keeping as many of a batch's items on the queue as its concurrency allows, and no more.
+
+The rest wait in our table. So a long batch holds up no other job, its cost cap and cancellation act
+at once, and the work for each item does not grow with the batch.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from ..database import Database, Row
+from .records import batches, items
+
+
+def locked(connection: sa.Connection, which: sa.ColumnElement[bool]) -> Row | None:
+    """The batch's row, held until the transaction ends."""
+    connection.execute(batches.update().where(which).values(state=batches.c.state))
+    return connection.execute(batches.select().where(which)).first()
+
+
+def refill(db: Database, connection: sa.Connection, batch: Row, **changes: Any) -> None:
+    """Apply changes to a locked batch, and enqueue what there is then room for."""
+    now = dict(batch._mapping) | changes
+    if now["state"] == "running":
+        is_spent = now["max_cost"] is not None and now["cost"] >= now["max_cost"]
+        room = 0 if is_spent else max(0, now["concurrency"] - now["active"])
+        ours = items.c.batch == batch.id
+        waiting = sa.select(items.c.position).where(ours, items.c.status == "waiting")
+        for position in connection.scalars(waiting.order_by(items.c.position).limit(room)).all():
+            job_id = f"item/{batch.id}/{position:09}/{now['round']}"
+            item = items.update().where(ours, items.c.position == position)
+            connection.execute(item.values(status="active", job_id=job_id, starts=0))
+            db.enqueue(connection, job_id, "item", batch.id, position, job_id)
+            changes["active"] = now["active"] = now["active"] + 1
+        if not now["active"]:
+            is_complete = now["ok"] + now["failed"] == now["total"]
+            changes["state"] = "finished" if is_complete else "over budget"
+    if changes:
+        connection.execute(batches.update().where(batches.c.id == batch.id).values(changes))
+
+
+def halt(connection: sa.Connection, batch: Row) -> list[str]:
+    """Put a locked batch's active items back to wait, and give the ids of their jobs."""
+    active = (items.c.batch == batch.id) & (items.c.status == "active")
+    job_ids = list(connection.scalars(sa.select(items.c.job_id).where(active)))
+    connection.execute(items.update().where(active).values(status="waiting", job_id=None))
+    if batch.state == "running":
+        stopped = {"state": "cancelled", "active": 0}
+        connection.execute(batches.update().where(batches.c.id == batch.id).values(stopped))
+    return job_ids

@@ -1,0 +1,204 @@
+"""The database that DBOS and our own tables share."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import functools
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import sqlalchemy as sa
+
+from .. import settings
+from ..errors import ConfigError, DatabaseError, shorten
+from .twins import threaded
+
+if TYPE_CHECKING:
+    from dbos import DBOSClient
+
+T = TypeVar("T")
+Row = Any  # SQLAlchemy types a row by its columns, and ours are read by name.
+
+FORMAT = 1
+APPLICATION = QUEUE = "adk-exec"
+WORKFLOW = "job"
+APPLICATION_VERSION = "1"
+"""Pinned, or DBOS would strand the jobs that an older release had started."""
+
+_OUTAGE_SECONDS = 120
+_SETUP_LOCK = 0x61646B65
+
+metadata = sa.MetaData()
+facts = sa.Table(
+    "adk_exec_facts",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("value", sa.Text, nullable=False),
+)
+
+
+class Database:
+    """Begin a transaction that reads and then writes with a write: SQLite locks only then."""
+
+    def __init__(self, url: sa.URL) -> None:
+        self.url = url
+        self.is_local = url.get_backend_name() == "sqlite"
+        waits = {"timeout": 60} if self.is_local else {"connect_timeout": 10}
+        self.engine = sa.create_engine(
+            url, connect_args=waits, pool_size=8, max_overflow=24, pool_pre_ping=not self.is_local
+        )
+        if self.is_local:
+            sa.event.listen(self.engine, "connect", _tune_sqlite)
+        self.now = sa.literal_column(
+            "((julianday('now') - 2440587.5) * 86400)"
+            if self.is_local
+            else "extract(epoch from clock_timestamp())",
+            sa.Float,
+        )
+        """The database's clock, in seconds: machines disagree on the time."""
+        self._tables: set[str] = set()
+        try:
+            self._set_up()
+        except sa.exc.DBAPIError as error:
+            raise self._unreachable(error) from None
+
+    def run(self, work: Callable[[sa.Connection], T]) -> T:
+        """In one transaction. After an outage it runs again, so it must be safe to repeat."""
+        give_up_at = time.monotonic() + _OUTAGE_SECONDS
+        while True:
+            try:
+                self._add_tables()
+                with self.engine.begin() as connection:
+                    return work(connection)
+            except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
+                if self.is_local or time.monotonic() > give_up_at:
+                    raise self._unreachable(error) from None
+                time.sleep(0.5)
+
+    async def arun(self, work: Callable[[sa.Connection], T]) -> T:
+        return await threaded(self.run)(work)
+
+    def rows(self, query: sa.Executable) -> Sequence[Row]:
+        return self.run(lambda connection: connection.execute(query).all())
+
+    def enqueue(
+        self,
+        connection: sa.Connection,
+        id: str,
+        kind: str,
+        *arguments: Any,
+        lane: str | None = None,
+        delay: float | None = None,
+    ) -> None:
+        """Have a worker call the handler for `kind`, once this transaction commits.
+
+        A second job with one id is dropped. Jobs in one lane run one at a time, in the order of
+        their ids.
+        """
+        options: Any = {
+            "queue_name": QUEUE,
+            "workflow_name": WORKFLOW,
+            "workflow_id": id,
+            "app_version": APPLICATION_VERSION,
+            "queue_partition_key": lane or id,
+        } | ({"delay_seconds": delay} if delay and delay > 0 else {})
+        self.client.enqueue_in_transaction(connection, options, kind, list(arguments))
+
+    def cancel(self, ids: list[str]) -> None:
+        """Outside any transaction. A running job hears in a second, but its lane is free now."""
+        if ids:
+            self.client.cancel_workflows(ids)
+
+    @functools.cached_property
+    def client(self) -> DBOSClient:
+        from dbos import DBOSClient, DBOSPortableJSONSerializer  # Slow, and listing needs none.
+
+        return DBOSClient(
+            system_database_url=self.address,
+            system_database_engine=self.engine,
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=APPLICATION,
+        )
+
+    @property
+    def address(self) -> str:
+        return self.url.render_as_string(hide_password=False)
+
+    def _set_up(self) -> None:
+        with self._alone() as connection:
+            facts.create(connection, checkfirst=True)
+            connection.commit()
+            stored = connection.scalar(sa.select(facts.c.value).where(facts.c.name == "format"))
+            connection.commit()
+            if stored is None:
+                from dbos import DBOS
+
+                DBOS.migrate(self.address)
+                connection.execute(facts.insert().values(name="format", value=str(FORMAT)))
+            elif stored != str(FORMAT):
+                raise ConfigError(
+                    f"{self._shown} has format {stored}, from a newer adk-exec; upgrade"
+                )
+
+    def _add_tables(self) -> None:
+        """Each kind of job declares its tables when its module is imported."""
+        if (declared := set(metadata.tables)) - self._tables:
+            with self._alone() as connection:
+                metadata.create_all(connection)
+            self._tables = declared
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[sa.Connection]:
+        with contextlib.ExitStack() as stack:
+            if self.is_local:
+                descriptor = os.open(f"{self.url.database}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                if not os.path.exists(str(self.url.database)):  # noqa: PTH110
+                    os.close(os.open(str(self.url.database), os.O_CREAT, 0o600))
+            connection = stack.enter_context(self.engine.connect())
+            if not self.is_local:
+                stack.callback(connection.invalidate)  # Which releases the lock.
+                # Polled: a session that waits has a snapshot, which would stall a new index.
+                while not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(_SETUP_LOCK))):
+                    connection.commit()
+                    time.sleep(0.05)
+            yield connection
+            connection.commit()
+
+    @property
+    def _shown(self) -> str:
+        return self.url.set(query={}).render_as_string()
+
+    def _unreachable(self, error: sa.exc.DBAPIError) -> DatabaseError:
+        cause = shorten(str(error.orig).strip().partition("\n")[0])
+        return DatabaseError(f"cannot use the database {self._shown}: {cause}")
+
+
+def database() -> Database:
+    """The one that ADK_EXEC_DATABASE_URL names, or else SQLite in the state directory."""
+    if not (address := os.environ.get("ADK_EXEC_DATABASE_URL", "").strip()):
+        path = settings.state_directory("jobs") / "jobs.sqlite"
+        return _opened(sa.URL.create("sqlite", database=str(path)))
+    url = None
+    with contextlib.suppress(sa.exc.ArgumentError, ValueError):
+        url = sa.make_url(address)
+    if not (url and url.get_backend_name() in ("postgres", "postgresql") and url.database):
+        raise ConfigError(
+            "ADK_EXEC_DATABASE_URL must have the form postgresql://user@host/database"
+        )
+    return _opened(url.set(drivername="postgresql+psycopg"))
+
+
+@functools.lru_cache(maxsize=4)
+def _opened(url: sa.URL) -> Database:
+    return Database(url)
+
+
+def _tune_sqlite(connection: Any, _: object) -> None:
+    connection.isolation_level = "IMMEDIATE"
+    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
+        connection.execute(f"PRAGMA {pragma}")

@@ -1,0 +1,54 @@
+"""Which workers are alive. DBOS itself never notices one that does not return."""
+
+from __future__ import annotations
+
+import os
+import socket
+
+import sqlalchemy as sa
+
+from .. import settings
+from .database import Database, metadata
+
+table = sa.Table(
+    "adk_exec_workers",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("host", sa.Text, nullable=False),
+    sa.Column("pid", sa.Integer, nullable=False),
+    sa.Column("slots", sa.Integer, nullable=False),
+    sa.Column("is_seated", sa.Boolean, nullable=False),
+    sa.Column("expires", sa.Float, nullable=False),
+)
+
+
+class Lease:
+    def __init__(self, db: Database, slots: int, *, is_seated: bool) -> None:
+        self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(4).hex()}"
+        self.seconds = settings.seconds("LEASE_SECONDS", 30)
+        self._db, self._slots, self._is_seated = db, slots, is_seated
+
+    def take(self, connection: sa.Connection) -> None:
+        # Only one worker can hold the seat's lock, so the last one is known to be dead.
+        former = table.c.is_seated if self._is_seated else sa.false()
+        connection.execute(table.delete().where(former | (table.c.id == self.id)))
+        where = {"host": socket.gethostname(), "pid": os.getpid(), "is_seated": self._is_seated}
+        expires = self._db.now + self.seconds
+        connection.execute(
+            table.insert().values(id=self.id, slots=self._slots, expires=expires, **where)
+        )
+
+    def renew(self, connection: sa.Connection) -> bool:
+        """False if another worker has declared this one dead. It declares the lapsed ones so."""
+        ours = table.update().where(table.c.id == self.id)
+        if not connection.execute(ours.values(expires=self._db.now + self.seconds)).rowcount:
+            return False
+        connection.execute(table.delete().where(table.c.expires < self._db.now))
+        return True
+
+    def give_up(self, connection: sa.Connection) -> None:
+        connection.execute(table.delete().where(table.c.id == self.id))
+
+
+def living(connection: sa.Connection) -> set[str]:
+    return set(connection.scalars(sa.select(table.c.id)))

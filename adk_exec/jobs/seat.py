@@ -1,0 +1,123 @@
+"""The per-user worker: starting it on demand, and handing it a command's environment.
+
+Jobs store no values of variables. So that a job still runs as its command would have, the
+environment goes to the worker's memory, through a socket in a folder that only this user can enter.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
+
+from .. import settings
+from ..errors import ConfigError, DatabaseError
+from ..files import locked_now
+from ..limits import MB
+from ..options import Options
+from ..records import read_record, write_record
+from .database import Database
+from .stored import variables_of
+
+Environments = dict[str, Mapping[str, str]]
+
+_START_SECONDS = 90
+_MOST_LOG_BYTES = 5 * MB
+
+
+def worker_command(*arguments: str) -> list[str]:
+    return [sys.executable, "-P", "-m", f"{__package__}.worker_main", *arguments]
+
+
+def ensure_worker(db: Database, owner: str | None = None, options: Options | None = None) -> None:
+    """With SQLite, start the worker if need be, and give it our environment for `owner`'s jobs.
+
+    Call it before enqueueing, and now and then while waiting: it also revives a dead worker.
+    """
+    given = variables_of(options) if options else {}
+    if not db.is_local:
+        for name in (name for name, value in given.items() if os.environ.get(name) != value):
+            raise ConfigError(
+                f"a job stores no value for {name}: set it for each worker and here, and give "
+                "only its name"
+            )
+        return
+    message = json.dumps({owner: os.environ | given} if owner else {}).encode() + b"\n"
+    give_up_at, started = time.monotonic() + _START_SECONDS, None
+    while not _tell(message):
+        if time.monotonic() > give_up_at or (started and started.returncode):
+            raise DatabaseError(f"the worker does not start or answer; see {_path('log')}")
+        if started is None or started.returncode is not None:
+            with locked_now(_path("lock")) as vacant:
+                pass
+            started = _spawn() if vacant is not None else None
+        time.sleep(0.05)
+
+
+@contextlib.asynccontextmanager
+async def seated(environments: Environments, on_call: Callable[[], None]) -> AsyncIterator[None]:
+    """The worker's end. Its holder must have `lock_path()` locked."""
+
+    async def hear(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(OSError, ValueError):
+            environments.update(json.loads(await reader.readline()))
+            on_call()
+            writer.write(b"ok")
+
+    # Not in the state directory, as a socket's path may have only about 100 bytes.
+    with tempfile.TemporaryDirectory(prefix="adk-exec-", dir="/tmp") as folder:
+        listener = await asyncio.start_unix_server(hear, f"{folder}/worker", limit=16 * MB)
+        write_record(_path("json"), {"pid": os.getpid(), "socket": f"{folder}/worker"})
+        try:
+            yield
+        finally:
+            _path("json").unlink(missing_ok=True)
+            listener.close()
+
+
+def lock_path() -> Path:
+    return _path("lock")
+
+
+def _path(suffix: str) -> Path:
+    return settings.state_directory("jobs") / f"worker.{suffix}"
+
+
+def _tell(message: bytes) -> bool:
+    if (record := read_record(_path("json"), "socket")) is None:
+        return False
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as worker:
+        # After a reboot, anyone could have made a folder of that name.
+        if Path(record["socket"]).parent.lstat().st_uid == os.getuid():
+            worker.settimeout(10)
+            worker.connect(record["socket"])
+            worker.sendall(message)
+            return worker.recv(2) == b"ok"
+    return False
+
+
+def _spawn() -> subprocess.Popen[bytes]:
+    log = _path("log")
+    if log.exists() and log.stat().st_size > _MOST_LOG_BYTES:
+        log.replace(log.with_suffix(".log.1"))
+    with log.open("ab") as file:
+        worker = subprocess.Popen(
+            worker_command("--on-demand"),
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=file,
+            cwd="/",
+            env=os.environ | {"ADK_EXEC_HOME": str(settings.home())},
+            start_new_session=True,
+        )
+    threading.Thread(target=worker.wait, daemon=True).start()  # Or it would stay a zombie.
+    return worker

@@ -1,0 +1,76 @@
+"""A runner's options as JSON, with the names of its variables and never their values."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .. import settings
+from ..contract import Schema
+from ..contract.files import existing_directory
+from ..errors import ConfigError
+from ..options import SPECS, Options
+
+Stored = dict[str, Any]
+
+_VARIABLES = ("env", "docker_env", "modal_env")
+
+
+def store(options: Options) -> Stored:
+    """Paths become absolute, since a worker has a directory of its own."""
+    run_dir = existing_directory(options.run_dir)
+    stored: Stored = {}
+    for name, value in options.updated(run_dir=run_dir).given().items():
+        if name in _VARIABLES:
+            stored[name] = sorted(value)
+        elif not SPECS[name].is_data:
+            raise ConfigError(f"{name} cannot be stored in a job, which runs in another process")
+        else:
+            stored[name] = _plain(value)
+    for name in stored.keys() & {"cmd", "acp_command"}:
+        program = stored[name][0]
+        if os.sep in program and not (run_dir / program).is_file() and Path(program).is_file():
+            stored[name][0] = str(Path(program).absolute())
+    return stored
+
+
+def restore(stored: Stored) -> dict[str, Any]:
+    """Keywords for ExecRunner, with each variable's value from the job's environment."""
+    keywords, environment = dict(stored), settings.environment()
+    for option in stored.keys() & _VARIABLES:
+        for name in set(stored[option]) - environment.keys():
+            raise ConfigError(f"the job needs the variable {name}, which its worker does not have")
+        keywords[option] = {name: environment[name] for name in stored[option]}
+    return keywords
+
+
+def variable_names(stored: Stored) -> set[str]:
+    return {name for option in _VARIABLES for name in stored.get(option, ())}
+
+
+def variables_of(options: Options) -> dict[str, str]:
+    tables: list[Mapping[str, str]] = [getattr(options, name) or {} for name in _VARIABLES]
+    return {name: value for table in tables for name, value in table.items()}
+
+
+def masked(text: str, stored: Stored) -> str:
+    """Without the values of the job's variables, which a failing agent may print."""
+    for name in variable_names(stored):
+        if len(value := settings.environment().get(name, "")) >= 8:
+            text = text.replace(value, "***")
+    return storable(text)
+
+
+def storable(text: str) -> str:
+    """PostgreSQL's text holds no NUL and no lone surrogate."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Schema):
+        return value.document
+    if isinstance(value, Path):
+        return str(value.expanduser().absolute())
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value

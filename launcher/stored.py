@@ -1,0 +1,40 @@
+"""Reading a one-shot command line that a job is to run later."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import click
+
+from adk_exec import ConfigError, default_backend
+from adk_exec.backends import is_backend
+from adk_exec.options import SPECS
+
+from . import flags, oneshot
+
+_TEXTS = ("prompt", "input_schema", "output_schema")
+
+
+def parse_one_shot(words: Sequence[str], also: Collection[str] = ()) -> dict[str, Any]:
+    """The options that the words give, and those of the parameters `also`. Others are refused."""
+    name = words[0] if words and (words[0] == "exec" or is_backend(words[0])) else None
+    command = oneshot.exec_command if name == "exec" else oneshot.backend_command(name)
+    context = command.make_context(name or "", list(words[1:] if name else words))
+    given = dict(context.params)
+    for text in _TEXTS:
+        if f"{text}_file" not in also:
+            given[text] = flags.read_either(given, text)
+    for parameter in command.params:
+        is_typed = (
+            context.get_parameter_source(parameter.name or "")
+            is click.core.ParameterSource.COMMANDLINE
+        )
+        if parameter.name in given and parameter.name not in (*SPECS, *also):
+            del given[parameter.name]
+            if is_typed:
+                raise ConfigError(f"{parameter.opts[0]} cannot be used in this job")
+    if name == "exec":
+        is_local = not (given["docker"] or given["modal"])
+        return given | {"use_tty": is_local if given["use_tty"] is None else given["use_tty"]}
+    return given | {"backend": name or given["backend"] or default_backend()}
