@@ -25,7 +25,22 @@ def _common_flags(*applies_to: str) -> list[click.Parameter]:
     ]
 
 
+def _tmux_flags() -> list[click.Parameter]:
+    switches = {
+        "--tmux": "Open the agent's own TUI in a detached tmux session.",
+        "--wait": "With --tmux, print the turn's final message.",
+        "--delete": "With --wait, end the session afterwards.",
+        "--list": "List the tmux sessions, and stop.",
+    }
+    return [
+        *(click.Option([flag], is_flag=True, help=help) for flag, help in switches.items()),
+        click.Option(["--name"], metavar="NAME", help="With --tmux, the new session's name."),
+    ]
+
+
 def _run_command(cmd: tuple[str, ...], use_tty: bool | None, **given: Any) -> None:
+    if given.pop("tmux"):
+        raise ConfigError("--tmux needs an agent with a known TUI, as in `adk-exec codex --tmux`")
     is_local = not (given["docker"] or given["modal"])
     _run({"cmd": cmd, "use_tty": is_local if use_tty is None else use_tty, **given})
 
@@ -37,6 +52,7 @@ exec_command = flags.Command(
         click.Argument(["cmd"], nargs=-1, required=True),
         *task_flags("Instructions."),
         *_common_flags("all", "command"),
+        click.Option(["--tmux"], is_flag=True, hidden=True),
     ],
     help="Run any program under the input.json and output.json contract.\n\n"
     "It gets a pseudo-terminal unless --tty=false. Put -- before a command that has flags.",
@@ -50,6 +66,7 @@ def backend_command(name: str | None) -> click.Command:
         *([] if name else [click.Argument(["backend"], required=False, metavar="[AGENT]")]),
         *task_flags("The task; in typed mode, the instructions."),
         *_common_flags("all", "backend", "some"),
+        *_tmux_flags(),
         *inspection.inspection_flags(),
     ]
     honoured = get_backend(name).capabilities.options if name else SPECS
@@ -74,12 +91,24 @@ def _run_backend(given: dict[str, Any]) -> None:
     if given.pop("check"):
         inspection.check(name, given["native"])
         return
+    in_tmux, how = given.pop("tmux"), {key: given.pop(key) for key in ("name", "wait", "delete")}
+    if not in_tmux and (stray := [key for key, value in how.items() if value not in (None, False)]):
+        raise ConfigError(f"--{stray[0]} needs --tmux")
+    if given.pop("list"):
+        from .tmux import print_sessions
+
+        print_sessions(name, given["native"])
+        return
     given["backend"] = name or default_backend()
     if given.pop("show_config"):
         options = {key: given[key] for key in given if key in SPECS and "schema" not in key}
         inspection.show_config(ExecRunner(**options), given["native"])
-        return
-    _run(given)
+    elif in_tmux:
+        from . import tmux
+
+        tmux.run(given, **how)
+    else:
+        _run(given)
 
 
 def _run(given: dict[str, Any]) -> None:

@@ -1,0 +1,82 @@
+"""Codex's terminal interface."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import psutil
+
+from ...errors import ConfigError, CrashError
+from ...process import Command
+from ..base import Record
+from ..failures import provider_failure
+from ..tui import End, Mark, Prompt, Tui, text_of
+from ..turn import Failure
+from .config import check_profile, codex_home
+from .exec import _SANDBOX_FLAGS, _STATUS, SANDBOXES, Codex
+
+
+class CodexTui(Tui):
+    # A menu marks its choice with the same sign. While it loads, a dialog may yet come.
+    ready = r"(?s)\A(?!.*^ +(model: +)?loading\b).*^\u203a(?! \d+\. )(?!.*^ *\u203a \d+\. )"
+    dialogs = r"Trust this folder|Do you trust|Sign in with ChatGPT|^ *\u203a \d+\. .*"
+
+    def command(self, cli: Codex) -> Command:
+        turn, options, arguments = cli.turn, cli.options, cli.arguments()
+        arguments.switch("--no-daemon")  # Its daemon and its updater would outlive the session.
+        arguments.value(SANDBOXES[turn.allow], *_SANDBOX_FLAGS)
+        arguments.value(turn.run_dir, "--cd", "-C")
+        arguments.value(options.model, "--model", "-m")
+        if options.profile:
+            check_profile(turn.env, options.profile)
+            arguments.value(options.profile, "--profile", "-p")
+        for setting in cli.settings():
+            arguments.add("-c", setting)
+        if turn.allow == "read-only":
+            _refuse_rules(codex_home(turn.env))
+        return Command(arguments.ending_with())
+
+    def transcript(self, pid: int) -> Path | None:
+        """It takes no session id, but it keeps its own transcript open."""
+        with contextlib.suppress(psutil.Error, OSError, ValueError, LookupError):
+            for process in psutil.Process(pid).children(recursive=True):
+                for path in (Path(file.path) for file in process.open_files()):
+                    if path.match("rollout-*.jsonl") and _is_main_thread(path):
+                        return path
+        return None
+
+    def translate(self, record: Record) -> Iterable[Mark]:
+        match record["payload"]:
+            case {"type": "item_completed", "item": {"type": "UserMessage", "content": content}}:
+                yield Prompt(text_of(content))
+            case {"type": "user_message", "message": str(text)}:
+                yield Prompt(text)
+            case {"type": "task_complete", "error": {"message": str(message)}}:
+                status = _STATUS.search(message)
+                yield End(failure=provider_failure(message, int(status[1]) if status else None))
+            case {"type": "task_complete"} as payload:
+                yield End(payload.get("last_agent_message"))
+            case {"type": "turn_aborted"}:
+                yield End(failure=Failure(CrashError, "the turn was interrupted"))
+
+
+def _is_main_thread(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(json.loads(file.readline())["payload"]["source"] == "cli")
+
+
+def _refuse_rules(home: Path) -> None:
+    """A command that a rule allows runs outside the sandbox, and only `exec` can ignore rules."""
+    for path in (*home.glob("rules/*.rules"), *Path("/etc/codex").glob("rules/*.rules")):
+        with contextlib.suppress(OSError):
+            text = re.sub(r"(?m)^\s*#.*", "", path.read_text(errors="replace"))
+            limits = re.findall(r"""decision\s*=\s*["'](?:forbidden|prompt)""", text)
+            if text.count("prefix_rule") > len(limits):
+                raise ConfigError(
+                    f"codex's TUI cannot be read-only: {path} lets commands out of the sandbox; "
+                    "run it without tmux, or move that file away"
+                )

@@ -1,0 +1,49 @@
+"""pi's terminal interface."""
+
+from __future__ import annotations
+
+import glob
+import re
+import uuid
+from collections.abc import Iterable
+
+from ...errors import CrashError
+from ...process import Command
+from ..base import Record
+from ..failures import provider_failure
+from ..tui import End, Mark, Prompt, Tui, Work, text_of
+from ..turn import Failure
+from .cli import Pi
+
+
+class PiTui(Tui):
+    # An empty editor above the footer. Its menus are drawn between the same two rules.
+    ready = r"^─.*─\n *\n─{10,}\n.*\n.*(%|\?)/\d"
+    dialogs = r"(?i:trust (this )?project.*|↑↓ navigate.*)"
+    busy = r"Retrying \(\d+/\d+\)|[\u2800-\u28ff] .*(Working|ompacting)"
+
+    def command(self, cli: Pi) -> Command:
+        turn, arguments = cli.turn, cli.arguments()
+        cli.configure(arguments)
+        # A path names the session in every version. This one is where pi would look for it.
+        own = turn.env.get("PI_CODING_AGENT_DIR") or turn.home / ".pi/agent"
+        project = re.sub(r"[/\\:]", "-", str(turn.run_dir).removeprefix("/"))
+        usual = turn.run_dir / own / f"sessions/--{project}--/{uuid.uuid4()}.jsonl"
+        path = turn.run_dir / (arguments.given("--session") or usual)
+        arguments.value(path, "--session")
+        self.memory |= {"folder": str(path.parent), "pattern": glob.escape(path.name)}
+        return Command(arguments.ending_with())
+
+    def translate(self, record: Record) -> Iterable[Mark]:
+        match record["message"]:
+            case {"role": "user", "content": content}:
+                yield Prompt(text_of(content))
+            case {"role": "assistant", "stopReason": "stop", "content": content}:
+                yield End(text_of(content))
+            case {"role": "assistant", "stopReason": "toolUse"}:
+                yield Work()
+            case {"role": "assistant", "stopReason": "error", "errorMessage": str(message)}:
+                status = re.match(r"\d{3}\b", message)
+                yield End(failure=provider_failure(message, int(status[0]) if status else None))
+            case {"role": "assistant", "stopReason": reason}:
+                yield End(failure=Failure(CrashError, f"the turn was cut off ({reason})"))

@@ -1,0 +1,110 @@
+"""What must be known to drive a CLI's own terminal interface. Each backend has a subclass."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ..process import Command
+from .base import Record
+from .turn import Failure
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+
+
+@dataclass(frozen=True)
+class Work:
+    """The turn goes on, even if it seemed to have ended."""
+
+
+@dataclass(frozen=True)
+class End:
+    message: str | None = None
+    failure: Failure | None = None
+
+
+Mark = Prompt | Work | End
+
+
+def holds(recorded: str, sent: str) -> bool:
+    """Whether a recorded prompt has the sent one in it. Editors change white space."""
+    return "".join(sent.split()) in "".join(recorded.split())
+
+
+def text_of(content: Any) -> str:
+    """A message's text, whether it is a string or a list of parts."""
+    if isinstance(content, str):
+        return content
+    return "".join(part["text"] for part in content or () if "text" in part)
+
+
+class Tui(ABC):
+    """The patterns are searched for in the screen's text, with `^` and `$` at each line."""
+
+    ready: ClassVar[str]
+    """Its input box. It must match no dialog, where Enter would be an answer."""
+    dialogs: ClassVar[str]
+    """Questions that are known to block. They count only while there is no input box."""
+    busy: ClassVar[str | None] = None
+    """For a transcript in which an `End` can be taken back: the sign that it will be."""
+    claims: ClassVar[bool] = False
+    """The session cannot be named beforehand, so first prompts take turns and `claim` finds it."""
+
+    def __init__(self, memory: dict[str, str]) -> None:
+        self.memory = memory
+        """How to find the transcript. It is stored for later commands, so it holds no secret."""
+        self.warnings: list[str] = []
+        self._path: Path | None = None
+        self._offset = 0
+        self._marks: list[Mark] = []
+
+    @abstractmethod
+    def command(self, cli: Any) -> Command:
+        """How to start it, given an instance of its backend. Fills `memory`."""
+
+    def claim(self, prompt: str, since: float) -> None:  # noqa: B027
+        """Remember the session that began with this prompt after that time, if there is one."""
+
+    def transcript(self, pid: int) -> Path | None:
+        """Its file of JSON lines, once there is one. `pid` is an ancestor of the CLI."""
+        if "pattern" not in self.memory:
+            return None
+        return next(Path(self.memory["folder"]).glob(self.memory["pattern"]), None)
+
+    def translate(self, record: Record) -> Iterable[Mark]:
+        return ()
+
+    def marks(self, pid: int) -> Sequence[Mark]:
+        """The whole conversation so far."""
+        self._path = self._path or self.transcript(pid)
+        if self._path:
+            with contextlib.suppress(OSError), self._path.open("rb") as file:
+                file.seek(self._offset)
+                while (line := file.readline()).endswith(b"\n"):
+                    self._offset += len(line)
+                    self._marks += self._read(line)
+        return self._marks
+
+    def claim_file(self, pattern: str, prompt: str, since: float) -> None:
+        """`claim` for a CLI that keeps a file for each session under `memory["folder"]`."""
+        folder = Path(self.memory["folder"])
+        for path in folder.glob(pattern):
+            with contextlib.suppress(OSError):
+                if path.stat().st_mtime < since:
+                    continue
+                marks = [m for line in path.read_bytes().splitlines() for m in self._read(line)]
+                prompts = [mark.text for mark in marks if isinstance(mark, Prompt)]
+                if len(prompts) == 1 and holds(prompts[0], prompt):
+                    self.memory["pattern"] = str(path.relative_to(folder))
+
+    def _read(self, line: bytes) -> Iterator[Mark]:
+        with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+            yield from self.translate(json.loads(line))

@@ -1,0 +1,79 @@
+"""The tmux command, and the two ways of waiting that the package shares."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import contextlib
+import os
+import subprocess
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any, TypeVar
+
+from ...errors import ConfigError, ProgramNotFoundError, RunTimeoutError, shorten
+from ...options import check_option
+
+T = TypeVar("T")
+
+POLL_SECONDS = 0.2
+_ANSWER_SECONDS = 60
+
+
+class TmuxError(ConfigError):
+    """tmux refused a command."""
+
+
+def tmux(*words: str, stdin: bytes = b"") -> str:
+    """Its output. A word that is just `;` begins another command."""
+    try:
+        # -u, or outside a UTF-8 locale it prints `_` for much of a screen.
+        done = subprocess.run(
+            ["tmux", "-u", *words],
+            input=stdin,
+            capture_output=True,
+            start_new_session=True,
+            timeout=_ANSWER_SECONDS,
+        )
+    except OSError as error:
+        raise ProgramNotFoundError(
+            f"tmux cannot be started: {error.strerror}; install it"
+        ) from None
+    except subprocess.TimeoutExpired:
+        raise RunTimeoutError("the tmux server does not answer") from None
+    if done.returncode:
+        raise TmuxError(f"tmux failed: {shorten(os.fsdecode(done.stderr).strip(), 1000)}")
+    return done.stdout.decode(errors="replace")
+
+
+async def atmux(*words: str, stdin: bytes = b"") -> str:
+    """A cancellation waits for the command, so that what it made can be removed."""
+    running = asyncio.ensure_future(asyncio.to_thread(tmux, *words, stdin=stdin))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.gather(running, return_exceptions=True)
+        raise
+
+
+@contextlib.asynccontextmanager
+async def deadline(timeout: object, complaint: Callable[[], str]) -> AsyncIterator[None]:
+    seconds = check_option("timeout", timeout)
+    try:
+        async with asyncio.timeout(seconds or None):
+            yield
+    except TimeoutError:
+        raise RunTimeoutError(complaint()) from None
+
+
+def blocking(work: Coroutine[Any, Any, T]) -> T:
+    """Run in a thread, as the caller may be inside a loop. Ctrl-C cancels it, and waits."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+    with contextlib.closing(loop), concurrent.futures.ThreadPoolExecutor(1) as thread:
+        running = thread.submit(loop.run_until_complete, asyncio.wait([task]))
+        try:
+            while not running.done():
+                concurrent.futures.wait([running], timeout=POLL_SECONDS)
+        finally:
+            loop.call_soon_threadsafe(task.cancel)
+    return task.result()

@@ -1,0 +1,251 @@
+"""The sessions that we started. tmux itself is the list of them."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import pkgutil
+import re
+import shlex
+import shutil
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+
+from ...backends import get_backend
+from ...backends.tui import Tui
+from ...config import Config
+from ...errors import ConfigError, CrashError, shorten, unknown
+from ...files import locked
+from ...options import Options
+from ...records import read_record, write_record
+from ...settings import setting, state_directory
+from . import turns
+from .conversation import Conversation, Sent
+from .pane import Pane
+from .server import TmuxError, atmux, blocking, deadline, tmux
+
+__all__ = ["Sent", "TmuxSession", "find", "list_sessions"]
+
+Timeout = float | str | timedelta | None
+
+AGENT_OPTION, FOLDER_OPTION = "@adk_exec_agent", "@adk_exec_folder"
+RECORD = "session.json"
+_FIELDS = (
+    *("session_name", AGENT_OPTION, "pane_id", "pane_pid", "pane_dead", "session_created"),
+    *("window_activity", "socket_path", "pane_start_command", FOLDER_OPTION),
+)
+_NO_SERVER = re.compile(r"no server running|error connecting to|server exited|no current target")
+_WAITING_AFTER_MS = 15_000
+_ENDING_SECONDS = 15
+
+
+def full_name(backend: str, name: str) -> str:
+    # tmux keeps '.' and ':' for its targets.
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]{0,99}", name, re.A):
+        raise ConfigError(
+            f"a tmux session's name has up to 100 letters, digits, '_' and '-', "
+            f"not {shorten(repr(name), 120)}"
+        )
+    prefix = f"adk-exec-{backend}-"
+    return prefix + name.removeprefix(prefix)
+
+
+def tui_of(backend: str, memory: dict[str, str]) -> Tui:
+    if not (place := get_backend(backend).tui):
+        raise ConfigError(f"{backend} has no terminal interface to run in tmux")
+    tui: Tui = pkgutil.resolve_name(place)(memory)
+    return tui
+
+
+def lock_path(*key: str) -> Path:
+    return state_directory("tmux") / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.lock"
+
+
+@dataclass
+class TmuxSession:
+    """`state` and `active` are as they were when it was found."""
+
+    name: str
+    backend: str
+    state: Literal["running", "waiting", "exited"]
+    created: datetime
+    active: datetime
+    run_dir: Path | None
+    _pane: str = field(repr=False)
+    _pid: int = field(repr=False)
+    _socket: str = field(repr=False)
+    _folder: Path = field(repr=False)
+    instructions: str | None = field(default=None, repr=False)
+    """They go before the first prompt. By default, those of its role."""
+
+    def attach_command(self) -> list[str]:
+        """The argv that shows it on this terminal."""
+        return attach_to(self.name, self._socket)
+
+    @property
+    def attach_hint(self) -> str:
+        return f"adk-exec attach {shlex.quote(self.name)}"
+
+    def send(self, prompt: str, *, timeout: Timeout = None) -> Sent:
+        return blocking(self.asend(prompt, timeout=timeout))
+
+    async def asend(self, prompt: str, *, timeout: Timeout = None) -> Sent:
+        """Paste a prompt and submit it. A TUI that is at work queues it, or adds it to its turn."""
+        turns.check_prompt(prompt)
+        async with (
+            deadline(timeout, lambda: f"{self.name} did not take the prompt in time"),
+            locked(lock_path(str(self._folder))),
+            self.conversation() as (conversation, record),
+            contextlib.AsyncExitStack() as stack,
+        ):
+            await conversation.pane.until_ready()
+            if not await conversation.marks():
+                prompt = "\n\n".join(filter(None, [self._instructions(record), prompt]))
+                if conversation.tui.claims:
+                    await stack.enter_async_context(locked(lock_path(self.backend)))
+                    stack.callback(self._remember, record)
+                    await conversation.pane.look()
+            is_free = record["settings"]["allow"] != "read-only"
+            return await conversation.deliver(turns.as_typed(prompt, takes_commands=is_free))
+
+    def wait(self, sent: Sent | None = None, *, timeout: Timeout = None) -> str:
+        return blocking(self.await_turn(sent, timeout=timeout))
+
+    async def await_turn(self, sent: Sent | None = None, *, timeout: Timeout = None) -> str:
+        """The final message of that turn, or else of the latest. A timeout leaves it running."""
+        late = f"{self.name} did not finish its turn in time"
+        async with (
+            self.conversation() as (conversation, _),
+            deadline(timeout, lambda: conversation.pane.with_screen(late)),
+        ):
+            return await conversation.answer(sent)
+
+    def rename(self, name: str) -> None:
+        new = full_name(self.backend, name)
+        if (current := self._current()) is None:
+            raise ConfigError(f"{self.name} has ended")
+        if new != current.name:
+            if any(session.name == new for session in list_sessions()):
+                raise ConfigError(f"there is already a session named {new}")
+            tmux("rename-session", "-t", f"={current.name}", new)
+        self.name = new
+
+    def kill(self) -> None:
+        blocking(self.akill())
+
+    async def akill(self) -> None:
+        """End the session, and return when every process of its agent has gone."""
+        if (current := await asyncio.to_thread(self._current)) is None:
+            return
+        guard = None
+        with contextlib.suppress(psutil.Error):
+            guard = None if current.state == "exited" else psutil.Process(self._pid)
+        with contextlib.suppress(TmuxError):
+            await atmux("kill-session", "-t", f"={current.name}")
+        give_up = time.monotonic() + _ENDING_SECONDS
+        with contextlib.suppress(psutil.Error):
+            while guard and guard.status() != psutil.STATUS_ZOMBIE and time.monotonic() < give_up:
+                await asyncio.sleep(0.05)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    @contextlib.asynccontextmanager
+    async def conversation(self) -> AsyncIterator[tuple[Conversation, dict[str, Any]]]:
+        record, subject = self.record(), f"{self.backend} in {self.name}"
+        tui = tui_of(self.backend, record.get("memory", {}))
+        pane = Pane(self._pane, self._pid, tui, subject, self.attach_hint)
+        if not record:  # Its guard has removed it, and is about to exit.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(5):
+                    while True:
+                        await pane.look()
+                        await asyncio.sleep(0.1)
+            raise CrashError(f"{self._folder / RECORD} is missing; start {self.name} anew")
+        yield Conversation(pane, tui, self._pid, subject), record
+
+    def record(self) -> dict[str, Any]:
+        return read_record(self._folder / RECORD, "memory", "settings") or {}
+
+    def _remember(self, record: dict[str, Any]) -> None:
+        with contextlib.suppress(ConfigError):  # The folder goes when the TUI does.
+            write_record(self._folder / RECORD, record)
+
+    def _instructions(self, record: dict[str, Any]) -> str | None:
+        given = Options().updated(backend=self.backend, role=record["settings"].get("role"))
+        return self.instructions or Config.load().applied(given, get_backend(self.backend)).prompt
+
+    def _current(self) -> TmuxSession | None:
+        """Itself as it is now, whatever it has been renamed to."""
+        return next((s for s in _sessions(0) if s._folder == self._folder), None)
+
+
+def attach_to(name: str, socket: str) -> list[str]:
+    is_inside = os.environ.get("TMUX", "").rsplit(",", 2)[0] == socket
+    verb = "switch-client" if is_inside else "attach-session"
+    return ["tmux", "-S", socket, verb, "-t", f"={name}"]
+
+
+def list_sessions() -> list[TmuxSession]:
+    """The most recently active first."""
+    return _sessions(_waiting_after_ms())
+
+
+def find(name: str) -> TmuxSession:
+    """By its full name, or by the name that it was given if only one agent has that."""
+    sessions = list_sessions()
+    found = [s for s in sessions if s.name == name]
+    found = found or [s for s in sessions if s.name == f"adk-exec-{s.backend}-{name}"]
+    if len(found) > 1:
+        raise ConfigError(f"{name!r} could be {' or '.join(sorted(s.name for s in found))}")
+    if not sessions:
+        raise ConfigError(f"there is no session {name!r}, nor any other; --tmux starts one")
+    if not found:
+        raise ConfigError(unknown("session", name, (s.name for s in sessions)))
+    return found[0]
+
+
+def _sessions(waiting_after_ms: int) -> list[TmuxSession]:
+    try:
+        output = tmux("list-panes", "-a", "-F", "\t".join(f"#{{{name}}}" for name in _FIELDS))
+    except TmuxError as error:
+        if _NO_SERVER.search(str(error)):
+            return []
+        raise
+    sessions = {}
+    for row in (line.split("\t", len(_FIELDS) - 1) for line in output.splitlines()):
+        if len(row) != len(_FIELDS):
+            continue
+        name, backend, pane, pid, is_dead, created, active, socket, command, folder = row
+        if not (backend and folder and Path(folder).name in command):  # A pane of the user's.
+            continue
+        is_quiet = (time.time() - int(active)) * 1000 >= waiting_after_ms
+        session = sessions[folder] = TmuxSession(
+            name,
+            backend,
+            "exited" if is_dead == "1" else "waiting" if is_quiet else "running",
+            datetime.fromtimestamp(int(created), UTC),
+            datetime.fromtimestamp(int(active), UTC),
+            None,
+            pane,
+            int(pid),
+            socket,
+            Path(folder),
+        )
+        with contextlib.suppress(ConfigError, LookupError):
+            session.run_dir = Path(session.record()["settings"]["run_dir"])
+    return sorted(sessions.values(), key=lambda s: (s.active, s.created), reverse=True)
+
+
+def _waiting_after_ms() -> int:
+    if not (given := setting("LIST_WAITING_AFTER_MS")):
+        return int(Config.load().general.get("list_waiting_after_ms", _WAITING_AFTER_MS))
+    if not re.fullmatch(r"[0-9]{1,15}", given[1]):
+        raise ConfigError(f"{given[0]} must be milliseconds, not {shorten(given[1], 40)!r}")
+    return int(given[1])

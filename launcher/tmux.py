@@ -1,0 +1,171 @@
+"""`--tmux`, `--list`, and the commands `attach`, `send`, `rename` and `kill`."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import sys
+from typing import Any
+
+import click
+
+from adk_exec import ConfigError, RunTimeoutError
+from adk_exec.config import Config
+from adk_exec.places import tmux
+
+from . import flags
+from .exits import until_signalled
+from .inspection import print_table
+from .tasks import take_task
+
+_OUTPUT_FLAGS = {"native": "--json", "events": "--events", "usage": "--usage", "debug": "--debug"}
+_TYPED = ("input", "input_schema", "output_schema")
+
+
+def run(given: dict[str, Any], *, name: str | None, wait: bool, delete: bool) -> None:
+    """A backend's command, with --tmux."""
+    for key, flag in _OUTPUT_FLAGS.items():
+        if given.pop(key):
+            raise ConfigError(f"{flag} cannot be used with --tmux: a TUI has no trace to read")
+    if any(given[key] is not None or given[f"{key}_file"] is not None for key in _TYPED):
+        raise ConfigError("--tmux takes a prompt; an input or a schema needs a run without it")
+    _check_waiting(wait, delete, given["timeout"])
+    only_prints, prompt = given.pop("print_command"), take_task(given)
+    if not isinstance(prompt, str):
+        raise ConfigError("--tmux takes a prompt: give --prompt, or one on stdin")
+    tmux.check_prompt(prompt)
+    launch = tmux.Launch(name=name, **given)
+    if only_prints:
+        click.echo(launch.preview().encode(errors="replace"))
+    else:
+        timeout = launch.options.timeout if wait else None
+        until_signalled(_converse(launch, prompt, wait, delete, timeout))
+
+
+def _check_waiting(wait: bool, delete: bool, timeout: float | None) -> None:
+    if not wait and (delete or timeout is not None):
+        raise ConfigError(f"{'--delete' if delete else '--timeout'} needs --wait")
+
+
+async def _converse(
+    target: tmux.Launch | tmux.TmuxSession,
+    prompt: str,
+    wait: bool,
+    delete: bool,
+    timeout: float | None,
+) -> None:
+    clock = asyncio.get_running_loop().time
+    began = clock()
+
+    def left() -> float | None:
+        return max(timeout - (clock() - began), 0.001) if timeout else None
+
+    if isinstance(target, tmux.Launch):
+        session = await target.astart()
+        for warning in target.warnings:
+            click.echo(f"adk-exec: {warning}", err=True)
+    else:
+        session = target
+    try:
+        sent = await session.asend(prompt, timeout=left())
+        if not delete:
+            click.echo(f"{session.name}\nattach: {session.attach_hint}", err=wait)
+        if wait:
+            message = await session.await_turn(sent, timeout=left())
+            click.echo(message.encode(errors="backslashreplace"))
+    except tmux.BlockedError:
+        delete = False  # The error says how to attach.
+        raise
+    except RunTimeoutError:
+        if not delete:
+            click.echo(f"adk-exec: {session.name} is still running", err=True)
+        raise
+    finally:
+        if delete:
+            await session.akill()
+
+
+def print_sessions(backend: str | None, as_json: bool) -> None:
+    found = [session for session in tmux.list_sessions() if backend in (None, session.backend)]
+    if as_json:
+        records = [
+            {"name": s.name, "agent": s.backend, "state": s.state, "directory": s.run_dir}
+            | {"created": s.created.isoformat(), "active": s.active.isoformat()}
+            for s in found
+        ]
+        click.echo(json.dumps(records, default=str))
+        return
+    rows = [
+        (
+            s.name,
+            s.backend,
+            s.state,
+            *(f"{moment.astimezone():%F %T}" for moment in (s.created, s.active)),
+            s.run_dir,
+        )
+        for s in found
+    ]
+    print_table([("NAME", "AGENT", "STATE", "CREATED", "ACTIVE", "DIRECTORY"), *rows])
+
+
+@click.command(epilog="\b\nExample:\n  adk-exec attach review\n  adk-exec attach --all")
+@click.argument("name", required=False)
+@click.option("--all", "everything", is_flag=True, help="Show every session, tiled.")
+def attach(name: str | None, everything: bool) -> None:
+    """Attach to a tmux session: by default, the last one active."""
+    if name and everything:
+        raise ConfigError("give a name or --all, not both")
+    sessions = [tmux.find(name)] if name else tmux.list_sessions()
+    if not sessions:
+        raise ConfigError("there is no session to attach to; --tmux starts one")
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise ConfigError("attach needs a terminal")
+    argv = tmux.attach_all_command() if everything else sessions[0].attach_command()
+    os.execvp(argv[0], argv)
+
+
+def _send(name: str, wait: bool, delete: bool, timeout: float | None, **given: Any) -> None:
+    _check_waiting(wait, delete, timeout)
+    session, prompt = tmux.find(name), flags.read_either(given, "prompt")
+    if prompt is None and sys.stdin and not sys.stdin.isatty():
+        prompt = flags.read_text("-", "the prompt on stdin")
+    if not prompt:
+        raise ConfigError("there is nothing to send: give --prompt, or a prompt on stdin")
+    if wait and timeout is None:
+        config = Config.load()
+        timeout = (config.general | config.agents.get(session.backend, {})).get("timeout")
+    until_signalled(_converse(session, prompt, wait, delete, timeout))
+
+
+send = flags.Command(
+    "send",
+    callback=_send,
+    params=[
+        click.Argument(["name"]),
+        *flags.text_or_file("prompt", "TEXT", "The message.", "-p"),
+        click.Option(["--wait"], is_flag=True, help="Print the turn's final message."),
+        click.Option(["--delete"], is_flag=True, help="With --wait, end the session afterwards."),
+        *flags.option_flags(["timeout"]),
+    ],
+    help="Send a prompt to a tmux session.",
+    epilog="\b\nExample:\n  adk-exec send review -p 'Now check the tests' --wait",
+)
+
+
+@click.command(epilog="\b\nExample:\n  adk-exec rename adk-exec-codex-3fa9c1 review")
+@click.argument("name")
+@click.argument("new_name")
+def rename(name: str, new_name: str) -> None:
+    """Give a tmux session another name."""
+    session = tmux.find(name)
+    session.rename(new_name)
+    click.echo(session.name)
+
+
+@click.command(epilog="\b\nExample:\n  adk-exec kill review tests")
+@click.argument("names", nargs=-1, required=True)
+def kill(names: tuple[str, ...]) -> None:
+    """End tmux sessions, and all that their agents started."""
+    for session in [tmux.find(name) for name in names]:
+        until_signalled(session.akill())
