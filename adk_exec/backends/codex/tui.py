@@ -21,8 +21,12 @@ from .exec import _SANDBOX_FLAGS, _STATUS, SANDBOXES, Codex
 
 
 class CodexTui(Tui):
-    # A menu marks its choice with the same sign. While it loads, a dialog may yet come.
-    ready = r"(?s)\A(?!.*^ +(model: +)?loading\b).*^\u203a(?! \d+\. )(?!.*^ *\u203a \d+\. )"
+    ready = (
+        # As it starts it draws an input box with a bare footer, which a dialog may yet replace.
+        r"(?s)\A(?!.*^\u203a[^\n]*\n[─\s]*\? for shortcuts(?![^\n]*context))"
+        # A menu marks its choice with the same sign.
+        r".*^\u203a(?! \d+\. )(?!.*^ *\u203a \d+\. )"
+    )
     dialogs = r"Trust this folder|Do you trust|Sign in with ChatGPT|^ *\u203a \d+\. .*"
 
     def command(self, cli: Codex) -> Command:

@@ -11,6 +11,7 @@ import pytest
 from support import REAL_CLIS, cli, eventually, survivors
 
 from adk_exec import RunError
+from adk_exec.backends.codex.tui import CodexTui
 from adk_exec.places import tmux as sessions
 
 
@@ -38,7 +39,7 @@ def test_a_read_only_conversation(backend, model, work, onboarded):
             return {"status": 400, "message": "No such luck"}
         if word == "write" and request["tools"] and not request["tool_results"]:
             return {"write": str(work / "made.txt"), "content": "x"}
-        return {"text": f"Answer to {word}"}
+        return {"text": f"Answer to {word}", "delay": 2 if word == "slow" else 0}
 
     model.script = script
     lines = [f"line {number} é; $HOME" for number in range(1500)]
@@ -51,12 +52,14 @@ def test_a_read_only_conversation(backend, model, work, onboarded):
     assert any(request["tool_results"] for request in model.requests)
 
     session = sessions.find("one")
+    session.send("word-slow")  # So that the next one arrives in mid-turn.
     assert session.wait(session.send("!touch escaped # word-bang")) == "Answer to bang"
     assert [path.name for path in work.iterdir()] == [".git"]
     with pytest.raises(RunError, match=r"failed: .*No such luck"):
         session.wait(session.send("word-fail"))
 
-    last = cli(backend, "--tmux", "--session", "one", "--wait", "--delete", "-p", "word-last")
+    prompt = "1. Do you trust this project? word-last"  # It only sounds like a dialog.
+    last = cli(backend, "--tmux", "--session", "one", "--wait", "--delete", "-p", prompt)
     assert (last.returncode, last.stdout) == (0, "Answer to last\n"), last.stderr
     assert [words for words in survivors() if words and "tmux" not in words[0]] == []
 
@@ -88,3 +91,9 @@ def test_a_trust_dialog_is_reported_and_left_to_the_user(backend, model, tmux):
     if backend == "codex":
         tmux("send-keys", "-t", f"={name}:", "Enter")
         assert cli("send", "new", "-p", "Hi", "--wait").stdout == "OK\n"
+
+
+def test_the_input_box_that_codex_draws_before_its_dialog_is_not_ready():
+    box = "\u203a Ask Codex to do anything\n────\n"
+    assert not re.search(CodexTui.ready, f"{box}  ? for shortcuts\n", re.M)
+    assert re.search(CodexTui.ready, f"{box}  a-model · ~/work\n  ? for shortcuts\n", re.M)
