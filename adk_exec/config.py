@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from . import settings
 from .backends import Backend, backend_names, get_backend, is_backend
 from .contract import Unfit, read_path
 from .errors import ConfigError, ProgramNotFoundError, unknown
+from .frozen import frozen
 from .options import SPECS, Options, checks
 from .process import find_program
 from .roles import ROLES
@@ -36,7 +37,7 @@ _KEYS: dict[str, dict[str, checks.Check]] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Config:
     path: Path | None = None
     general: Table = field(default_factory=dict)

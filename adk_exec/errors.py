@@ -23,7 +23,6 @@ ExecError
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar
 
@@ -172,6 +171,8 @@ def shorten(text: str, most: int = 300) -> str:
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """Word a complaint about a name, with the likely spelling or else the choices."""
+    import difflib
+
     choices = sorted(known)
     close = difflib.get_close_matches(name.lower(), choices, n=1)
     advice = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from .frozen import frozen
 from .results import Result
 from .usage import Usage
 
 
-@dataclass(frozen=True)
+@frozen
 class Event:
     kind: ClassVar[str]
 
@@ -20,7 +20,7 @@ class Event:
         return {"type": self.kind} | fields
 
 
-@dataclass(frozen=True)
+@frozen
 class Started(Event):
     """The CLI has opened or resumed its own session."""
 
@@ -28,7 +28,7 @@ class Started(Event):
     session_id: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Text(Event):
     """A piece of what the agent says. It is progress: the answer is in the result."""
 
@@ -36,13 +36,13 @@ class Text(Event):
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Reasoning(Event):
     kind = "reasoning"
     text: str
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolCall(Event):
     kind = "tool_call"
     id: str
@@ -50,7 +50,7 @@ class ToolCall(Event):
     input: dict[str, Any]
 
 
-@dataclass(frozen=True)
+@frozen
 class ToolResult(Event):
     kind = "tool_result"
     id: str
@@ -58,7 +58,7 @@ class ToolResult(Event):
     is_error: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class UsageUpdate(Event):
     """What the invocation has used so far."""
 
@@ -66,7 +66,7 @@ class UsageUpdate(Event):
     usage: Usage
 
 
-@dataclass(frozen=True)
+@frozen
 class Notice(Event):
     """A diagnostic. Those that a person should see have the level "warning"."""
 
@@ -75,7 +75,7 @@ class Notice(Event):
     level: str = "info"
 
 
-@dataclass(frozen=True)
+@frozen
 class CapacityRetry(Event):
     """The provider is overloaded, and a wait begins."""
 
@@ -92,7 +92,7 @@ class CapacityRetry(Event):
         }
 
 
-@dataclass(frozen=True)
+@frozen
 class Fallback(Event):
     """Another agent takes over. The events that follow are its own."""
 
@@ -102,7 +102,7 @@ class Fallback(Event):
     """The kind of the failure."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Unknown(Event):
     """A record of the CLI's that this version does not know."""
 
@@ -110,7 +110,7 @@ class Unknown(Event):
     record: dict[str, Any]
 
 
-@dataclass(frozen=True)
+@frozen
 class Finished(Event):
     """The last event of a run that succeeded."""
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
+
+from .frozen import frozen
 
 SERVER_NAME = "host"
 """A CLI shows a lent tool under a name such as `mcp__host__add`."""
@@ -12,7 +13,7 @@ TOOL_SECONDS = 24 * 3600
 """In place of the CLIs' short limits on a tool call. The run's own timeout still applies."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Tool:
     """A function that the CLI may call. What it raises reaches the CLI's model as an error."""
 
@@ -22,7 +23,7 @@ class Tool:
     call: Callable[[dict[str, Any]], Awaitable[Any]]
 
 
-@dataclass(frozen=True)
+@frozen
 class PermissionRequest:
     """A tool call that the CLI will make only if it is allowed to."""
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, Literal
 
+from .frozen import frozen
 from .usage import Usage
 
 Reason = Literal["start", "repair", "capacity", "billing", "fallback", "restart"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Denial:
     """A tool call that the permissions refused."""
 
@@ -20,7 +21,7 @@ class Denial:
     detail: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Attempt:
     """One execution of the agent."""
 
@@ -34,7 +35,7 @@ class Attempt:
     failure: str | None = None  # The `kind` of its error.
 
 
-@dataclass(frozen=True)
+@frozen
 class Changes:
     """What a run did to the files, where it worked on a copy of them."""
 
@@ -49,7 +50,7 @@ class Changes:
     """From Modal: each file that also changed here, and where the agent's version is kept."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     """A finished run or, on a RunError, as much of one as there was."""
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
+from .frozen import frozen
 from .prices import dollars_per_token
 
 CostBasis = Literal["native-reported", "api-list-price-estimate"]
@@ -16,7 +17,7 @@ _PRICED = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Tokens:
     """Counts that do not overlap, except that `reasoning` is a part of `output`."""
 
@@ -37,7 +38,7 @@ class Tokens:
         return Tokens(**{name: max(0, n - getattr(other, name)) for name, n in vars(self).items()})
 
 
-@dataclass(frozen=True)
+@frozen
 class Charge:
     """What one model was used for."""
 
@@ -64,7 +65,7 @@ class Charge:
         return "api-list-price-estimate" if self.estimate() else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Billed:
     """One execution, as `billing.attempts` lists it."""
 
@@ -83,7 +84,7 @@ class Billed:
         }
 
 
-@dataclass(frozen=True)
+@frozen
 class Usage:
     """What an invocation, or one attempt of it, used."""
 

@@ -13,11 +13,13 @@ import click
 from adk_exec import ExecError
 
 from .exits import exit_code
+from .hurry import quick_imports
 
 _COMMANDS = {
     "exec": "oneshot:exec_command",
     "launch": "agents:launch_command",
     "batch": "batch:batch",
+    "cron": "cron:cron",
     "worker": "batch:worker",
     "sessions": "sessions:sessions",
     "docker": "docker:docker",
@@ -83,6 +85,10 @@ def _is_completing() -> bool:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """The `adk-exec` command."""
+    first = sys.argv[1] if sys.argv[1:] else ""
+    if arguments is None and (first == "exec" or first not in _COMMANDS):
+        with quick_imports():
+            from . import oneshot  # noqa: F401
     run(App(), arguments, "adk-exec")
 
 

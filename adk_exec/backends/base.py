@@ -8,12 +8,12 @@ import json
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ..contract.native import Dialect
 from ..errors import shorten
 from ..events import Emit, Event, Notice, Started, Text, ToolCall, Unknown, UsageUpdate
+from ..frozen import frozen
 from ..limits import DOCUMENT_BYTES, MB
 from ..options import Options
 from ..process import Child, Command, LineReader, OversizeLine
@@ -29,7 +29,7 @@ LINGER_SECONDS = 4.0
 """How long a CLI may stay alive after saying that its turn is over."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Capabilities:
     native_schema: Dialect | None = None
     options: frozenset[str] = frozenset({"model"})
@@ -42,7 +42,7 @@ class Capabilities:
     """The most characters of one line that its read tool gives, unless it always has a shell."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Installation:
     program: str
     how: str

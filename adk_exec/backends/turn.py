@@ -10,19 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import LimitError, RunError
+from ..frozen import frozen
 from ..host import PermissionRequest
 from ..limits import DOCUMENT_BYTES, MB
 from ..options import Allow, Options
 from ..results import Denial
 from ..usage import Charge
 
-
 NATIVE_ROUTE = "native"
 """The billing route on which we leave the CLI's authentication alone."""
 SUBSCRIPTION_ROUTE = "subscription"
 
 
-@dataclass(frozen=True)
+@frozen
 class Turn:
     prompt: str
     options: Options
@@ -65,7 +65,7 @@ class Turn:
             return False
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure:
     """A CLI's own terminal error. Never make one from the model's or a tool's text."""
 

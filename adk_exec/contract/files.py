@@ -10,12 +10,12 @@ import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from ..errors import RunDirError
 from ..files import lock, try_lock, write_atomically
+from ..frozen import frozen
 from . import strict_json
 from .strict_json import Unfit
 
@@ -29,7 +29,7 @@ waiting_thread: ContextVar[int | None] = ContextVar("waiting_thread", default=No
 _holding_threads: dict[Path, int] = {}
 
 
-@dataclass(frozen=True)
+@frozen
 class ContractFiles:
     directory: Path
     held: tuple[int, ...] = ()

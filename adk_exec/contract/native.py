@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from typing import Any, Literal
 
+from ..frozen import frozen
 from ..limits import KB
 from . import strict_json
 from .schema import ANNOTATIONS
@@ -28,7 +28,7 @@ class _Lossy(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class NativeSchema:
     document: dict[str, Any]
     is_wrapped: bool

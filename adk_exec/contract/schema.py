@@ -78,7 +78,7 @@ class Schema:
     def load(self, text: str) -> Any:
         """The value of a JSON text that fits, as the schema's type if it has one."""
         value = strict_json.parse(text)
-        if problems := self._validator().problems(value):
+        if not self._plainly_fits(value) and (problems := self._validator().problems(value)):
             raise Mismatch(problems)
         if self._adapter is None:
             return value
@@ -89,6 +89,11 @@ class Schema:
         except ValidationError as error:
             found = [(".".join(map(str, ("$", *e["loc"]))), e["msg"]) for e in error.errors()[:10]]
             raise Mismatch([f"at {where}: {shorten(why)}" for where, why in found]) from None
+
+    def _plainly_fits(self, value: Any) -> bool:
+        """For a default schema. It spares a command the import of jsonschema."""
+        key = "input" if self is DEFAULT_INPUT else "output" if self is DEFAULT_OUTPUT else None
+        return key is not None and isinstance(value, dict) and isinstance(value.get(key), str)
 
     def plain(self, value: Any) -> Any:
         """A loaded value as plain JSON data."""

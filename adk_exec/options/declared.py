@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from ..contract.schema import Schema
 from ..errors import ConfigError, SchemaError, unknown
 from ..events import Event
+from ..frozen import frozen
 from ..host import PermissionRequest, Tool
 from ..process import Sink
 from . import checks, flags
@@ -18,7 +18,7 @@ from . import checks, flags
 Allow = Literal["read-only", "edit", "yolo"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Spec:
     check: checks.Check
     help: str
@@ -58,7 +58,7 @@ def _budget(check: checks.Check, unit: str, flag: str, metavar: str) -> Any:
     return _backend_option(check, help, flag, metavar=metavar, is_setting=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Options:
     """Checked options. None always means "not set"."""
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 from ..errors import ConfigError, shorten
+from ..frozen import frozen
 from ..process import Sink
 
 
-@dataclass(frozen=True)
+@frozen
 class Option:
     name: str
     value: Any

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from .. import settings
 from ..backends import Backend, Command, Failure
+from ..frozen import frozen
 from ..options import Options
 from ..results import Changes
 
 
-@dataclass(frozen=True)
+@frozen
 class Aftermath:
     """What a run has left for its user."""
 

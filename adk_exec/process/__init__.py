@@ -3,6 +3,7 @@
 from .capture import Capture, Sink
 from .child import Child, Command, OutputTooLarge
 from .lines import LineReader, OversizeLine
+from .pacing import one_at_a_time
 from .programs import find_program
 
 __all__ = [
@@ -14,4 +15,5 @@ __all__ = [
     "OversizeLine",
     "Sink",
     "find_program",
+    "one_at_a_time",
 ]

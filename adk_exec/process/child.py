@@ -7,11 +7,13 @@ import contextlib
 import os
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from ..frozen import frozen
 from .capture import Capture
 from .guard import Guard, import_path
+from .pacing import launching
 from .programs import find_program
 from .readiness import readable
 from .streams import InputPipe, OutputPipe, OutputTooLarge, Spool
@@ -22,7 +24,7 @@ _TERMINAL = str(Path(__file__).with_name("terminal_main.py"))
 _QUICKEST_POLL, _SLOWEST_POLL = 0.002, 0.05
 
 
-@dataclass(frozen=True)
+@frozen
 class Command:
     """How to start a program."""
 
@@ -71,7 +73,9 @@ class Child:
         if command.terminal:
             settings = [os.pathsep.join(import_path()), env.get("LC_CTYPE", "")]
             argv = [sys.executable, "-I", "-S", _TERMINAL, *settings, *argv]
-        with contextlib.ExitStack() as ours:
+        async with contextlib.AsyncExitStack() as ours:
+            slot = await ours.enter_async_context(contextlib.AsyncExitStack())
+            await slot.enter_async_context(launching())
             with contextlib.ExitStack() as theirs:
 
                 def own(stream: InputPipe | OutputPipe | Spool) -> int:
@@ -90,6 +94,7 @@ class Child:
             child.stdout, child.stderr = stdout, stderr
             try:
                 await guard.launch(argv, env, cwd, command.cleanup)
+                await slot.aclose()
                 if command.terminal:
                     await child._hear_from_terminal(program)
                 yield child

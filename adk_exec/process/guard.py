@@ -16,7 +16,10 @@ from pathlib import Path
 
 from .readiness import readable
 
-_SCRIPT = str(Path(__file__).with_name("guard_main.py"))
+# Imported and not run as a script, so that it comes from the bytecode cache.
+_START = (
+    f"import sys; sys.path += [{str(Path(__file__).parent)!r}]; import guard_main as g; g.main()"
+)
 _KILL_SECONDS = 3.0
 
 
@@ -40,7 +43,7 @@ class Guard:
                 passed.append(fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3))
                 copies.callback(os.close, passed[-1])
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", _SCRIPT, *map(str, (os.getpid(), *passed))],
+                [sys.executable, "-I", "-S", "-c", _START, *map(str, (os.getpid(), *passed))],
                 stdin=streams[0],
                 stdout=streams[1],
                 stderr=streams[2],

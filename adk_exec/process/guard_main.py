@@ -1,18 +1,26 @@
 """The guard: starts one agent, and ends its whole tree however the run ends.
 
-Run as `python -I -S guard_main.py CALLER_PID CONTROL_FD [HELD_FD...]`. It pays for every import
-on every run, so it makes few. On the control socket the caller sends the command, then at most
-b"T" (terminate) and b"K" (kill now); closing the socket, as the caller's death does, means b"T".
-The guard answers with lines: `pid N` or `error ERRNO`, then `exit N` if the agent ended by
-itself. It exits once no process is left.
+It runs under `python -I -S`, with the arguments CALLER_PID CONTROL_FD [HELD_FD...]. Every run pays
+for its imports, so it takes the C modules behind os, signal and ctypes, which halves its start-up.
+
+On the control socket the caller sends the command, then at most b"T" (terminate) and b"K" (kill
+now); closing the socket, as the caller's death does, means b"T". The guard answers with lines:
+`pid N` or `error ERRNO`, then `exit N` if the agent ended by itself. It exits once no process is
+left.
 """
 
 import marshal
-import os
 import select
-import signal
 import sys
 import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import os
+    import signal
+else:
+    import _signal as signal
+    import posix as os
 
 GRACE_SECONDS = 2.0
 MARKER = "ADK_EXEC_GUARD"
@@ -51,7 +59,7 @@ class Guard:
         try:
             self._tell(f"pid {self.agent}")
             # The agent alone holds its input, so that the caller learns when it closes it.
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.dup2(os.open("/dev/null", os.O_RDONLY), 0)
             # A fork of the caller can keep the socket open after the caller's death.
             while self.status is None and not self.orders and os.getppid() == self.caller:
                 self._wait(0.5)
@@ -157,7 +165,7 @@ class Guard:
 
 def _clean_up(argv: list[str], env: dict[str, str]) -> None:
     """In a session of its own, so that it goes on if a caller in a hurry kills us."""
-    quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in range(3)]
+    quiet = [(os.POSIX_SPAWN_OPEN, stream, "/dev/null", os.O_RDWR, 0) for stream in range(3)]
     try:  # noqa: SIM105
         os.waitpid(os.posix_spawn(argv[0], argv, env, file_actions=quiet, setsid=True), 0)
     except OSError:
@@ -167,9 +175,13 @@ def _clean_up(argv: list[str], env: dict[str, str]) -> None:
 def _become_subreaper() -> bool:
     if sys.platform != "linux":
         return False
-    import ctypes
+    import _ctypes
 
-    return bool(ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
+    class Function(_ctypes.CFuncPtr):
+        _flags_ = _ctypes.FUNCFLAG_CDECL
+
+    address = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
+    return bool(Function(address)(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
 
 
 def _send(pid: int, number: int) -> bool:
@@ -183,7 +195,7 @@ def _send(pid: int, number: int) -> bool:
     return True
 
 
-if __name__ == "__main__":
+def main() -> None:
     caller_pid, control_fd, *held_fds = map(int, sys.argv[1:])
     for descriptor in (control_fd, *held_fds):
         os.set_inheritable(descriptor, False)

@@ -14,6 +14,7 @@ from ..errors import ConfigError
 from ..events import Emit, Event, Finished, Notice
 from ..options import Option, Options, as_keywords
 from ..places.site import is_disposable
+from ..process import one_at_a_time
 from ..results import Result
 from .attempts import Run
 from .compatibility import checked_backend
@@ -97,6 +98,7 @@ class ExecRunner(_Runs):
         return Session(self._with(options, keywords))
 
     async def _run(self, task: Invocation | str, options: Options, also: Emit | None) -> Result:
+        await one_at_a_time()
         async with contextlib.aclosing(Station()) as station:
             return await _carry_out(Plan(task, options), station, also)
 

@@ -6,11 +6,11 @@ import asyncio
 import os
 import re
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..backends import backend_names, get_backend
 from ..config import installed_program
+from ..frozen import frozen
 from ..process import Capture, Child, Command
 
 _VERSION_SECONDS = 30
@@ -22,7 +22,7 @@ _TOOLS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Setup:
     name: str
     path: str | None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import random
-from dataclasses import dataclass
 
 from ..backends import Backend, get_backend
 from ..config import Config
@@ -13,6 +12,7 @@ from ..contract.files import existing_directory
 from ..contract.schema import DEFAULT_INPUT
 from ..contract.strict_json import Unfit
 from ..errors import ConfigError, InputError, shorten
+from ..frozen import frozen
 from ..options import Options
 from ..places import Site
 from ..settings import environment, setting
@@ -28,7 +28,7 @@ _CAPACITY_DELAYS = (30, 60, 120)
 _JITTER = 0.2
 
 
-@dataclass(frozen=True)
+@frozen
 class Agent:
     """A backend, with the options that it is to run with."""
 
@@ -86,7 +86,9 @@ class Plan:
             options = dataclasses.replace(options, need_events=True)
         if options.max_cost is not None:
             check_priced(
-                options, backend, backend.provider(options, {**environment(), **(options.env or {})})
+                options,
+                backend,
+                backend.provider(options, {**environment(), **(options.env or {})}),
             )
         return Agent(backend, options, warnings)
 

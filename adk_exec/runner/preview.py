@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import shlex
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..backends import Turn
+from ..frozen import frozen
 from ..options import Options
 from ..settings import environment
 from .plan import Plan
@@ -17,7 +17,7 @@ from .tasks import Cue
 _SHORTEST_SECRET = 8
 
 
-@dataclass(frozen=True)
+@frozen
 class Preview:
     backend: str
     provider: str | None

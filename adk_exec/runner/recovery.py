@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from ..backends import Failure
@@ -16,10 +16,11 @@ from ..errors import (
     ProgramNotFoundError,
     QuotaError,
 )
+from ..frozen import frozen
 from ..results import Reason
 
 
-@dataclass(frozen=True)
+@frozen
 class Rules:
     agents: int = 1
     repairs: int = 0
@@ -28,7 +29,7 @@ class Rules:
     """Only a literal command, whose user asked for repairs knowing that it has no session."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Step:
     """An attempt to make. `agent` and `route` are positions in their lists."""
 
@@ -40,7 +41,7 @@ class Step:
     delay: float = 0.0
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     """How an attempt failed."""
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import hashlib
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,15 +13,15 @@ from .. import settings
 from ..backends import Backend
 from ..errors import ConfigError, unknown
 from ..files import locked, locked_now
+from ..frozen import frozen
 from ..options import Options, check_option
-from ..places.container import remove_home, session_home, session_homes
 from ..records import read_record, write_record
 
 # A CLI forgets some of these when it resumes, and would silently go on with its defaults.
 _RESTATED = ("model", "reasoning_effort", "profile", "fast", "allow", "acp_agent", "acp_command")
 
 
-@dataclass(frozen=True)
+@frozen
 class NamedSession:
     backend: str
     name: str
@@ -44,6 +42,8 @@ def list_sessions(backend: str | None = None) -> list[NamedSession]:
 
 def remove_session(name: str, backend: str | None = None) -> None:
     """Forget a name. The CLI keeps its own transcript, unless that is in a container's home."""
+    from ..places.container import remove_home, session_homes
+
     # A first run that failed early has left a home and no record.
     homes = {_path(home.parent.name, name): home for home in session_homes() if home.stem == name}
     found = {path for path in (*_paths(backend), *homes) if path.stem == name}
@@ -101,8 +101,11 @@ class Sitting:
     def __init__(self, given: Options, backend: type[Backend], run_dir: Path) -> None:
         self._given, self._backend, self._run_dir = given, backend, run_dir
         self._path = _path(backend.name, given.session)
-        is_contained = given.docker and given.session
-        self._home = str(session_home(backend.name, given.session or "")) if is_contained else None
+        self._home = None
+        if given.docker and given.session:
+            from ..places.container import session_home
+
+            self._home = str(session_home(backend.name, given.session))
         self.held: tuple[int, ...] = ()
         self.stamp: str | None = None
         """When the named session was last used."""
@@ -114,6 +117,8 @@ class Sitting:
             settings.state_directory("sessions", self._backend.name)
             path = self._path.with_suffix(".lock")
         elif self._given.resume:
+            import hashlib  # It loads OpenSSL.
+
             digest = hashlib.sha256(self._given.resume.encode(errors="replace")).hexdigest()
             path = settings.state_directory("locks") / digest[:32]
         else:

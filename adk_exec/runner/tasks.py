@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import shutil
 from collections.abc import AsyncIterator, Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +15,21 @@ from ..contract import files, native, prompts, strict_json
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..contract.strict_json import TooLarge, Unfit
 from ..errors import ConfigError, InputError, InvalidOutputError, LimitError, NoAnswerError, shorten
+from ..frozen import frozen
 from ..limits import CAPTURE_BYTES, INLINE_INPUT_BYTES, MB
 from ..options import Options
 from .execution import Execution
 from .invocation import Invocation
 
 
-@dataclass(frozen=True)
+@frozen
 class Answer:
     output: Any = None
     output_json: str | None = None
     file: Path | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Cue:
     """What an attempt is to be told besides, or in place of, the task."""
 
