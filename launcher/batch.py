@@ -108,6 +108,8 @@ def worker(concurrency: int, only_lists: bool) -> None:
         print_table(
             [("HOST", "PID", "SLOTS"), *((w.host, w.pid, w.slots) for w in workers.list_all())]
         )
+        for job, cause in workers.list_broken().items():
+            click.echo(f"the job {job} was given up: {cause}", err=True)
         return
     argv = workers.command(concurrency)
     os.execv(argv[0], argv)

@@ -30,6 +30,8 @@ APPLICATION_VERSION = "1"
 
 _OUTAGE_SECONDS = 120
 _SETUP_LOCK = 0x61646B65
+# With the system's defaults, a server that has vanished is waited for during hours.
+_NETWORK = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5}
 
 metadata = sa.MetaData()
 facts = sa.Table(
@@ -46,12 +48,17 @@ class Database:
     def __init__(self, url: sa.URL) -> None:
         self.url = url
         self.is_local = url.get_backend_name() == "sqlite"
-        waits = {"timeout": 60} if self.is_local else {"connect_timeout": 10}
+        self.lease_seconds = settings.seconds("LEASE_SECONDS", 30)
+        waits = {"timeout": 60} if self.is_local else _NETWORK
         self.engine = sa.create_engine(
-            url, connect_args=waits, pool_size=8, max_overflow=24, pool_pre_ping=not self.is_local
+            url,
+            connect_args={name: wait for name, wait in waits.items() if name not in url.query},
+            pool_size=8,
+            max_overflow=24,
+            pool_pre_ping=not self.is_local,
+            hide_parameters=True,
         )
-        if self.is_local:
-            sa.event.listen(self.engine, "connect", _tune_sqlite)
+        sa.event.listen(self.engine, "connect", self._tune)
         self.now = sa.literal_column(
             "((julianday('now') - 2440587.5) * 86400)"
             if self.is_local
@@ -73,8 +80,13 @@ class Database:
                 self._add_tables()
                 with self.engine.begin() as connection:
                     return work(connection)
-            except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
-                if self.is_local or time.monotonic() > give_up_at:
+            except sa.exc.IntegrityError:
+                raise
+            except sa.exc.DBAPIError as error:
+                is_outage = error.connection_invalidated or isinstance(
+                    error, sa.exc.OperationalError | sa.exc.InterfaceError
+                )
+                if self.is_local or not is_outage or time.monotonic() > give_up_at:
                     raise self._unreachable(error) from None
                 time.sleep(0.5)
 
@@ -112,6 +124,13 @@ class Database:
         if ids:
             self.client.cancel_workflows(ids)
 
+    def broken(self, prefix: str = "") -> dict[str, str]:
+        """The cause, by id, for each job that a worker gave up and could record nothing of."""
+        found = self.client.list_workflows(
+            name=WORKFLOW, status="ERROR", workflow_id_prefix=prefix or None, load_input=False
+        )
+        return {job.workflow_id: str(job.error) for job in found}
+
     @functools.cached_property
     def client(self) -> DBOSClient:
         from dbos import DBOSClient, DBOSPortableJSONSerializer  # Slow, and listing needs none.
@@ -126,6 +145,17 @@ class Database:
     @property
     def address(self) -> str:
         return self.url.render_as_string(hide_password=False)
+
+    def _tune(self, connection: Any, _: object) -> None:
+        if self.is_local:
+            connection.isolation_level = "IMMEDIATE"
+            for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
+                connection.execute(f"PRAGMA {pragma}")
+            return
+        # Or a process that stalls in a transaction would keep its rows from every other one.
+        milliseconds = int(min(max(self.lease_seconds, 1), 3600) * 1000)
+        connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
+        connection.commit()
 
     def _set_up(self) -> None:
         with self._alone() as connection:
@@ -186,19 +216,17 @@ def database() -> Database:
     url = None
     with contextlib.suppress(sa.exc.ArgumentError, ValueError):
         url = sa.make_url(address)
-    if not (url and url.get_backend_name() in ("postgres", "postgresql") and url.database):
-        raise ConfigError(
-            "ADK_EXEC_DATABASE_URL must have the form postgresql://user@host/database"
-        )
-    return _opened(url.set(drivername="postgresql+psycopg"))
+    is_postgres = url and url.get_backend_name() in ("postgres", "postgresql") and url.database
+    # After a bare @, the rest of a password would be taken for the host, and shown.
+    if url and is_postgres and address.count("@") < 2:
+        with contextlib.suppress(sa.exc.ArgumentError, UnicodeError):
+            return _opened(url.set(drivername="postgresql+psycopg"))
+    raise ConfigError(
+        "ADK_EXEC_DATABASE_URL must have the form postgresql://user:password@host:port/database, "
+        "with %40 for any other @"
+    )
 
 
 @functools.lru_cache(maxsize=4)
 def _opened(url: sa.URL) -> Database:
     return Database(url)
-
-
-def _tune_sqlite(connection: Any, _: object) -> None:
-    connection.isolation_level = "IMMEDIATE"
-    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
-        connection.execute(f"PRAGMA {pragma}")

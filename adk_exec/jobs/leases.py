@@ -7,7 +7,6 @@ import socket
 
 import sqlalchemy as sa
 
-from .. import settings
 from .database import Database, metadata
 
 table = sa.Table(
@@ -22,10 +21,14 @@ table = sa.Table(
 )
 
 
+class LeaseLost(Exception):
+    """This worker has been declared dead, so its jobs are another's."""
+
+
 class Lease:
     def __init__(self, db: Database, slots: int, *, is_seated: bool) -> None:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(4).hex()}"
-        self.seconds = settings.seconds("LEASE_SECONDS", 30)
+        self.seconds = db.lease_seconds
         self._db, self._slots, self._is_seated = db, slots, is_seated
 
     def take(self, connection: sa.Connection) -> None:
@@ -43,7 +46,11 @@ class Lease:
         ours = table.update().where(table.c.id == self.id)
         if not connection.execute(ours.values(expires=self._db.now + self.seconds)).rowcount:
             return False
-        connection.execute(table.delete().where(table.c.expires < self._db.now))
+        # A worker that stalled while renewing still has its row locked.
+        lapsed = sa.select(table.c.id).where(table.c.expires < self._db.now)
+        connection.execute(
+            table.delete().where(table.c.id.in_(lapsed.with_for_update(skip_locked=True)))
+        )
         return True
 
     def give_up(self, connection: sa.Connection) -> None:

@@ -73,6 +73,10 @@ async def seated(environments: Environments, on_call: Callable[[], None]) -> Asy
             on_call()
             writer.write(b"ok")
 
+    if former := _socket():  # Its worker was killed.
+        with contextlib.suppress(OSError):
+            former.unlink()
+            former.parent.rmdir()
     # Not in the state directory, as a socket's path may have only about 100 bytes.
     with tempfile.TemporaryDirectory(prefix="adk-exec-", dir="/tmp") as folder:
         listener = await asyncio.start_unix_server(hear, f"{folder}/worker", limit=16 * MB)
@@ -92,14 +96,20 @@ def _path(suffix: str) -> Path:
     return settings.state_directory("jobs") / f"worker.{suffix}"
 
 
+def _socket() -> Path | None:
+    if record := read_record(_path("json"), "socket"):
+        with contextlib.suppress(OSError):
+            # After a reboot, anyone could have made a folder of that name.
+            if (path := Path(record["socket"])).parent.lstat().st_uid == os.getuid():
+                return path
+    return None
+
+
 def _tell(message: bytes) -> bool:
-    if (record := read_record(_path("json"), "socket")) is None:
-        return False
-    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as worker:
-        # After a reboot, anyone could have made a folder of that name.
-        if Path(record["socket"]).parent.lstat().st_uid == os.getuid():
+    if path := _socket():
+        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as worker:
             worker.settimeout(10)
-            worker.connect(record["socket"])
+            worker.connect(str(path))
             worker.sendall(message)
             return worker.recv(2) == b"ok"
     return False

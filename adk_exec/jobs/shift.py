@@ -5,10 +5,14 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
+import sqlalchemy as sa
+
 from .. import settings
+from . import leases
 from .database import Database
 from .seat import Environments
 from .stored import Stored, variable_names
@@ -25,6 +29,13 @@ A handler is called again if its worker dies, so it must find out from our table
 do, and it records its own failures. It is cancelled when its job is, or its worker stops.
 """
 
+LAST_RESORTS = {"item": "batches.work:fail_item"}
+"""`async def last_resort(shift, cause, *arguments)`, which records that the handler has raised.
+
+A kind with none has its handler called again. A job that goes on raising is given up, and
+`Database.broken` has its cause.
+"""
+
 MOST_STARTS = 10
 """A job that has been interrupted this often may be what kills its workers."""
 
@@ -37,14 +48,21 @@ class Shift:
     worker: str
     """Note it when a job starts, and record a result only if it still stands there."""
     environments: Environments = field(default_factory=dict)
+    _began: float = field(default_factory=time.monotonic, init=False)
+
+    def check_lease(self, connection: sa.Connection) -> None:
+        """Call it after noting `worker`, or one that wakes late could take the job's row back."""
+        if self.worker not in leases.living(connection):
+            raise leases.LeaseLost
 
     @contextlib.asynccontextmanager
     async def environment_of(self, owner: str, stored: Stored) -> AsyncIterator[None]:
         """Runs in this block see the environment of the command that made the job, or else ours."""
-        if self.db.is_local and variable_names(stored) - os.environ.keys():
-            with contextlib.suppress(TimeoutError):  # A waiting command will hand it over again.
-                async with asyncio.timeout(_HANDOVER_SECONDS):
-                    while owner not in self.environments:
-                        await asyncio.sleep(0.05)
+        # A command that is waiting hands it over again, to a worker that has just replaced one.
+        since = time.monotonic() if variable_names(stored) - os.environ.keys() else self._began
+        while self.db.is_local and time.monotonic() < since + _HANDOVER_SECONDS:
+            if owner in self.environments:
+                break
+            await asyncio.sleep(0.05)
         with settings.using_environment(self.environments.get(owner, os.environ)):
             yield

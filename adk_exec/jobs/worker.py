@@ -5,19 +5,21 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-import pkgutil
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
 import dbos
+import sqlalchemy as sa
 from dbos import DBOS, DBOSPortableJSONSerializer
 
 from .. import settings
 from . import leases
 from .database import APPLICATION, APPLICATION_VERSION, QUEUE, WORKFLOW, Database
+from .handling import perform
 from .seat import seated
-from .shift import HANDLERS, Shift
+from .shift import Shift
 from .twins import threaded
 from .workers import MOST_SLOTS
 
@@ -25,6 +27,8 @@ Ending = Literal["stopped", "idle", "lease lost"]
 
 _POLL_SECONDS = 0.1
 _UNFINISHED = ["ENQUEUED", "PENDING", "DELAYED"]
+# Our tables hold the outcomes. A cancelled job's row stays until its worker has seen it.
+_KEPT_SECONDS = {"SUCCESS": 0, "CANCELLED": 600, "ERROR": 30 * 86400}
 _log = logging.getLogger("adk_exec.worker")
 
 
@@ -38,12 +42,12 @@ class Worker:
         self._shift = Shift(db, self._lease.id)
         self._jobs: set[asyncio.Task[None]] = set()
         self._renewed = self._wanted = time.monotonic()
+        self._is_told_to_stop = False
         self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> Ending:
         """Afterwards the process must end at once, so that DBOS records nothing more."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, self._end, "stopped")
+        loop = asyncio.get_running_loop()
         async with contextlib.AsyncExitStack() as stack:
             if self._is_seated:
                 await stack.enter_async_context(seated(self._shift.environments, self._note_demand))
@@ -51,6 +55,9 @@ class Worker:
             self._renewed = time.monotonic()
             chores = [asyncio.create_task(self._keep_lease())]
             await self._launch()
+            # Until here it has run nothing, and a signal ends it even while the database is away.
+            for number in (signal.SIGINT, signal.SIGTERM):
+                loop.add_signal_handler(number, self._stop)
             _log.info("worker %s is ready, with %d slots", self._lease.id, self._slots)
             chores += [
                 asyncio.create_task(chore()) for chore in (self._watch_lease, self._keep_house)
@@ -62,10 +69,12 @@ class Worker:
         await asyncio.gather(*self._jobs, return_exceptions=True)
         with contextlib.suppress(Exception):  # It lets another worker take over with no wait.
             await asyncio.wait_for(self._db.arun(self._lease.give_up), 2)
-        return ending
+        return "stopped" if self._is_told_to_stop else ending
 
     async def _launch(self) -> None:
-        step = DBOS.step(name="handle", preemptible=True)(self._handler())
+        @DBOS.step(name="handle", preemptible=True)
+        async def step(kind: str, arguments: list[Any]) -> None:
+            await self._handle(kind, arguments)
 
         @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)
         async def job(kind: str, arguments: list[Any]) -> None:
@@ -98,38 +107,41 @@ class Worker:
         )
         DBOS.launch()
 
-    def _handler(self) -> Any:
-        async def handle(kind: str, arguments: list[Any]) -> None:
-            if self._open_slots():
-                handler = pkgutil.resolve_name(f"{__package__}.{HANDLERS[kind]}")
-                self._jobs.add(task := asyncio.create_task(handler(self._shift, *arguments)))
-                task.add_done_callback(self._jobs.discard)
-                try:
-                    await task
-                    return
-                except asyncio.CancelledError:
-                    if not self._ending.done():
-                        raise
-                except Exception:  # Handlers record an agent's failures, so this is one of ours.
-                    _log.exception("a job of the kind %s could not be recorded", kind)
-                    await asyncio.sleep(1)
-            self._end("lease lost")
-            await asyncio.Future()  # The job stays pending, for the next worker.
-
-        return handle
+    async def _handle(self, kind: str, arguments: list[Any]) -> None:
+        if self._open_slots():
+            self._jobs.add(task := asyncio.create_task(perform(self._shift, kind, arguments)))
+            task.add_done_callback(self._jobs.discard)
+            try:
+                await task
+                return
+            except leases.LeaseLost:
+                pass
+            except (Exception, asyncio.CancelledError):
+                if self._open_slots():
+                    raise
+        self._end("lease lost")
+        await asyncio.Future()  # The job stays pending, for the next worker.
 
     def _open_slots(self) -> int:
         is_fit = not self._ending.done() and time.monotonic() - self._renewed < self._lease.seconds
         return self._slots if is_fit else 0
 
     async def _keep_lease(self) -> None:
-        while True:
+        def renew(connection: sa.Connection) -> float | None:
             asked = time.monotonic()
-            with contextlib.suppress(Exception):  # If it goes on failing, the lease lapses.
-                if not await self._db.arun(self._lease.renew):
-                    self._end("lease lost")
-                self._renewed = asked
-            await asyncio.sleep(self._lease.seconds / 6)
+            return asked if self._lease.renew(connection) else None
+
+        # The shared threads may all be waiting for a row.
+        loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1)
+        while True:
+            try:
+                if (renewed := await loop.run_in_executor(thread, self._db.run, renew)) is None:
+                    return self._end("lease lost")
+                self._renewed = renewed
+            except Exception as error:  # If it goes on failing, the lease lapses.
+                _log.warning("cannot renew the lease: %s", error)
+            # Renewing also finds the lapsed, whose leases may be shorter than ours.
+            await asyncio.sleep(min(self._lease.seconds / 6, 2))
 
     async def _watch_lease(self) -> None:
         """Others may be running our jobs by now, and DBOS would let both copies go on."""
@@ -165,16 +177,22 @@ class Worker:
         if dead := holders - self._db.run(leases.living):
             _log.info("taking over from %s", ", ".join(dead))
             DBOS.recover_workflows(list(dead))
-        # Our tables hold the outcomes. A cancelled job's row stays until its worker has seen it.
-        long_ago = (time.time() - 600) * 1000
-        over = listed(["SUCCESS"], 500)
-        over += [job for job in listed(["CANCELLED"], 500) if (job.updated_at or 0) < long_ago]
+        over = [
+            job
+            for status, seconds in _KEPT_SECONDS.items()
+            for job in listed([status], 500)
+            if not seconds or (job.updated_at or 0) / 1000 < time.time() - seconds
+        ]
         if over:
             DBOS.delete_workflows([job.workflow_id for job in over])
         return bool(listed(_UNFINISHED, 1))
 
     def _note_demand(self) -> None:
         self._wanted = time.monotonic()
+
+    def _stop(self) -> None:
+        self._is_told_to_stop = True
+        self._end("stopped")
 
     def _end(self, ending: Ending) -> None:
         if not self._ending.done():

@@ -51,5 +51,10 @@ def list_all() -> list[WorkerInfo]:
     return [WorkerInfo(*row) for row in db.rows(query.order_by(table.c.id))]
 
 
+def list_broken() -> dict[str, str]:
+    """The cause, by id, for each job that a worker has had to give up."""
+    return database().broken()
+
+
 run = blocking(arun)
-alist_all = threaded(list_all)
+alist_all, alist_broken = threaded(list_all), threaded(list_broken)

@@ -16,7 +16,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ...contract import Schema
-from ...errors import ConfigError, unknown
+from ...errors import ConfigError, CrashError, unknown
 from ...files import replacing
 from ...options import Options, checks
 from ...runner import ExecRunner, Invocation
@@ -220,8 +220,19 @@ async def _follow(
             await threaded(ensure_worker)(db, row.id, options)
             if not has_warned and (has_warned := not await workers.alist_all()):
                 _log.warning("no worker is running; the batch waits for `adk-exec worker`")
+            if cause := await threaded(_why_stuck)(db, row):
+                await threaded(_write_results)(await acancel(row.name))
+                raise CrashError(f"the batch {row.name} was stopped, as {cause}")
             checked = time.monotonic()
         await asyncio.sleep(_POLL_SECONDS)
+
+
+def _why_stuck(db: Database, batch: Row) -> str | None:
+    """A worker gave up one of its jobs, and could not even mark the item as failed."""
+    if not (broken := db.broken(f"item/{batch.id}/")):
+        return None
+    active = sa.select(items.c.job_id).where(items.c.batch == batch.id, items.c.status == "active")
+    return next((broken[job_id] for (job_id,) in db.rows(active) if job_id in broken), None)
 
 
 def _write_results(batch: Batch) -> None:

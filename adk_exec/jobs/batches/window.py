@@ -13,6 +13,18 @@ import sqlalchemy as sa
 from ..database import Database, Row
 from .records import batches, items
 
+# Built once: building a statement costs more than running it.
+_NEXT = (
+    sa.select(items.c.position)
+    .where(items.c.batch == sa.bindparam("of"), items.c.status == "waiting")
+    .order_by(items.c.position)
+    .limit(sa.bindparam("room"))
+)
+_CHANGE_ITEM = items.update().where(
+    items.c.batch == sa.bindparam("of"), items.c.position == sa.bindparam("at")
+)
+_CHANGE_BATCH = batches.update().where(batches.c.id == sa.bindparam("of"))
+
 
 def locked(connection: sa.Connection, which: sa.ColumnElement[bool]) -> Row | None:
     """The batch's row, held until the transaction ends."""
@@ -26,19 +38,17 @@ def refill(db: Database, connection: sa.Connection, batch: Row, **changes: Any) 
     if now["state"] == "running":
         is_spent = now["max_cost"] is not None and now["cost"] >= now["max_cost"]
         room = 0 if is_spent else max(0, now["concurrency"] - now["active"])
-        ours = items.c.batch == batch.id
-        waiting = sa.select(items.c.position).where(ours, items.c.status == "waiting")
-        for position in connection.scalars(waiting.order_by(items.c.position).limit(room)).all():
+        for position in connection.scalars(_NEXT, {"of": batch.id, "room": room}).all():
             job_id = f"item/{batch.id}/{position:09}/{now['round']}"
-            item = items.update().where(ours, items.c.position == position)
-            connection.execute(item.values(status="active", job_id=job_id, starts=0))
+            started = {"status": "active", "job_id": job_id, "starts": 0}
+            connection.execute(_CHANGE_ITEM, {"of": batch.id, "at": position} | started)
             db.enqueue(connection, job_id, "item", batch.id, position, job_id)
             changes["active"] = now["active"] = now["active"] + 1
         if not now["active"]:
             is_complete = now["ok"] + now["failed"] == now["total"]
             changes["state"] = "finished" if is_complete else "over budget"
     if changes:
-        connection.execute(batches.update().where(batches.c.id == batch.id).values(changes))
+        connection.execute(_CHANGE_BATCH, {"of": batch.id} | changes)
 
 
 def halt(connection: sa.Connection, batch: Row) -> list[str]:

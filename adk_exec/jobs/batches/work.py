@@ -16,61 +16,87 @@ from ..shift import MOST_STARTS, Shift
 from .records import batches, items
 from .window import locked, refill
 
+# Built once: building a statement costs more than running it.
+_IS_DUE = sa.and_(
+    items.c.batch == sa.bindparam("of"),
+    items.c.position == sa.bindparam("at"),
+    items.c.job_id == sa.bindparam("by"),
+    items.c.status == "active",
+)
+_BEGIN = items.update().where(_IS_DUE).values(starts=items.c.starts + 1)
+_READ = sa.select(
+    items.c.input, items.c.starts, batches.c.job, batches.c.max_cost, batches.c.cost
+).where(_IS_DUE, batches.c.id == items.c.batch)
+_END = items.update().where(_IS_DUE, items.c.worker == sa.bindparam("holder"))
+
 
 async def run_item(shift: Shift, batch_id: str, position: int, job_id: str) -> None:
-    is_due = sa.and_(
-        items.c.batch == batch_id,
-        items.c.position == position,
-        items.c.job_id == job_id,
-        items.c.status == "active",
-    )
+    which = {"of": batch_id, "at": position, "by": job_id}
 
     def begin(connection: sa.Connection) -> Row | None:
-        connection.execute(
-            items.update().where(is_due).values(worker=shift.worker, starts=items.c.starts + 1)
-        )
-        wanted = sa.select(
-            items.c.input, items.c.starts, batches.c.job, batches.c.max_cost, batches.c.cost
-        )
-        return connection.execute(wanted.where(is_due, batches.c.id == batch_id)).first()
+        connection.execute(_BEGIN, which | {"worker": shift.worker})
+        shift.check_lease(connection)
+        return connection.execute(_READ, which).first()
 
     if (due := await shift.db.arun(begin)) is None:
         return
-    result: Result | None
-    async with shift.environment_of(batch_id, due.job):
-        try:
-            result = await _run(due)
-            outcome: dict[str, Any] = {
-                "status": "ok",
-                "output": _encodable(result.output_json or ""),
-            }
-        except Exception as error:
-            result = error.result if isinstance(error, RunError) else None
-            kind, words = (
-                (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
-            )
-            outcome = {
-                "status": "failed",
-                "error": {"kind": kind, "message": stored.masked(words, due.job)},
-            }
+    outcome: dict[str, Any] = {"status": "waiting", "job_id": None}
+    result: Result | None = None
+    # The cap may have been reached while the item waited for a worker's slot.
+    if due.max_cost is None or due.cost < due.max_cost:
+        async with shift.environment_of(batch_id, due.job):
+            outcome, result = await _attempt(due)
     if result:
         outcome |= {
             "usage": result.usage.to_json(),
             "branch": result.changes and result.changes.branch,
         }
+    cost = result.usage.known_cost if result else 0
+    await shift.db.arun(lambda connection: _finish(shift, connection, which, outcome, cost))
 
-    def finish(connection: sa.Connection) -> None:
-        batch = locked(connection, batches.c.id == batch_id)
-        is_still_ours = is_due & (items.c.worker == shift.worker)
-        if (
-            batch
-            and connection.execute(items.update().where(is_still_ours).values(outcome)).rowcount
-        ):
-            counted = {outcome["status"]: getattr(batch, outcome["status"]) + 1}
-            cost = batch.cost + (result.usage.known_cost if result else 0)
-            refill(shift.db, connection, batch, active=batch.active - 1, cost=cost, **counted)
 
-    await shift.db.arun(finish)
+async def fail_item(shift: Shift, cause: str, batch_id: str, position: int, job_id: str) -> None:
+    which = {"of": batch_id, "at": position, "by": job_id}
+
+    def fail(connection: sa.Connection) -> None:
+        locked(connection, batches.c.id == batch_id)  # Always before the item, against deadlock.
+        connection.execute(_BEGIN, which | {"worker": shift.worker})
+        _finish(shift, connection, which, _failure("crash", cause), 0)
+
+    await shift.db.arun(fail)
+
+
+async def _attempt(due: Row) -> tuple[dict[str, Any], Result | None]:
+    try:
+        result = await _run(due)
+    except Exception as error:
+        is_ours = isinstance(error, ExecError)
+        words = stored.masked(str(error) if is_ours else repr(error), due.job)
+        kind = error.kind if isinstance(error, ExecError) else "error"
+        return _failure(kind, words), error.result if isinstance(error, RunError) else None
+    return {"status": "ok", "output": _encodable(result.output_json or "")}, result
+
+
+def _failure(kind: str, message: str) -> dict[str, Any]:
+    return {"status": "failed", "error": {"kind": kind, "message": message}}
+
+
+def _finish(
+    shift: Shift,
+    connection: sa.Connection,
+    which: dict[str, Any],
+    outcome: dict[str, Any],
+    cost: float,
+) -> None:
+    batch, status = locked(connection, batches.c.id == which["of"]), outcome["status"]
+    if status == "failed":  # A stall can itself be the cause, as of a timeout.
+        shift.check_lease(connection)
+    if batch and connection.execute(_END, which | outcome | {"holder": shift.worker}).rowcount:
+        counted = {} if status == "waiting" else {status: getattr(batch, status) + 1}
+        counted |= {"active": batch.active - 1, "cost": batch.cost + cost}
+        if status == "waiting":  # The cap may be higher by now, and its old job's id is taken.
+            counted["round"] = batch.round + 1
+        refill(shift.db, connection, batch, **counted)
 
 
 async def _run(due: Row) -> Result:
@@ -78,7 +104,7 @@ async def _run(due: Row) -> Result:
         raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
     options: dict[str, Any] = stored.restore(due.job) | {"private_io": True}
     if due.max_cost is not None:  # No single item may pass what is left of the batch's.
-        left = max(0, due.max_cost - due.cost)
+        left = due.max_cost - due.cost
         options["max_cost"] = min(left, options.get("max_cost", left))
     result = await ExecRunner(**options).arun(Invocation(input_json=due.input))
     if result.output_file and result.output_file.parent.parent.name == ".adk-exec":
