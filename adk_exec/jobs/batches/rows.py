@@ -60,6 +60,10 @@ def _of_file(path: Path, schema: Schema) -> Rows:
     is_json = suffix in (".jsonl", ".ndjson", ".json") or re.match(r"\s*[{\[]", text)
     if suffix in (".csv", ".tsv") or not is_json:
         return _of_table(text, schema)
+    whole = text.strip()
+    # On a single line it could be one row, which is unlikely to be meant by a .json file.
+    if whole.startswith("[") and (suffix == ".json" or "\n" in whole) and _is_json(whole):
+        raise Unfit("is one JSON array; put each row on a line of its own, as `jq -c '.[]'` does")
     lines = enumerate(io.StringIO(text, newline=None), start=1)
     return ((number, line.strip()) for number, line in lines if line.strip())
 
@@ -82,7 +86,7 @@ def _of_table(text: str, schema: Schema) -> Rows:
             if not any(cell.strip() for cell in cells):
                 continue
             if columns is None:
-                columns = _columns(cells, properties)
+                columns, header = _columns(cells, properties), number
                 continue
             named = len([name for name in columns if name])
             strays = [
@@ -91,7 +95,8 @@ def _of_table(text: str, schema: Schema) -> Rows:
                 if not name
             ]
             if any(cell.strip() for cell in strays) or len(cells) - len(strays) < named:
-                yield number, Unfit(f"has {len(cells)} cells, and the header names {named}")
+                expected = f"the header names {named} (on line {header})"
+                yield number, Unfit(f"has {len(cells)} cells, and {expected}")
                 continue
             yield number, _row(zip(columns, cells, strict=False), properties, schema)
     except csv.Error as error:
