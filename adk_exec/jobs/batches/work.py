@@ -70,10 +70,11 @@ async def _attempt(due: Row) -> tuple[dict[str, Any], Result | None]:
     try:
         result = await _run(due)
     except Exception as error:
-        is_ours = isinstance(error, ExecError)
-        words = stored.masked(str(error) if is_ours else repr(error), due.job)
-        kind = error.kind if isinstance(error, ExecError) else "error"
-        return _failure(kind, words), error.result if isinstance(error, RunError) else None
+        kind, words = (
+            (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
+        )
+        partial = error.result if isinstance(error, RunError) else None
+        return _failure(kind, stored.masked(words, due.job)), partial
     return {"status": "ok", "output": _encodable(result.output_json or "")}, result
 
 
