@@ -17,7 +17,7 @@ help:
 	@echo "make test-install  install from a wheel and from git, and run both on the real CLIs"
 	@echo "make bench         measure beside ainvoke and Headless; ARGS=warm runs one benchmark"
 	@echo "make lint          check style, types and import layers"
-	@echo "make format        fix style"
+	@echo "make format        fix style, and regenerate docs/reference.md"
 
 demo: $(VENV)
 	@$(BIN)/python examples/demo/pipeline.py
@@ -30,7 +30,7 @@ test-containers: $(VENV) $(CLIS)
 		tests/places/test_container.py tests/places/test_container_real.py $(ARGS)
 
 test-oldest-adk: .venv-oldest/.installed
-	tests/sealed .venv-oldest/bin/pytest -n auto -m "not real_cli" tests/adk $(ARGS)
+	tests/sealed .venv-oldest/bin/pytest -n auto -m "not real_cli" tests/adk tests/serving $(ARGS)
 
 test-install: $(VENV) $(CLIS)
 	tests/install/run
@@ -55,6 +55,7 @@ lint: $(VENV)
 format: $(VENV)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+	$(BIN)/python docs/generate_reference.py
 
 $(BIN)/pip:
 	@"$(PYTHON)" -c '$(IS_RECENT)' 2>/dev/null || \

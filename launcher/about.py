@@ -52,3 +52,15 @@ def version() -> None:
     """Print the version, commit and build date."""
     build = build_info()
     click.echo(f"adk-exec {build.version}\ncommit: {build.commit}\nbuilt: {build.date}")
+
+
+@click.command(epilog='\b\nExample:\n  eval "$(adk-exec completion bash)"   # in ~/.bashrc')
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the script that makes a shell complete commands and flags."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(
+        context.find_root().command, {}, "adk-exec", "_ADK_EXEC_COMPLETE", f"{shell}_source"
+    )

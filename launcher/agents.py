@@ -19,6 +19,7 @@ class _AgentCommand(flags.Command):
     others: click.Group
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        super().format_epilog(ctx, formatter)
         self.others.format_commands(ctx, formatter)
 
 
@@ -40,6 +41,7 @@ def agent_command(agent: Any, others: click.Group) -> click.Command:
         agent.name,
         callback=answer,
         help=f"{getattr(agent, 'root_agent', agent).description}\n\nPrints the answer as JSON.",
+        epilog="\b\nExample:\n  --input 'Review the last commit' --timeout 10m",
         params=[
             *flags.input_flags(),
             *flags.option_flags(["run_dir", "timeout"]),

@@ -25,6 +25,7 @@ _COMMANDS = {
     "docker": "docker:docker",
     **{name: f"tmux:{name}" for name in ("attach", "send", "rename", "kill")},
     "skill": "skill:skill",
+    "completion": "about:completion",
     "quickstart": "about:quickstart",
     "version": "about:version",
 }

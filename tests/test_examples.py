@@ -1,11 +1,13 @@
 """Each example, run as its docstring says, on the real CLIs."""
 
 import json
+import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
-from support import cli
+from support import cli, fake, notes
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -79,3 +81,23 @@ def test_yaml(model):
     done = cli("launch", EXAMPLES / "summarizer.yaml", "--input", "README.md")
 
     assert json.loads(done.stdout) == {"summary": "Short."}
+
+
+def test_a_plugin_is_one_file_and_one_entry_point(tmp_path):
+    project = tomllib.loads((EXAMPLES / "plugin/pyproject.toml").read_text())["project"]
+    [(group, entries)] = project["entry-points"].items()
+    installed = tmp_path / "adk_exec_parrot-1.0.dist-info"  # What pip would leave.
+    installed.mkdir()
+    (installed / "METADATA").write_text(f"Name: {project['name']}\nVersion: 1.0\n")
+    (installed / "entry_points.txt").write_text(f"[{group}]\nparrot = {entries['parrot']}\n")
+    os.environ["PYTHONPATH"] = f"{tmp_path}:{EXAMPLES / 'plugin'}"
+    said = "'7' if '--resume' in sys.argv else 'seven'"
+    fake(f"say({{'session': 's'}}, {{'say': {said}}}, {{'done': {{'tokens': 5}}}})", "parrot")
+
+    done = cli(
+        "parrot", "--input=Count", "--output-schema", '{"type": "integer"}', "--model=m", "--usage"
+    )
+
+    assert (done.stdout, json.loads(done.stderr)["usage"]["totalTokens"]) == ("7", 10)
+    assert notes("calls")[1]["argv"] == ["--model", "m", "--permissions", "edit", "--resume", "s"]
+    assert "parrot" in cli("--help").stdout
