@@ -1,0 +1,87 @@
+"""opencode's terminal interface."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ...process import Command
+from ..tui import End, Mark, Prompt, Tui, Work, holds
+from . import outcomes, settings
+from .run import OpenCode
+from .store import Store
+
+_MESSAGES = """
+SELECT data, (
+    SELECT group_concat(text, '') FROM (
+        SELECT json_extract(data, '$.text') AS text FROM part
+        WHERE message_id = message.id AND json_extract(data, '$.type') = 'text' ORDER BY id
+    )
+) FROM message WHERE session_id = ? ORDER BY time_created, id
+"""
+# `opencode run` gives its sessions permissions of their own, and the TUI does not.
+_NEW_SESSIONS = """
+SELECT id FROM session WHERE directory = ? AND time_created >= ?
+AND parent_id IS NULL AND permission IS NULL ORDER BY time_created
+"""
+
+
+class OpenCodeTui(Tui):
+    # Its dialogs float over the input box, with "esc" in their title line.
+    ready = r"(?s)\A(?!.*\S {8,}esc( {2,}|$)).*┃  \S[^\n]* · [^\n]*\n *╹▀{10}"
+    dialogs = r"Permission required|Connect a provider|Update Available|esc dismiss"
+    busy = r"esc interrupt"
+    claims = True
+
+    def command(self, cli: OpenCode) -> Command:
+        turn, arguments = cli.turn, cli.arguments()
+        arguments.value(cli.options.model, "--model", "-m")
+        if cli.options.reasoning_effort:
+            self.warnings.append("opencode's TUI has no effort setting, and runs without it")
+        if turn.allow == "yolo":
+            arguments.switch("--auto")
+        rules = settings.unattended_rules(turn) if arguments.given("--auto") is None else {}
+        agents = {arguments.given("--agent") or "build", "build", "plan"}  # Tab changes it.
+        self.memory |= {"database": str(Store(turn.env).path), "directory": str(turn.run_dir)}
+        if session := arguments.given("--session", "-s"):
+            self.memory["session"] = session
+        return Command(arguments.ending_with(), settings.variables(turn, rules, sorted(agents)))
+
+    def claim(self, prompt: str, since: float) -> None:
+        for (session,) in self._rows(_NEW_SESSIONS, self.memory["directory"], int(since * 1000)):
+            if any(isinstance(m, Prompt) and holds(m.text, prompt) for m in self._of(session)):
+                self.memory.setdefault("session", session)
+
+    def marks(self, pid: int) -> Sequence[Mark]:
+        # A busy database gives nothing, which must not pass for an empty conversation.
+        self._marks = self._of(self.memory.get("session", "")) or self._marks
+        return self._marks
+
+    def _of(self, session: str) -> list[Mark]:
+        marks: list[Mark] = []
+        for data, text in self._rows(_MESSAGES, session):
+            match json.loads(data):
+                case {"role": "user"}:
+                    marks.append(Prompt(text or ""))
+                case {"error": dict(error)}:
+                    marks.append(End(failure=outcomes.failure(error)))
+                case {"summary": True} | {"finish": "tool-calls"}:
+                    marks.append(Work())
+                case {"finish": reason, "time": {"completed": _}}:
+                    marks.append(End(text, outcomes.cut_off(reason)))
+                case _:
+                    marks.append(Work())
+        return marks
+
+    def _rows(self, query: str, *keys: object) -> list[Any]:
+        address = f"{Path(self.memory['database']).as_uri()}?mode=ro"
+        with (
+            contextlib.suppress(sqlite3.Error),
+            contextlib.closing(sqlite3.connect(address, uri=True, timeout=0.2)) as database,
+        ):
+            return database.execute(query, keys).fetchall()
+        return []
