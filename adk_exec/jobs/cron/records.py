@@ -1,0 +1,115 @@
+"""Cron's tables, and what callers are shown of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from ..database import Row, metadata
+from .timing import Timing
+
+jobs = sa.Table(
+    "adk_exec_cron_jobs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("scope", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("options", sa.JSON, nullable=False),
+    sa.Column("task", sa.JSON, nullable=False),
+    sa.Column("timing", sa.JSON, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("due", sa.Float),
+    sa.Column("tick_id", sa.Text),  # The one tick that counts. Any other finds nothing to do.
+    sa.Column("ticks", sa.Integer, nullable=False, default=0),
+    sa.Column("newest", sa.Integer, nullable=False, default=0),  # Its last execution's number.
+    sa.Column("is_pending", sa.Boolean, nullable=False, default=False),
+    sa.UniqueConstraint("scope", "name"),
+)
+runs = sa.Table(
+    "adk_exec_cron_executions",
+    metadata,
+    sa.Column("job", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("status", sa.Text, nullable=False),  # As in Execution, or "queued" before that.
+    sa.Column("is_killed", sa.Boolean, nullable=False, default=False),
+    sa.Column("worker", sa.Text),
+    sa.Column("starts", sa.Integer, nullable=False, default=0),
+    sa.Column("started", sa.Float),
+    sa.Column("ended", sa.Float),
+    sa.Column("exit_code", sa.Integer),
+    *(
+        sa.Column(name, sa.Text)
+        for name in ("final_message", "output_json", "error", "error_kind", "branch", "log")
+    ),
+    sa.Column("usage", sa.JSON),
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    state: Literal["active", "paused", "disabled", "stopped"]
+    """It is "stopped" if it would be active, but cron as a whole is stopped."""
+    timing: str
+    """Such as "every 1h", or "0 9 * * * (Europe/Paris)"."""
+    is_running: bool
+    is_pending: bool
+    next_run: datetime | None
+    last_run: datetime | None
+    last_exit_code: int | None
+    options: dict[str, Any] = field(repr=False)
+    """The runner's, with only the names of its variables."""
+    text: str | None = field(repr=False)
+    input_json: str | None = field(repr=False)
+    prompt_file: Path | None
+
+    @classmethod
+    def of(cls, row: Row, recent: list[Row], *, is_stopped: bool) -> Job:
+        """`recent` has its executions, the newest first."""
+        statuses = {run.status for run in recent}
+        return cls(
+            name=row.name,
+            state="stopped" if is_stopped and row.state == "active" else row.state,
+            timing=str(Timing(**row.timing)),
+            is_running="running" in statuses,
+            is_pending=row.is_pending or "queued" in statuses,
+            next_run=_moment(row.due) if row.tick_id else None,
+            last_run=next((_moment(run.started) for run in recent if run.started), None),
+            last_exit_code=next((run.exit_code for run in recent if run.ended), None),
+            options=row.options,
+            text=row.task["text"],
+            input_json=row.task["input_json"],
+            prompt_file=row.task["prompt_file"] and Path(row.task["prompt_file"]),
+        )
+
+
+@dataclass(frozen=True)
+class Execution:
+    number: int
+    status: Literal["running", "ok", "failed", "killed"]
+    started: datetime
+    ended: datetime | None
+    exit_code: int | None
+    """What the same one-shot command would have exited with."""
+    final_message: str | None
+    output_json: str | None
+    """A typed job's validated answer, unless it was too long to keep."""
+    error: str | None
+    error_kind: str | None
+    usage: dict[str, Any] | None
+    branch: str | None
+    log: str = field(repr=False)
+
+    @classmethod
+    def of(cls, row: Row) -> Execution:
+        values: dict[str, Any] = {name: getattr(row, name) for name in cls.__dataclass_fields__}
+        values.update(started=_moment(row.started), ended=_moment(row.ended))
+        return cls(**values)
+
+
+def _moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)

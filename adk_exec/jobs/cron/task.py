@@ -1,0 +1,64 @@
+"""What a job is to do each time, as JSON."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...contract import Unfit, read_path, strict_json
+from ...errors import ConfigError, InputError
+from ...options import Options
+from ...runner import Invocation
+
+
+@dataclass(frozen=True)
+class Task:
+    is_typed: bool
+    text: str | None
+    input_json: str | None
+    prompt_file: str | None
+    logs_trace: bool
+    logs_debug: bool
+    logs_usage: bool
+
+    def posed(self) -> Invocation | str:
+        """With the prompt file as it is now."""
+        try:
+            prompt = read_path(Path(self.prompt_file)) if self.prompt_file else None
+        except Unfit as problem:
+            raise ConfigError(f"--prompt-file {self.prompt_file} {problem}") from None
+        if self.is_typed:
+            return Invocation(system_prompt=prompt, input_json=self.input_json)
+        return prompt or self.text or ""
+
+
+def split(
+    options: Options,
+    given: Invocation | str | None,
+    prompt_file: str | os.PathLike[str] | None,
+    logs: tuple[bool, bool, bool],
+) -> tuple[Options, Task]:
+    """An invocation's directory, prompt and schemas go with the options."""
+    path = None if prompt_file is None else str(Path(prompt_file).absolute())
+    if given is None and path is None:
+        raise InputError("there is no task: give a prompt, an Invocation or a prompt_file")
+    if path and (given.system_prompt if isinstance(given, Invocation) else given) is not None:
+        raise ConfigError("give a prompt or a prompt_file, not both")
+    if not isinstance(given, Invocation):
+        return options, Task(False, given, None, path, *logs)
+    text = given.input_json
+    if given.input is not None:
+        if text is not None:
+            raise InputError("give input or input_json, not both")
+        try:
+            text = strict_json.dump(given.input)
+        except Unfit as problem:
+            raise InputError(f"the input {problem}") from None
+    options = options.updated(
+        run_dir=given.run_dir,
+        prompt=given.system_prompt,
+        input_schema=given.input_schema,
+        output_schema=given.output_schema,
+    )
+    return options, Task(True, None, text, path, *logs)

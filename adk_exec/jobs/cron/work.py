@@ -1,0 +1,156 @@
+"""A job's ticks and executions, in a worker."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from typing import Any
+
+import sqlalchemy as sa
+
+from ... import settings
+from ...errors import ConfigError, CrashError, ExecError, RunError, shorten
+from ...events import Event, Notice
+from ...results import Result
+from ...runner import ExecRunner
+from .. import stored
+from ..database import Row
+from ..shift import MOST_STARTS, Shift
+from . import chain
+from .log import MOST_CHARACTERS, Log
+from .records import jobs, runs
+from .task import Task
+from .timing import Timing
+
+_POLL_SECONDS = 1.0
+_EXIT_CODES = {"billing": 78, "timeout": 124, "not_found": 127}
+
+
+async def tick(shift: Shift, job_id: str, tick_id: str) -> None:
+    db = shift.db
+
+    def fire(connection: sa.Connection) -> None:
+        for job in chain.locked(connection, (jobs.c.id == job_id) & (jobs.c.tick_id == tick_id)):
+            now = chain.clock(db, connection)
+            try:
+                due = Timing(**job.timing).after(now, job.due)
+            except ConfigError as error:  # This machine lacks the zone. Raising would stop it.
+                chain.give_up(db, connection, job, error)
+                return
+            chain.request(db, connection, job)
+            chain.arm(db, connection, job, due)
+
+    await db.arun(fire)
+
+
+async def execute(shift: Shift, job_id: str, number: int) -> None:
+    db, this = shift.db, (runs.c.job == job_id) & (runs.c.number == number)
+    is_ours = this & (runs.c.worker == shift.worker)
+
+    def begin(connection: sa.Connection) -> tuple[Row, int] | None:
+        for job in chain.locked(connection, jobs.c.id == job_id):
+            # It was killed while its last worker was gone.
+            chain.finish(db, connection, job, this & runs.c.is_killed, chain.KILLED)
+            due = runs.update().where(this, runs.c.ended.is_(None))
+            begun = {"status": "running", "worker": shift.worker, "started": db.now, "log": ""}
+            if connection.execute(due.values(starts=runs.c.starts + 1, **begun)).rowcount:
+                shift.check_lease(connection)
+                return job, connection.execute(sa.select(runs.c.starts).where(this)).scalar_one()
+        return None
+
+    if (begun := await db.arun(begin)) is None:
+        return
+    job, starts = begun
+    async with shift.environment_of(job_id, job.options):
+        log = Log(settings.environment(), stored.variable_names(job.options))
+        running = asyncio.create_task(_outcome(job, starts, log))
+        try:
+            await _watch(shift, running, is_ours, log)
+        finally:
+            running.cancel()
+            await asyncio.gather(running, return_exceptions=True)
+    outcome = (chain.KILLED if running.cancelled() else running.result()) | {"log": log.text()}
+
+    def finish(connection: sa.Connection) -> None:
+        for now in chain.locked(connection, jobs.c.id == job_id):
+            chain.finish(db, connection, now, is_ours, outcome)
+
+    await db.arun(finish)
+
+
+def exit_code(error: Exception) -> int:
+    """The one-shot command's."""
+    if isinstance(error, ConfigError):
+        return 2
+    return (isinstance(error, RunError) and (_EXIT_CODES.get(error.kind) or error.exit_code)) or 1
+
+
+async def _watch(
+    shift: Shift, running: asyncio.Task[Any], is_ours: sa.ColumnElement[bool], log: Log
+) -> None:
+    """Save the log as it grows, until the run ends or is no longer wanted.
+
+    `kill` does not cancel the DBOS job, which would free its lane while the agent still lived.
+    """
+    saved = ""
+
+    def is_wanted(connection: sa.Connection) -> bool:
+        if text != saved:
+            connection.execute(runs.update().where(is_ours).values(log=text))
+        return connection.scalar(sa.select(runs.c.is_killed).where(is_ours)) is False
+
+    while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
+        text = log.text()
+        if not await shift.db.arun(is_wanted):
+            return
+        saved = text
+
+
+async def _outcome(job: Row, starts: int, log: Log) -> dict[str, Any]:
+    def kept(text: str) -> str:
+        return shorten(stored.storable(log.masked(text)), MOST_CHARACTERS)
+
+    task = Task(**job.task)
+    result: Result | None
+    outcome: dict[str, Any] = {"status": "ok", "exit_code": 0}
+    try:
+        result = await _run(job, task, starts, log)
+    except Exception as error:
+        result = error.result if isinstance(error, RunError) else None
+        kind, words = (
+            (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
+        )
+        outcome = {"status": "failed", "exit_code": exit_code(error)}
+        outcome |= {"error": kept(words), "error_kind": kind}
+        log.line(f"adk-exec: {words}")
+    else:
+        if not task.logs_trace:
+            log.line(result.output_json or result.final_message)
+        if result.output_json is not None and len(result.output_json) <= MOST_CHARACTERS:
+            outcome["output_json"] = kept(result.output_json)
+    if result:
+        outcome |= {"final_message": kept(result.final_message), "usage": result.usage.to_json()}
+        outcome["branch"] = result.changes and result.changes.branch
+        if task.logs_usage:
+            log.line(json.dumps({"usage": outcome["usage"]}))
+    return outcome
+
+
+async def _run(job: Row, task: Task, starts: int, log: Log) -> Result:
+    def show(event: Event) -> None:
+        if isinstance(event, Notice) and event.level == "warning":
+            log.line(f"adk-exec: {event.text}")
+
+    if starts > MOST_STARTS:
+        raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
+    if starts > 1:
+        log.line("adk-exec: its worker stopped, so this execution has started again")
+    try:
+        return await ExecRunner(**stored.restore(job.options)).arun(
+            task.posed(),
+            on_event=show,
+            stdout=log.stream() if task.logs_trace or task.logs_debug else None,
+            stderr=log.stream() if task.logs_debug else None,
+        )
+    finally:
+        log.end_streams()

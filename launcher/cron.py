@@ -1,0 +1,264 @@
+"""`adk-exec cron`."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import textwrap
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from adk_exec import ConfigError, ExecRunner, Invocation
+
+from .inspection import print_table
+
+if TYPE_CHECKING:
+    from adk_exec.jobs.cron import Execution, Job
+
+_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_name = click.argument("name")
+_TASK = [
+    name + suffix
+    for name in ("prompt", "input", "input_schema", "output_schema")
+    for suffix in ("", "_file")
+]
+_LOGS = {"native": "log_trace", "debug": "log_debug", "usage": "log_usage"}
+_OF_TEAMS = ("--run", "--node", "--team", "--coordination", "--depends-on")
+_LOG_LINES = 10
+
+
+def _example(*lines: str) -> str:
+    return "\b\nExample:" + "".join(f"\n  adk-exec cron {line}" for line in lines)
+
+
+class _Mixed(click.Command):
+    """Its own flags may stand anywhere in a one-shot command line, up to a `--`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        from .oneshot import backend_command, exec_command
+
+        ours = {flag for parameter in self.get_params(ctx) for flag in parameter.opts}
+        takes_value = {
+            flag
+            for parameter in (*self.params, *exec_command.params, *backend_command(None).params)
+            if isinstance(parameter, click.Option) and not parameter.is_flag
+            for flag in parameter.opts
+        }
+        own: list[str] = []
+        rest: list[str] = []
+        words = iter(args)
+        for word in words:
+            flag = word.partition("=")[0]
+            if word == "--":
+                rest += [word, *words] if rest else words
+            elif flag in _OF_TEAMS:
+                raise ConfigError(f"{flag} cannot be used in this job")
+            else:
+                value = list(itertools.islice(words, int(word in takes_value)))
+                if word in takes_value and not value:
+                    ctx.fail(f"Option {word!r} requires an argument.")
+                (own if flag in ours and flag.startswith("-") else rest).extend([word, *value])
+        return super().parse_args(ctx, [*own, "--", *rest])
+
+
+@click.group(epilog=_example("add codex --every 1h --prompt 'Sort the inbox'", "list"))
+def cron() -> None:
+    """Run a task at an interval or on a schedule."""
+
+
+@cron.command(
+    cls=_Mixed,
+    epilog=_example(
+        "add codex --name inbox --every 1h --prompt 'Sort the inbox'",
+        "add claude --schedule '0 9 * * mon-fri' --prompt-file standup.md",
+        "add exec --every 5m --input Ada -- ./my-agent --fast",
+    ),
+)
+@click.argument("command", nargs=-1)
+@click.option("--name", help="The job's name. By default one is made up.")
+@click.option("--every", metavar="DURATION", help="An interval, such as 90s, 5m, 1h or 1d.")
+@click.option("--schedule", metavar="FIELDS", help="Five cron fields, in this machine's time zone.")
+def add(command: tuple[str, ...], **settings: Any) -> None:
+    """Add a job, and start cron.
+
+    COMMAND is any one-shot command line, and these flags may be mixed with its own. Its
+    --prompt-file is read at each execution. Its --json, --debug and --usage shape the log.
+    """
+    from adk_exec.jobs import cron
+
+    from .stored import parse_one_shot
+    from .tasks import take_task
+
+    given = parse_one_shot(command, also=[*_TASK, *_LOGS])
+    settings |= {setting: given.pop(flag) for flag, setting in _LOGS.items()}
+    path = given["prompt_file"]
+    task: Invocation | str | None = take_task(given)
+    if path not in (None, "-"):
+        settings["prompt_file"] = path
+        task = replace(task, system_prompt=None) if isinstance(task, Invocation) else None
+    _report(cron.add(ExecRunner(**given), task, **settings))
+
+
+@cron.command("list", epilog=_example("list --json"))
+@_as_json
+def list_command(as_json: bool) -> None:
+    """List the jobs, with their next and last runs."""
+    from adk_exec.jobs import cron
+
+    found = cron.list_all()
+    if as_json:
+        _print_json([vars(job) for job in found])
+    else:
+        rows = [
+            (j.name, _state(j), j.timing, _time(j.next_run), _time(j.last_run), j.last_exit_code)
+            for j in found
+        ]
+        print_table([("NAME", "STATE", "WHEN", "NEXT", "LAST", "EXIT"), *rows])
+    _warn_if_unattended(found)
+
+
+@cron.command(epilog=_example("view inbox", "view inbox --log 12"))
+@_name
+@click.option("--last", type=click.IntRange(0), default=5, show_default=True, help="Executions.")
+@click.option("--log", "number", type=int, metavar="N", help="Print execution N's whole log.")
+@_as_json
+def view(name: str, last: int, number: int | None, as_json: bool) -> None:
+    """Show a job, and its recent executions with their logs."""
+    from adk_exec.jobs import cron
+
+    job = cron.status(name)
+    if number is None:
+        recent = cron.executions(name, last)
+    elif not (recent := [run for run in cron.executions(name) if run.number == number]):
+        raise ConfigError(f"the cron job {name} has no execution {number}, or it has been pruned")
+    if as_json:
+        _print_json(vars(job) | {"executions": [vars(run) for run in recent]})
+    elif number is not None:
+        click.echo(recent[0].log, nl=False)
+    else:
+        click.echo(_summary(job))
+        task = {"task": job.text, "input": job.input_json, "prompt_file": job.prompt_file}
+        for label, value in (job.options | task).items():
+            _print_field(label, value)
+        for run in recent:
+            _print_execution(run)
+    if job.prompt_file and not job.prompt_file.is_file():
+        click.echo(f"adk-exec: the prompt file {job.prompt_file} is missing here", err=True)
+    _warn_if_unattended([job])
+
+
+@cron.command(epilog=_example("pause inbox"))
+@_name
+def pause(name: str) -> None:
+    """Start no more executions of a job. A running one goes on."""
+    from adk_exec.jobs import cron
+
+    _report(cron.pause(name))
+
+
+@cron.command(epilog=_example("resume inbox"))
+@_name
+def resume(name: str) -> None:
+    """Make a paused or disabled job active again."""
+    from adk_exec.jobs import cron
+
+    _report(cron.resume(name))
+
+
+@cron.command(epilog=_example("kill inbox"))
+@_name
+def kill(name: str) -> None:
+    """End a job's running execution, and disable the job."""
+    from adk_exec.jobs import cron
+
+    _report(cron.kill(name))
+
+
+@cron.command(epilog=_example("rm inbox --force"))
+@_name
+@click.option("--force", is_flag=True, help="If it is running, kill it first.")
+def rm(name: str, force: bool) -> None:
+    """Delete a job and its executions."""
+    from adk_exec.jobs import cron
+
+    cron.remove(name, force=force)
+    click.echo(f"the cron job {name} is removed")
+
+
+@cron.command(epilog=_example("start"))
+def start() -> None:
+    """Start cron and its worker, with this shell's environment."""
+    from adk_exec.jobs import cron
+
+    found = cron.start()
+    click.echo(f"cron is started; active jobs: {sum(job.state == 'active' for job in found)}")
+    _warn_if_unattended(found)
+
+
+@cron.command(epilog=_example("stop"))
+def stop() -> None:
+    """Start no executions until `start`. The jobs are kept."""
+    from adk_exec.jobs import cron
+
+    running = ", ".join(job.name for job in cron.stop() if job.is_running)
+    click.echo("cron is stopped" + (f"; still running: {running}" if running else ""))
+
+
+def _report(job: Job) -> None:
+    click.echo(_summary(job))
+    _warn_if_unattended([job])
+
+
+def _warn_if_unattended(found: list[Job]) -> None:
+    from adk_exec.jobs import workers
+    from adk_exec.jobs.database import database
+
+    if any(job.state == "active" for job in found) and not workers.list_all():
+        remedy = "cron start" if database().is_local else "worker"
+        click.echo(f"adk-exec: no worker is running; jobs wait for `adk-exec {remedy}`", err=True)
+
+
+def _summary(job: Job) -> str:
+    upcoming = f", next at {_time(job.next_run)}" if job.next_run else ""
+    return f"the cron job {job.name} is {_state(job)}: {job.timing}{upcoming}"
+
+
+def _state(job: Job) -> str:
+    return job.state + ", running" * job.is_running + ", pending" * job.is_pending
+
+
+def _time(moment: datetime | None) -> str | None:
+    return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S") if moment else None
+
+
+def _print_execution(run: Execution) -> None:
+    ending = ""
+    if run.ended:
+        ending = f", exit code {run.exit_code}, {(run.ended - run.started).total_seconds():.1f} s"
+    click.echo(f"\n#{run.number} {_time(run.started)} {run.status}{ending}")
+    said = run.output_json or run.final_message
+    _print_field("answer" if run.output_json else "message", said)
+    _print_field("error", run.error)
+    _print_field("usage", {key: value for key, value in (run.usage or {}).items() if value})
+    _print_field("branch", run.branch)
+    if run.log.strip() not in ((said or "").strip(), f"adk-exec: {run.error}".strip()):
+        lines = run.log.splitlines()
+        more = [f"… --log {run.number} prints all {len(lines)} lines"] * (len(lines) > _LOG_LINES)
+        _print_field("log", "\n".join(more + lines[-_LOG_LINES:]))
+
+
+def _print_field(label: str, value: object) -> None:
+    if value not in (None, "", {}):
+        text = json.dumps(value) if isinstance(value, dict | list) else str(value)
+        text = textwrap.indent(text.strip(), "    ").lstrip()
+        click.echo(f"  {label}: {text}".encode(errors="backslashreplace").decode())
+
+
+def _print_json(value: object) -> None:
+    def plain(other: object) -> str:
+        return other.isoformat() if isinstance(other, datetime) else str(other)
+
+    click.echo(json.dumps(value, default=plain))
