@@ -21,6 +21,7 @@ _COMMANDS = {
     "batch": "batch:batch",
     "cron": "cron:cron",
     "worker": "batch:worker",
+    "run": "teams:run",
     "sessions": "sessions:sessions",
     "docker": "docker:docker",
     **{name: f"tmux:{name}" for name in ("attach", "send", "rename", "kill")},

@@ -11,7 +11,7 @@ from adk_exec.backends import backend_names, get_backend, is_backend
 from adk_exec.errors import unknown
 from adk_exec.options import SPECS
 
-from . import flags, inspection
+from . import flags, inspection, teams
 from .exits import until_signalled
 from .output import Output, output_flags
 from .tasks import take_task, task_flags
@@ -67,6 +67,7 @@ def backend_command(name: str | None) -> click.Command:
         *task_flags("The task; in typed mode, the instructions."),
         *_common_flags("all", "backend", "some"),
         *_tmux_flags(),
+        *teams.node_flags(),
         *inspection.inspection_flags(),
     ]
     honoured = get_backend(name).capabilities.options if name else SPECS
@@ -91,6 +92,7 @@ def _run_backend(given: dict[str, Any]) -> None:
     if given.pop("check"):
         inspection.check(name, given["native"])
         return
+    placement = teams.take_placement(given)
     in_tmux, how = given.pop("tmux"), {key: given.pop(key) for key in ("name", "wait", "delete")}
     if not in_tmux and (stray := [key for key, value in how.items() if value not in (None, False)]):
         raise ConfigError(f"--{stray[0]} needs --tmux")
@@ -108,13 +110,15 @@ def _run_backend(given: dict[str, Any]) -> None:
 
         tmux.run(given, **how)
     else:
-        _run(given)
+        _run(given, placement)
 
 
-def _run(given: dict[str, Any]) -> None:
+def _run(given: dict[str, Any], placement: dict[str, Any] | None = None) -> None:
     output, only_prints = Output.take(given), given.pop("print_command")
     task = take_task(given)
     runner = ExecRunner(**given, **output.needs(task) if given.get("backend") else {})
+    if placement:
+        runner = teams.NodeRunner(placement, output, **given)
     if only_prints:
         inspection.print_command(runner, task, output.native)
     else:

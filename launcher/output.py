@@ -90,8 +90,11 @@ class Output:
         if self._line:
             self._line.update(event)
         if isinstance(event, Notice) and event.level == "warning":
-            warning = f"adk-exec: {event.text}"
-            self._line.print(warning) if self._line else click.echo(warning, err=True)
+            self.say(event.text)
+
+    def say(self, text: str) -> None:
+        line = f"adk-exec: {text}"
+        self._line.print(line) if self._line else click.echo(line, err=True)
 
     def _print_usage(self, result: Result | None, is_typed: bool) -> None:
         if not self.usage or result is None:

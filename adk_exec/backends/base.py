@@ -40,6 +40,8 @@ class Capabilities:
     """Whether it gives a cost of its own, at the latest when its turn ends."""
     longest_line: int | None = None
     """The most characters of one line that its read tool gives, unless it always has a shell."""
+    has_sandboxed_shell: bool = False
+    """Whether, under edit, any command runs, and can write in the temporary directory."""
 
 
 @frozen

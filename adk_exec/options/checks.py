@@ -146,6 +146,14 @@ def arguments(value: object) -> tuple[str, ...]:
     return tuple(map(os.fspath, items))
 
 
+def command_starts(value: object) -> tuple[str, ...]:
+    """Plain words only, since they go into a CLI's own rules, where a sign may be a wildcard."""
+    starts = arguments(value)
+    if not all(re.fullmatch(r"[\w@%+=:./-]+( [\w@%+=:./-]+)*", start) for start in starts):
+        raise _wrong('a list of plain words, such as ["git status"]', value)
+    return starts
+
+
 def command(value: object) -> tuple[str, ...]:
     items = _items(value, _ARGUMENTS)
     words = arguments(items)

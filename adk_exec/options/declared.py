@@ -232,6 +232,11 @@ class Options:
     tools: tuple[Tool, ...] | None = _option(
         checks.tools, "Functions of yours that the CLI may call.", applies_to="some", is_data=False
     )
+    allowed_commands: tuple[str, ...] | None = _option(
+        checks.command_starts,
+        "Shell commands, by their first words, that may run under edit.",
+        applies_to="some",
+    )
     on_permission: Callable[[PermissionRequest], object] | None = _option(
         checks.function,
         "Decides the CLI's requests for permission: True allows. It may be async.",

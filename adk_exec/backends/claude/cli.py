@@ -42,6 +42,7 @@ class Claude(ClaudeDialogue):
         native_schema="open",
         options=frozenset(
             {"model", "reasoning_effort", "fast", "tools", "on_permission", "billing"}
+            | {"allowed_commands"}
         ),
         moves=True,
         reports_cost=True,
@@ -103,6 +104,9 @@ class Claude(ClaudeDialogue):
         env = billing.variables(turn.route, turn.env)
         if turn.is_verbatim and not self._takes_records:
             env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
+        if self.options.allowed_commands:  # As for a lent tool, in place of its two minutes.
+            for name in {"BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_TIMEOUT_MS"} - turn.env.keys():
+                env[name] = str(TOOL_SECONDS * 1000)
         if self.is_dialogue:
             env["CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS"] = "1"
         if self.options.reasoning_effort and turn.env.get(_EFFORT):  # It would win over the flag.
@@ -133,6 +137,8 @@ class Claude(ClaudeDialogue):
                 )
             arguments.value("stdio", "--permission-prompt-tool")
             arguments.add("--disallowedTools=AskUserQuestion")  # Yes or no would not answer it.
+        for start in self.options.allowed_commands or () if self.turn.allow == "edit" else ():
+            arguments.add(f"--allowedTools=Bash({start}:*)")
         if self.turn.allow == "read-only":
             # The mode alone yields to allow rules in settings; tools that are absent cannot.
             arguments.value("Read,Grep,Glob", "--tools")

@@ -43,6 +43,7 @@ class Codex(Backend):
         native_schema="strict",
         options=frozenset({"model", "reasoning_effort", "profile", "fast", "tools", "billing"}),
         moves=True,
+        has_sandboxed_shell=True,
     )
 
     def __init__(self, turn: Turn) -> None:

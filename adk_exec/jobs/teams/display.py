@@ -1,0 +1,62 @@
+"""A run as text, for a person's terminal and for an orchestrator alike."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ...errors import shorten
+from .records import Message, Node, Run
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    """An agent's text, with nothing left in it that could drive a terminal."""
+    return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def draw(run: Run) -> str:
+    """The tree of leads and their teams."""
+    return inert("\n".join([run.name, *_branches(run, None, "")]))
+
+
+def replies(run: Run) -> str:
+    """Each node's status, and its last message in full."""
+    parts = (_quoted(f"{n.name}: {n.status}", n.last_message) for n in run.nodes.values())
+    return inert("\n".join(parts))
+
+
+def transcript(messages: Sequence[Message]) -> str:
+    parts = []
+    for message in messages:
+        parts.append(_quoted(f"{message.number}. from {message.sender or 'you'}", message.prompt))
+        parts.append(_quoted(f"{message.number}. {message.state}", message.reply or message.error))
+    return inert("\n".join(parts) or "no messages")
+
+
+def _quoted(heading: str, text: str | None) -> str:
+    # Indented, so that a reply cannot pass for another node's heading.
+    return "\n".join([heading, *(f"  {line}" for line in (text or "").splitlines())])
+
+
+def _branches(run: Run, lead: str | None, indent: str) -> Iterator[str]:
+    team = [node for node in run.nodes.values() if node.lead == lead]
+    for node in team:
+        fork, stem = ("└─ ", "   ") if node is team[-1] else ("├─ ", "│  ")
+        kind = "/".join(filter(None, [node.backend, node.role]))
+        yield f"{indent}{fork}{node.name}  {node.status}  ({kind}, {node.allow})"
+        leads = any(other.lead == node.name for other in run.nodes.values())
+        yield from (f"{indent}{stem}{'│' if leads else ' '} {line}" for line in _details(node))
+        yield from _branches(run, node.name, indent + stem)
+
+
+def _details(node: Node) -> Iterator[str]:
+    if node.last_message:
+        yield f"last: {shorten(' '.join(node.last_message.split()), 100)}"
+    if node.tokens:
+        yield f"usage: {node.tokens:,} tokens" + (f", ${node.cost:.4f}" if node.cost else "")
+    if node.log:
+        yield f"log: {node.log}"
+    if node.coordination == "tmux" and node.session:
+        yield f"attach: adk-exec attach {node.session}"

@@ -1,0 +1,90 @@
+"""Giving a lead the narrowest means that its CLI has to reach the team, and telling it how."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+from collections.abc import AsyncIterator
+from typing import Any, Literal
+
+from ... import settings
+from ...backends import backend_names, get_backend
+from ...config import Config
+from ...errors import ConfigError
+from ...options import Options
+from . import api, mailbox
+from .desk import COMMANDS, Desk
+from .records import Run
+
+
+def means_of(options: Options, *, has_team: bool) -> Literal["shell", "tools"] | None:
+    backend = get_backend(options.backend or "")
+    options, able = Config.load().applied(options, backend), backend.capabilities
+    # A rule matches a command as it is spelt, and a model may quote a path in any way.
+    has_rule = "allowed_commands" in able.options and _is_plain(str(settings.home()))
+    allow = options.allow or "edit"
+    has_shell = allow == "yolo" or (allow == "edit" and (able.has_sandboxed_shell or has_rule))
+    # Tools go to a stand-in too, and a rule would not.
+    if has_shell and (allow == "yolo" or not options.fallback):
+        return "shell"
+    if "tools" in able.options:
+        return "tools"
+    if not has_team:
+        return None
+    others = [name for name in backend_names() if "tools" in get_backend(name).capabilities.options]
+    raise ConfigError(
+        f"{backend.name} cannot reach a team under {allow}: it has no safe shell, and takes no "
+        f"lent tools. Lead with one of {', '.join(others)}, with --team {backend.name}/worker, "
+        "or give --allow yolo"
+    )
+
+
+@contextlib.asynccontextmanager
+async def leading(caller: api.Caller, options: Options) -> AsyncIterator[dict[str, Any]]:
+    """Yields the options to add for one turn. `prompt` is the briefing alone."""
+    run, desk = await api.aview(caller.run), Desk(caller)
+    has_team = any(node.lead == caller.name for node in run.nodes.values())
+    if (means := means_of(options, has_team=has_team)) is None:
+        yield {}
+    elif means == "tools":
+        how = "Reach them with the tools team_message, team_wait, team_view and team_mark."
+        tools = [*(options.tools or ()), *desk.tools()]
+        yield {"prompt": _briefing(run, caller.name, how), "tools": tools}
+    else:
+        # Not in the temporary directory, where a sandboxed teammate could rewrite it.
+        program = settings.state_directory("teams", run.name, f"{caller.name}.bin") / "adk-exec"
+        spelt = shlex.quote(str(program))
+        how = (
+            "Reach them with these shell commands, spelt exactly so, and one at a time:\n"
+            + desk.commands(spelt)
+        )
+        added: dict[str, Any] = {"prompt": _briefing(run, caller.name, how)}
+        takes_rules = "allowed_commands" in get_backend(options.backend or "").capabilities.options
+        if takes_rules and _is_plain(str(program)):
+            ours = [f"{program} run {command}" for command in COMMANDS]
+            added["allowed_commands"] = [*(options.allowed_commands or ()), *ours]
+        async with mailbox.opened(desk.serve, program) as folder:
+            yield added | {"env": {mailbox.VARIABLE: str(folder)}}
+
+
+def _is_plain(path: str) -> bool:
+    return shlex.quote(path) == path and "," not in path
+
+
+def _briefing(run: Run, name: str | None, how: str) -> str:
+    others = [
+        f"- {node.name}: {node.role or 'no role'}, run by {node.backend}, {node.allow}"
+        + (", remembers no earlier message" if node.coordination == "oneshot" else "")
+        for node in run.nodes.values()
+        if node.name != name
+    ]
+    return "\n".join(
+        [
+            f"You are the node {name} in the run {run.name}. Your teammates:",
+            *(others or ["- none so far"]),
+            how,
+            "A teammate does nothing until you message it, and sees only what you send. Several "
+            "can work at once, on the same files, so give each its own part. Wait for them all "
+            "before your final answer.",
+        ]
+    )

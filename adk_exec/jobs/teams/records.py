@@ -1,0 +1,128 @@
+"""A team's tables, and what callers are shown of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import sqlalchemy as sa
+
+from ...options.declared import Allow
+from ..database import Row, metadata
+
+Status = Literal["planned", "starting", "busy", "idle", "done", "failed", "unknown"]
+Coordination = Literal["session", "tmux", "oneshot"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+nodes = sa.Table(
+    "adk_exec_nodes",
+    metadata,
+    sa.Column("run", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("position", sa.Integer, nullable=False),
+    sa.Column("lead", sa.Text),
+    sa.Column("leads", sa.Boolean, nullable=False),
+    sa.Column("job", sa.JSON, nullable=False),
+    sa.Column("coordination", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False, default="planned"),
+    sa.Column("session", sa.Text),
+    sa.Column("received", sa.Integer, nullable=False, default=0),
+    sa.Column("last_message", sa.Text),
+    sa.Column("tokens", sa.BigInteger, nullable=False, default=0),
+    sa.Column("cost", sa.Float, nullable=False, default=0),
+    sa.Column("log", sa.Text),
+    sa.Column("updated", sa.Float, nullable=False),
+)
+letters = sa.Table(
+    "adk_exec_messages",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("run", sa.Text, nullable=False),
+    sa.Column("node", sa.Text, nullable=False),
+    sa.Column("number", sa.Integer, nullable=False),
+    sa.Column("sender", sa.Text),
+    sa.Column("prompt", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("worker", sa.Text),
+    sa.Column("starts", sa.Integer, nullable=False, default=0),
+    # Of a turn in the foreground, which no worker would take over if its command died.
+    sa.Column("host", sa.Text),
+    sa.Column("pid", sa.Integer),
+    sa.Column("expires", sa.Float),
+    sa.Column("reply", sa.Text),
+    sa.Column("error", sa.JSON),
+    sa.Column("usage", sa.JSON),
+    sa.Index("adk_exec_messages_by_node", "run", "node", "number", unique=True),
+)
+
+IS_OPEN = letters.c.state.in_(("queued", "running"))
+
+
+@dataclass(frozen=True)
+class Message:
+    node: str
+    number: int
+    """Its place among the node's messages, from 1."""
+    sender: str | None
+    """A node, or None for the user."""
+    prompt: str
+    state: Literal["queued", "running", "done", "failed"]
+    reply: str | None
+    error: str | None
+    error_kind: str | None
+    usage: dict[str, Any] | None
+
+    @classmethod
+    def of(cls, row: Row) -> Message:
+        error = row.error or {}
+        outcome = (row.reply, error.get("message"), error.get("kind"), row.usage)
+        return cls(row.node, row.number, row.sender, row.prompt, row.state, *outcome)
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    backend: str
+    role: str | None
+    allow: Allow
+    coordination: Coordination
+    lead: str | None
+    """The node in whose team it is."""
+    status: Status
+    received: int
+    last_message: str | None
+    """Its latest reply or, after a failure, the error."""
+    tokens: int
+    cost: float
+    session: str | None
+    """The CLI's own id for its conversation, or the name of its tmux session."""
+    log: Path | None
+
+    @classmethod
+    def of(cls, row: Row) -> Node:
+        return cls(
+            name=row.name,
+            backend=row.job["backend"],
+            role=row.job.get("role"),
+            allow=row.job["allow"],
+            coordination=row.coordination,
+            lead=row.lead,
+            status=row.status,
+            received=row.received,
+            last_message=row.last_message,
+            tokens=row.tokens,
+            cost=round(row.cost, 10),
+            session=row.session,
+            log=row.log and Path(row.log),
+        )
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ("starting", "busy")
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    nodes: dict[str, Node]

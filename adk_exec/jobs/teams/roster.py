@@ -1,0 +1,145 @@
+"""Who is in a run, and what each may do. Only the user decides that, never a node."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from ...backends import get_backend
+from ...config import Config
+from ...errors import ConfigError, shorten
+from ...options import SPECS, Options, checks
+from ...places.site import is_disposable
+from ...runner import ExecRunner
+from .. import stored
+from ..database import Database
+from . import post
+from .records import nodes
+
+LEVELS = ("read-only", "edit", "yolo")
+MOST_TEAMMATES = 100
+
+_SPEC = re.compile(r"(?:([\w.-]+)/)?([\w.-]+)(?:=([1-9]\d{0,5}))?", re.A)
+_FOR_ONE_TURN = (
+    *("input_schema", "output_schema", "answer_by", "files", "resume", "need_events"),
+    *("tools", "on_permission", "stdout", "stderr", "on_event"),
+)
+_WITH_THE_AGENT = ("profile", "billing", *(name for name in SPECS if name.startswith("acp_")))
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    job: stored.Stored
+    coordination: str
+    lead: str | None = None
+    leads: bool = False
+
+
+def checked_name(what: str, name: object) -> str:
+    try:
+        return checks.name(name)
+    except ValueError as problem:
+        raise ConfigError(f"{what} {problem}") from None
+
+
+def roster(
+    run: str, options: Options, node: str | None, team: Sequence[str], coordination: str | None
+) -> list[Member]:
+    """The node that is being started, and then its team."""
+    if options.backend is None:
+        raise ConfigError("a node needs a backend: a literal command cannot take messages")
+    config, is_chosen = Config.load(), coordination is not None
+    way = coordination or config.general.get("coordination", "session")
+    if way not in ("session", "tmux", "oneshot"):
+        raise ConfigError(f"coordination must be session, tmux or oneshot, not {way!r}")
+    name = checked_name("node", node if node is not None else options.role or options.backend)
+    allow = config.applied(options, get_backend(options.backend)).allow or "edit"
+    own = dataclasses.replace(options, allow=allow, **dict.fromkeys(_FOR_ONE_TURN))
+    leads = bool(team) or (options.role or "").lower() == "orchestrator"
+    if is_disposable(options):
+        if team:
+            raise ConfigError("a lead in a worktree, a container or Modal cannot have a team")
+        if is_chosen and way != "oneshot" and not (way == "session" and options.session):
+            raise ConfigError(
+                "a node in a worktree, a container or Modal needs --coordination oneshot"
+            )
+        return [Member(name, stored.store(own), "session" if options.session else "oneshot")]
+    # A TUI outlives the process that would have to serve a lead's commands.
+    own_way = "session" if leads and way == "tmux" else way
+    found = [Member(name, stored.store(own), own_way, leads=leads)]
+    for mate, backend, role in _teammates(team, options.backend):
+        if mate in (member.name for member in found):
+            raise ConfigError(f"two nodes would be named {mate}; choose another --node or role")
+        theirs = _options_of(backend, role, own, config)
+        found.append(Member(checked_name("node", mate), stored.store(theirs), way, lead=name))
+    for member in (member for member in found if member.coordination == "tmux"):
+        from ...places import tmux
+
+        given = member.job | {"env": None, "session": tmux_name(run, member.name)}
+        tmux.Launch(**given)
+    return found
+
+
+def tmux_name(run: str, node: str) -> str:
+    # Neither part can hold the other's separator, so two nodes never share a session.
+    escaped = (re.sub(r"[._]", lambda m: "_d" if m[0] == "." else "_u", n) for n in (run, node))
+    return "__".join(escaped)
+
+
+def enrol(db: Database, connection: sa.Connection, run: str, members: Sequence[Member]) -> None:
+    """Add these nodes. One that exists is redefined, and keeps its history."""
+    for member in members:
+        old = post.locked(connection, run, member.name)
+        values = {"job": member.job, "coordination": member.coordination, "leads": member.leads}
+        if old is None:
+            count = connection.scalar(sa.select(sa.func.count()).where(nodes.c.run == run))
+            where = {"run": run, "name": member.name, "position": count, "lead": member.lead}
+            connection.execute(nodes.insert().values(updated=db.now, **where, **values))
+            continue
+        is_same = (old.job, old.coordination) == (member.job, member.coordination)
+        if post.oldest_open(connection, run, member.name) and not (member.lead and is_same):
+            raise ConfigError(
+                f"{member.name} is at work in the run {run}; `adk-exec run message` queues a "
+                "prompt for it, and `adk-exec run wait` waits for it"
+            )
+        goes_on = old.coordination == member.coordination and all(
+            old.job[key] == member.job[key] for key in ("backend", "run_dir")
+        )
+        # A lead is always a root, so that the tree has no cycle.
+        lead = member.lead or (None if member.leads else old.lead)
+        session = old.session if goes_on else None
+        post.change(db, connection, run, member.name, lead=lead, session=session, **values)
+
+
+def _teammates(team: Sequence[str], usual_backend: str) -> Iterator[tuple[str, str, str]]:
+    """Each one's name, backend and role. A role that several share is numbered."""
+    wanted: list[tuple[str, str]] = []
+    for spec in team:
+        if not (parts := _SPEC.fullmatch(spec.strip()) if isinstance(spec, str) else None):
+            raise ConfigError(
+                "team takes [AGENT/]ROLE[=COUNT], such as explorer or codex/worker=3, "
+                f"not {shorten(repr(spec), 80)}"
+            )
+        wanted += [((parts[1] or usual_backend).lower(), parts[2].lower())] * int(parts[3] or 1)
+        if len(wanted) > MOST_TEAMMATES:
+            raise ConfigError(f"a team has at most {MOST_TEAMMATES} nodes")
+    totals, seen = collections.Counter(role for _, role in wanted), collections.Counter[str]()
+    for backend, role in wanted:
+        seen[role] += 1
+        yield f"{role}-{seen[role]}" if totals[role] > 1 else role, backend, role
+
+
+def _options_of(backend: str, role: str, lead: Options, config: Config) -> Options:
+    shared = ("run_dir", "env", *(_WITH_THE_AGENT if backend == lead.backend else ()))
+    inherited = {name: getattr(lead, name) for name in shared}
+    options = ExecRunner(backend=backend, role=role, **inherited).options
+    allow = config.applied(options, get_backend(backend)).allow or "edit"
+    if "allow" not in config.roles.get(role, {}):  # Or delegating would widen what a lead can do.
+        allow = min(allow, lead.allow or "edit", key=LEVELS.index)
+    return options.updated(allow=allow)

@@ -1,0 +1,111 @@
+"""One turn of a node, in the foreground or in a worker: its options, its log and its outcome."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import inspect
+import json
+from pathlib import Path
+from typing import Any
+
+from ... import settings
+from ...errors import ExecError, RunError
+from ...events import Event, Fallback, Started, Text, ToolCall
+from ...options import Options
+from ...results import Result
+from ...runner import ExecRunner, Invocation
+from .. import stored
+from ..database import Row
+from . import mailbox
+from .api import NODE_VARIABLE, RUN_VARIABLE, Caller
+from .leading import leading
+from .roster import tmux_name
+
+
+def log_path(run: str, node: str) -> Path:
+    return settings.state_directory("teams", run) / f"{node}.log"
+
+
+class Turn:
+    def __init__(self, node: Row, letter: Row) -> None:
+        self._node, self._log = node, log_path(node.run, node.name)
+        self._announced: str | None = None
+        self._has_fallen_back = False
+        self.outcome: dict[str, Any] = {}
+        """Keywords for `post.settle`."""
+        self._note({"type": "message", "from": letter.sender, "prompt": letter.prompt})
+
+    async def run(self, caller: Caller, options: Options, task: Invocation | str) -> Result:
+        node, theirs = self._node, options.on_event
+
+        async def on_event(event: Event) -> None:
+            self._watch(event)
+            if theirs and inspect.isawaitable(called := theirs(event)):
+                await called
+
+        if node.coordination == "session" and not (options.session or options.resume):
+            options = options.updated(resume=node.session)
+        async with leading(caller, options) if node.leads else contextlib.nullcontext({}) as added:
+            if isinstance(task, Invocation) and task.system_prompt:  # It would replace ours.
+                options = options.updated(prompt=task.system_prompt)
+                task = dataclasses.replace(task, system_prompt=None)
+            prompt = "\n\n".join(filter(None, [added.get("prompt"), options.prompt]))
+            env = self._variables(options) | added.get("env", {})
+            ours = {"prompt": prompt or None, "env": env, "on_event": on_event}
+            result = await ExecRunner(**options.given() | added | ours).arun(task)
+        self._keep(result.session_id)
+        self._succeed(result.output_json or result.final_message)
+        self.outcome["usage"] = result.usage
+        return result
+
+    async def run_in_tmux(self, options: Options, prompt: str) -> None:
+        from ...places import tmux
+
+        name = tmux_name(self._node.run, self._node.name)
+        given = options.given() | {"session": name, "env": self._variables(options)}
+        launch = tmux.Launch(**given)
+        session = await launch.astart()
+        self.outcome["session"] = session.name
+        sent = await session.asend(prompt, timeout=launch.options.timeout)
+        reply = await session.await_turn(sent, timeout=launch.options.timeout)
+        self._note({"type": "result", "final_message": reply})
+        self._succeed(reply)
+
+    def fail(self, error: BaseException) -> None:
+        kind, words = "cancelled", "the command that ran it was stopped"
+        if isinstance(error, ExecError):
+            kind, words = error.kind, str(error)
+        elif isinstance(error, Exception):
+            kind, words = "error", repr(error)
+        if isinstance(error, RunError) and error.result:
+            self.outcome["usage"] = error.result.usage
+        self.outcome["error"] = {"kind": kind, "message": stored.masked(words, self._node.job)}
+        self._note({"type": "error"} | self.outcome["error"])
+
+    def _succeed(self, reply: str) -> None:
+        self.outcome["reply"] = stored.masked(reply, self._node.job)
+
+    def _variables(self, options: Options) -> dict[str, str]:
+        ours = {RUN_VARIABLE: self._node.run, NODE_VARIABLE: self._node.name}
+        if settings.environment().get(mailbox.VARIABLE):  # It is another node's.
+            ours[mailbox.VARIABLE] = ""
+        return {**(options.env or {}), **ours}
+
+    def _watch(self, event: Event) -> None:
+        self._note(event.to_json())
+        if isinstance(event, Fallback):
+            self._has_fallen_back = True
+        elif isinstance(event, Started):
+            self._announced = event.session_id
+        elif isinstance(event, Text | ToolCall):  # Only now is there something to resume.
+            self._keep(self._announced)
+
+    def _keep(self, session: str | None) -> None:
+        if session and self._node.coordination == "session" and not self._has_fallen_back:
+            self.outcome["session"] = session
+
+    def _note(self, record: dict[str, Any]) -> None:
+        line = stored.masked(json.dumps(record, default=str), self._node.job)
+        with contextlib.suppress(OSError), self._log.open("a") as file:  # It is only a log.
+            file.write(f"{line}\n")
