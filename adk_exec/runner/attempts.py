@@ -112,6 +112,7 @@ class Run:
         env = site.place.environment(agent.backend, options)
         blank = await self._station.blank_turn(options, site.run_dir, env)
         routes: tuple[str, ...] = (NATIVE_ROUTE,)
+        lost: RunError | None = None
         try:
             routes = agent.backend.billing_routes(options, blank.env)
         except BillingError as error:
@@ -126,7 +127,10 @@ class Run:
                     backend, site.place, self._station, self._watch, self._deadline, held
                 )
             finally:
-                await site.place.collect()
+                try:
+                    await site.place.collect()
+                except RunError as error:
+                    lost = error
             is_opaque = backend.is_plain and execution.was_started
         report, usage = execution.report, Usage(agent.name, tuple(execution.report.charges))
         answer = self._settle(execution, usage, options)
@@ -142,6 +146,9 @@ class Run:
         )
         why = self._history[-1].failure.ends_subscription if step.reason == "billing" else None
         result = ledger.close(attempt, why, execution, answer)
+        if lost:
+            lost.result = result
+            raise lost
         if report.denials:
             denied = wording.denied(report.denials, options)
             await self._emit(Notice(f"{agent.name} {denied}", "warning"))
