@@ -46,6 +46,10 @@ def list_command(agent: str | None, as_json: bool) -> None:
 @click.argument("names", nargs=-1, required=True)
 @_agent
 def remove_command(names: tuple[str, ...], agent: str | None) -> None:
-    """Forget these names. The CLI keeps its own transcripts."""
+    """Forget these names. The CLI keeps its own transcripts.
+
+    A session made with --docker also loses its container's home, with the transcripts and any
+    refreshed login in it.
+    """
     for name in names:
         remove_session(name, agent)
