@@ -115,7 +115,10 @@ def tool(command="ls"):
     say({"type": "item.completed", "item": item | {"aggregated_output": "a.txt"}})
 
 def finish(reply="Hi"):
-    usage = {"input_tokens": 1000, "cached_input_tokens": 400, "output_tokens": 100}
+    with open(f"{NOTES}/turns-{thread}", "a") as turns:  # codex counts from the thread's start.
+        turns.write(".")
+        n = turns.tell()
+    usage = {"input_tokens": 1000 * n, "cached_input_tokens": 400 * n, "output_tokens": 100 * n}
     say({"type": "item.completed", "item": {"id": "m", "type": "agent_message", "text": reply}})
     say({"type": "turn.completed", "usage": usage})
 

@@ -55,6 +55,14 @@ class Installation:
     credential_files: tuple[str, ...] = ()
     """Like `config_files`, relative to the home directory."""
     config_files: tuple[str, ...] = ()
+    """The last part of one may hold a `*`."""
+    companion_variables: tuple[str, ...] = ()
+    """What must travel with a key: without its address, it would go to another server."""
+    relocations: tuple[tuple[str, str], ...] = ()
+    """Each variable that moves those files, and the folder in the home that it stands for.
+
+    The first that is set and holds a file decides where that file is. "." is the home itself.
+    """
 
 
 class Channel:
@@ -121,6 +129,12 @@ class Backend(ABC):
         Raises ConfigError for a policy that cannot apply, and BillingError if there is no way.
         """
         return (NATIVE_ROUTE,)
+
+    @classmethod
+    def contained_variables(cls, options: Options, host: Mapping[str, str]) -> dict[str, str]:
+        """What it gets in a container or a sandbox, where it inherits none of `host`."""
+        names = (*cls.installation.credential_variables, *cls.installation.companion_variables)
+        return {name: host[name] for name in names if name in host}
 
     @classmethod
     def warm_variant(cls, options: Options) -> type[Backend] | None:

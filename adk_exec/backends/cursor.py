@@ -31,6 +31,7 @@ class Cursor(Backend):
         credential_variables=("CURSOR_API_KEY",),
         credential_files=(".config/cursor/auth.json",),
         config_files=(".cursor/cli-config.json",),
+        relocations=(("XDG_CONFIG_HOME", ".config"),),
     )
     capabilities = Capabilities(options=frozenset({"model", "reasoning_effort"}))
 

@@ -8,7 +8,15 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from .. import settings
 from ..errors import ConfigError, shorten
+
+_REDIRECTS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"}
+
+
+def git_environment() -> dict[str, str]:
+    """Without the variables that, inside a hook, name the repository that called it."""
+    return {name: value for name, value in settings.environment().items() if name not in _REDIRECTS}
 
 
 async def output_of(

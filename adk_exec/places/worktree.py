@@ -15,7 +15,7 @@ from ..files import locked
 from ..limits import DOCUMENT_BYTES, MB
 from ..results import Changes
 from .base import Aftermath
-from .tools import output_of
+from .tools import git_environment, output_of
 
 # Our commits must work with no identity set, and must run none of the repository's hooks.
 _SETTINGS = (
@@ -24,7 +24,6 @@ _SETTINGS = (
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
 )
-_REDIRECTS = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"}  # Set inside a hook.
 
 
 class Worktree:
@@ -141,7 +140,7 @@ def _within(checkout: Path, git_dir: Path) -> tuple[str | Path, ...]:
 
 
 async def _git(*arguments: str | Path, index: Path | None = None) -> str:
-    env = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
+    env = git_environment()
     env |= {"GIT_INDEX_FILE": str(index)} if index else {}
     flags = (word for setting in _SETTINGS for word in ("-c", setting))
     return os.fsdecode(await output_of("git", *flags, *arguments, env=env)).removesuffix("\n")

@@ -12,8 +12,8 @@ from support import cli, fake_codex
 
 from adk_exec import ConfigError, ExecRunner
 from adk_exec.backends import get_backend
-from adk_exec.options import Options
-from adk_exec.places.container import DOCKERFILE, belongings, check_containers, inside, session_home
+from adk_exec.places import belongings
+from adk_exec.places.container import DOCKERFILE, check_containers, inside, session_home
 from adk_exec.places.container.homes import Home
 from adk_exec.runner import remove_session
 
@@ -32,7 +32,7 @@ def argv(**options):
 
 def furnished(path):
     home = Home(path, is_durable=True)
-    home.furnish(belongings.files(get_backend("codex"), Options()))
+    home.furnish(belongings.files(get_backend("codex").installation, os.environ))
     return home
 
 

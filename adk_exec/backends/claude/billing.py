@@ -26,6 +26,7 @@ _CLOUDS = {
     "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": "google",
     "CLAUDE_CODE_USE_FOUNDRY": "azure",
 }
+_AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _AWS_SOURCES = (
     "AWS_BEARER_TOKEN_BEDROCK",
     "AWS_CONTAINER_CREDENTIALS_FULL_URI",
@@ -75,6 +76,12 @@ def variables(route: str, env: Mapping[str, str]) -> dict[str, str | None]:
 def provider(route: str, env: Mapping[str, str]) -> str:
     chosen = {**env, **variables(route, env)}
     return next((name for flag, name in _CLOUDS.items() if _is_on(chosen.get(flag))), "anthropic")
+
+
+def asked_aws_keys(options: Options, env: Mapping[str, str]) -> dict[str, str]:
+    """They open a whole AWS account, so they leave this machine only if Bedrock is asked for."""
+    is_asked = options.billing == "api" or _is_on(env.get(_USE_BEDROCK))
+    return {name: env[name] for name in _AWS_KEYS if is_asked and name in env}
 
 
 def _is_on(value: object) -> bool:

@@ -37,6 +37,11 @@ class Claude(ClaudeDialogue):
         ),
         credential_files=(".claude/.credentials.json",),
         config_files=(".claude/settings.json", ".claude.json"),
+        companion_variables=(
+            *("ANTHROPIC_BASE_URL", "ANTHROPIC_BEDROCK_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"),
+            *("CLAUDE_CODE_USE_BEDROCK", "AWS_REGION", "AWS_DEFAULT_REGION"),
+        ),
+        relocations=(("CLAUDE_CONFIG_DIR", ".claude"), ("CLAUDE_CONFIG_DIR", ".")),
     )
     capabilities = Capabilities(
         native_schema="open",
@@ -59,6 +64,11 @@ class Claude(ClaudeDialogue):
         with contextlib.suppress(BillingError):  # The run will report it.
             route = billing.routes(options, env)[0]
         return billing.provider(route, env)
+
+    @classmethod
+    def contained_variables(cls, options: Options, host: Mapping[str, str]) -> dict[str, str]:
+        chosen = super().contained_variables(options, host) | billing.asked_aws_keys(options, host)
+        return chosen | {"IS_SANDBOX": "1"}  # Or it refuses its bypass mode to root.
 
     @classmethod
     def warm_variant(cls, options: Options) -> type[Backend] | None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import uuid
 from collections.abc import Iterable
 
+from ... import settings
 from ...errors import AuthError, CrashError, RunError
 from ...events import Event
 from ...options import Options
@@ -40,7 +40,7 @@ class WarmCodex(Codex):
         """The app server has neither `--profile` nor `--ignore-rules`, nor exec's other flags."""
         if options.profile:
             return False
-        home = codex_home(os.environ | dict(options.env or {}))
+        home = codex_home({**settings.environment(), **(options.env or {})})
         if options.allow == "read-only" and any(home.glob("rules/*.rules")):
             return False
         if any(word == "exec" or word.startswith("-") for word in (options.cmd or ())[1:]):

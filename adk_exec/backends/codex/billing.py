@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -19,8 +20,9 @@ _STATUS_SECONDS = 10
 
 
 def routes(
-    policy: str, config: Config, env: Mapping[str, str], program: Sequence[str]
+    policy: str, config: Config, env: Mapping[str, str], program: Sequence[str] | None
 ) -> tuple[str, ...]:
+    """`program` is the codex to ask about the keyring, or None where the run will have none."""
     if config.profile or config.provider != OPENAI:
         if policy == "auto":
             return (NATIVE_ROUTE,)
@@ -81,31 +83,36 @@ def _api_key(env: Mapping[str, str]) -> str | None:
     return next((env[name] for name in KEY_VARIABLES if env.get(name, "").strip()), None)
 
 
-def _has_chatgpt_login(config: Config, env: Mapping[str, str], program: Sequence[str]) -> bool:
+def _has_chatgpt_login(
+    config: Config, env: Mapping[str, str], program: Sequence[str] | None
+) -> bool:
     if env.get(_TOKEN_VARIABLE, "").strip():
         return True
     store = config.get("cli_auth_credentials_store") or "file"
-    if store in ("keyring", "auto"):
-        return _says_chatgpt(program, env, store)
-    if store == "file":
+    if program and store in ("keyring", "auto"):
+        keyless = frozenset(pair for pair in env.items() if pair[0] not in KEY_VARIABLES)
+        try:
+            return _says_chatgpt(tuple(program), keyless, store)
+        except OSError:  # The run itself will say why it cannot start.
+            return False
+    if store in ("file", "auto"):  # With no keyring, "auto" falls back on the file.
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             login = json.loads((codex_home(env) / "auth.json").read_bytes())
             return login.get("auth_mode") != "apikey" and bool(login["tokens"]["access_token"])
     return False
 
 
-def _says_chatgpt(program: Sequence[str], env: Mapping[str, str], store: str) -> bool:
+@functools.lru_cache(maxsize=16)  # Asking blocks the event loop.
+def _says_chatgpt(program: tuple[str, ...], env: frozenset[tuple[str, str]], store: str) -> bool:
     """Only codex can look in the keyring. A wrong guess would spend the user's money."""
     try:
         status = subprocess.run(
             [*program, "login", "status", "-c", f"cli_auth_credentials_store={store}"],
-            env={name: value for name, value in env.items() if name not in KEY_VARIABLES},
+            env=dict(env),
             input=b"",
             capture_output=True,
             timeout=_STATUS_SECONDS,
         )
-    except OSError:  # The run itself will say why it cannot start.
-        return False
     except subprocess.TimeoutExpired:
         said = b""
     else:

@@ -37,7 +37,9 @@ class Codex(Backend):
         "npm install -g @openai/codex",
         credential_variables=billing.KEY_VARIABLES,
         credential_files=(".codex/auth.json",),
-        config_files=(".codex/config.toml",),
+        config_files=(".codex/config.toml", ".codex/*.config.toml"),
+        companion_variables=("CODEX_ACCESS_TOKEN", "OPENAI_BASE_URL"),
+        relocations=(("CODEX_HOME", ".codex"),),
     )
     capabilities = Capabilities(
         native_schema="strict",
@@ -49,7 +51,7 @@ class Codex(Backend):
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
         self.open_calls: set[str] = set()
-        self._rollout = Rollout(codex_home(turn.env))
+        self._rollout = Rollout(codex_home(turn.env), turn.scratch / "codex-tokens.json")
         self._before = Tokens()
         if turn.session_id:
             try:
@@ -71,7 +73,9 @@ class Codex(Backend):
     def billing_routes(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
         program = cls.program(options, env)
         program = program[: program.index("exec")] if "exec" in program else program
-        return billing.routes(options.billing or "auto", Config(options, env), env, program)
+        # This machine's keyring is out of the reach of a container or a sandbox.
+        asker = None if options.docker or options.modal else program
+        return billing.routes(options.billing or "auto", Config(options, env), env, asker)
 
     @classmethod
     def warm_variant(cls, options: Options) -> type[Backend] | None:
@@ -127,6 +131,7 @@ class Codex(Backend):
         """Pass over what earlier turns used and were denied."""
         self._rollout = channel.memory.setdefault("rollout", self._rollout)
         self._rollout.catch_up(self.turn.session_id)
+        self._rollout.recall(self.turn.session_id)
         self._before = self._rollout.total
         self._rollout.denials.clear()
 
@@ -196,6 +201,7 @@ class Codex(Backend):
             self.report.denials = list(rollout.denials)
         if thread_total:
             rollout.count(thread_total)
+            rollout.remember(self.report.session_id)
         tokens = rollout.total - self._before
         provider = rollout.provider or self.provider(self.options, self.turn.env)
         charge = Charge(tokens, rollout.model or self.options.model, provider)

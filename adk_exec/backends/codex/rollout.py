@@ -7,6 +7,7 @@ beginning, and leaves out the calls that the sandbox refused.
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import glob
 import json
 import re
@@ -39,8 +40,8 @@ def tokens_of(usage: Record) -> Tokens:
 
 
 class Rollout:
-    def __init__(self, home: Path) -> None:
-        self._sessions = home / "sessions"
+    def __init__(self, home: Path, memory: Path) -> None:
+        self._sessions, self._memory = home / "sessions", memory
         self._path: Path | None = None
         self._offset = 0
         self.total = Tokens()
@@ -74,6 +75,17 @@ class Rollout:
     def count(self, total: Tokens) -> None:
         """The stream and the transcript both give the thread's total, and either may lag."""
         self.total = max(total, self.total, key=lambda tokens: tokens.total)
+
+    def remember(self, thread: str | None) -> None:
+        """Keep the total for a later attempt, if the transcript is on another machine."""
+        if thread and not self._path:
+            with contextlib.suppress(OSError):
+                self._memory.write_text(json.dumps({thread: dataclasses.asdict(self.total)}))
+
+    def recall(self, thread: str | None) -> None:
+        if thread and not self._path:
+            with contextlib.suppress(OSError, KeyError):
+                self.count(Tokens(**json.loads(self._memory.read_text())[thread]))
 
     def _note(self, payload: Record) -> None:
         match payload:

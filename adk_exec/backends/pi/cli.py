@@ -35,6 +35,7 @@ class Pi(PiStream):
         ),
         credential_files=(".pi/agent/auth.json",),
         config_files=(".pi/agent/settings.json", ".pi/agent/models.json"),
+        relocations=(("PI_CODING_AGENT_DIR", ".pi/agent"),),
     )
     # Its read tool gives at most 50 KB at a time, and a character can take three bytes.
     capabilities = Capabilities(

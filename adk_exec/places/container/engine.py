@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import ConfigError, shorten
-from ...settings import setting
+from ...settings import environment, setting
 
 DEFAULT_IMAGE = "localhost/adk-exec:latest"
 """Its prefix keeps an engine from ever taking it for someone's published image."""
@@ -22,11 +23,20 @@ _CLIENT_VARIABLE = re.compile(
     r"|CONTAINER_(HOST|CONNECTION|SSHKEY)"
     r"|DOCKER_(HOST|CONTEXT|CONFIG|CERT_PATH|TLS|TLS_VERIFY|API_VERSION|DEFAULT_PLATFORM)"
 )
+_STEERS_CLIENT = re.compile(
+    r"HOME|PATH|TMPDIR|USER|LOGNAME|GO[A-Z]+|(?i:\w+_proxy)"
+    r"|(_?CONTAINERS?|DOCKER|PODMAN|STORAGE|XDG|DBUS|SSH|SSL|LD|DYLD)_\w+"
+)
 
 
 def client_environment() -> dict[str, str]:
     """Those of our variables by which the client finds its engine, and none of the secrets."""
-    return {name: value for name, value in os.environ.items() if _CLIENT_VARIABLE.fullmatch(name)}
+    return {n: value for n, value in environment().items() if _CLIENT_VARIABLE.fullmatch(n)}
+
+
+def steers_client(name: str) -> bool:
+    """Whether the client would itself obey a variable that is meant for the agent."""
+    return bool(_STEERS_CLIENT.fullmatch(name))
 
 
 @dataclass(frozen=True)
@@ -67,14 +77,15 @@ class Engine:
 
 def installed() -> list[str]:
     """The clients to try, in order."""
+    which = functools.partial(shutil.which, path=environment().get("PATH"))
     if chosen := setting("CONTAINER_ENGINE"):
-        if not (path := shutil.which(chosen[1])):
+        if not (path := which(chosen[1])):
             raise ConfigError(
                 f"{chosen[0]} names {shorten(chosen[1], 80)!r}, which is not installed; "
                 "it takes docker, podman or the path of either"
             )
         paths = [path]
-    elif not (paths := list(filter(None, map(shutil.which, ("docker", "podman"))))):
+    elif not (paths := list(filter(None, map(which, ("docker", "podman"))))):
         raise ConfigError("a container needs docker or podman, and neither is on PATH; install one")
     return [str(Path(path).absolute()) for path in paths]
 

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...backends import Command, Turn
+from ...backends import Backend, Command
 from ...errors import ConfigError
 from ...files import write_atomically
-from . import belongings, inside
-from .engine import DEFAULT_IMAGE, Engine, client_environment
+from .. import belongings
+from . import inside
+from .engine import DEFAULT_IMAGE, Engine, client_environment, steers_client
 
 
 @dataclass(frozen=True)
@@ -25,18 +26,16 @@ class Launch:
     def removal(self) -> tuple[str, ...]:
         return self.engine.path, "rm", "--force", "--volumes", self.name
 
-    def command(self, agent: Command, turn: Turn) -> Command:
+    def command(self, agent: Command, backend: Backend) -> Command:
+        turn, installation = backend.turn, backend.installation
         options, merged = turn.options, {**turn.env, **agent.env}
-        left_out = belongings.HOST_PATHS - {*(options.docker_env or ()), *agent.env}
+        left_out = belongings.host_paths(installation) - {*(options.docker_env or ()), *agent.env}
         env = {n: value for n, value in merged.items() if value is not None and n not in left_out}
         env["HOME"] = str(self.home)
         # The client hands on a variable of its own by name. Those it would obey go in a file.
-        filed = {name: value for name, value in env.items() if belongings.steers_client(name)}
+        filed = {name: value for name, value in env.items() if steers_client(name)}
         # The scratch folder is read-only because we write there again, by name, for each attempt.
-        readable = [turn.scratch, *self.readable]
-        key_file = Path(env.get(belongings.KEY_FILE_VARIABLE, ""))
-        if key_file.is_absolute() and key_file.is_file():
-            readable.append(key_file)
+        readable = [turn.scratch, *self.readable, *belongings.key_files(installation, env)]
         argv = [
             *(self.engine.path, "run", "--rm", "--interactive", "--pull=never"),
             *(f"--name={self.name}", "--label=adk-exec", "--stop-timeout=0", "--log-driver=none"),
@@ -52,7 +51,7 @@ class Launch:
             options.docker_image or DEFAULT_IMAGE,
             *("-c", inside.script(spool=agent.spool), "sh", *agent.argv),
         ]
-        hidden = dict.fromkeys(filter(belongings.steers_client, merged))
+        hidden = dict.fromkeys(filter(steers_client, merged))
         client = {**agent.env, **hidden, **client_environment()}
         return Command(argv, client, spool=agent.spool, cleanup=self.removal)
 

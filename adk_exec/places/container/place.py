@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import contextvars
 import os
 import time
 from collections.abc import Mapping
@@ -13,9 +14,10 @@ from ... import settings
 from ...backends import Backend, Command, Failure
 from ...errors import ConfigError, CrashError, ProgramNotFoundError, shorten
 from ...options import Options
+from .. import belongings
 from ..base import Aftermath, Place
-from ..tools import output_of
-from . import belongings, inside
+from ..tools import git_environment, output_of
+from . import inside
 from .engine import DEFAULT_IMAGE, Engine, ask, find_engine, installed
 from .homes import Home, remove_home, session_home
 from .launch import Launch
@@ -33,7 +35,7 @@ class Container(Place):
         self._launch: Launch | None = None
 
     async def open(self, run_dir: Path, scratch: Path) -> None:
-        if Path.home().resolve().is_relative_to(run_dir):
+        if belongings.home(settings.environment()).resolve().is_relative_to(run_dir):
             raise ConfigError(
                 f"a container that works in {run_dir} would get your whole home directory, "
                 "with every login in it; run it in a project's directory"
@@ -44,7 +46,8 @@ class Container(Place):
         if self.options.worktree:
             # git needs the repository. Its link to it is read-only too, as our git will follow it.
             found = await output_of(
-                *("git", "-C", run_dir, "rev-parse", "--show-toplevel", "--git-common-dir")
+                *("git", "-C", run_dir, "rev-parse", "--show-toplevel", "--git-common-dir"),
+                env=git_environment(),
             )
             top, common = os.fsdecode(found).splitlines()
             link = Path(top, ".git")
@@ -53,9 +56,10 @@ class Container(Place):
 
     def environment(self, backend: type[Backend], options: Options) -> Mapping[str, str]:
         variables = belongings.variables(backend, options)
+        host = belongings.host_environment(options)
         if self._engine is None:  # A preview makes no home, so it judges the logins where they are.
-            host = belongings.host_environment(options)
-            return {name: host[name] for name in belongings.HOST_PATHS & host.keys()} | variables
+            paths = belongings.host_paths(backend.installation) & host.keys()
+            return {name: host[name] for name in paths} | variables
         # Now and not in `stage`, because the logins in the home decide the billing route.
         if backend.name not in self._homes:
             if options.session:
@@ -65,7 +69,7 @@ class Container(Place):
                 folder = settings.state_directory("containers", "runs").resolve()
                 path = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{backend.name}-{_random()}"
             home = self._homes[backend.name] = Home(path, is_durable=bool(options.session))
-            home.furnish(belongings.files(backend, options))
+            home.furnish(belongings.files(backend.installation, host))
         return variables | {"HOME": str(self._homes[backend.name].path)}
 
     async def stage(self, backend: Backend) -> None:
@@ -73,10 +77,10 @@ class Container(Place):
 
     def wrap(self, command: Command, backend: Backend) -> Command:
         if self._engine is None:
-            return _rehearsal(backend).command(command, backend.turn)
+            return _rehearsal(backend).command(command, backend)
         home = self._homes[backend.name].path
         self._launch = Launch(self._engine, f"adk-exec-{_random()}", home, self._repository)
-        return self._launch.command(command, backend.turn)
+        return self._launch.command(command, backend)
 
     def explain(self, backend: Backend, exit_code: int | None, stderr: str) -> Failure | None:
         if exit_code is not None and not self._homes[backend.name].has_started():
@@ -97,7 +101,8 @@ class Container(Place):
 
     async def close(self, *, succeeded: bool) -> Aftermath:
         # In one thread, so that a second cancellation cannot leave copies of logins behind.
-        leaving = asyncio.get_running_loop().run_in_executor(None, self._leave, succeeded)
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+        leaving = loop.run_in_executor(None, context.run, self._leave, succeeded)
         return Aftermath(notes=await asyncio.shield(leaving))
 
     def _leave(self, succeeded: bool) -> tuple[str, ...]:
@@ -134,7 +139,8 @@ def _rehearsal(backend: Backend) -> Launch:
         engine = Engine(path, is_podman="podman" in Path(path).name, is_rootless=False)
     home = backend.turn.scratch / "home"
     home.mkdir()
-    files = list(belongings.files(type(backend), backend.options))
+    host = belongings.host_environment(backend.options)
+    files = list(belongings.files(backend.installation, host))
     for file in files:
         (home / file.name).parent.mkdir(parents=True, exist_ok=True)
         (home / file.name).symlink_to(file.source)

@@ -9,18 +9,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ...errors import ConfigError, shorten
+from ..tools import git_environment
 
 
 def _git(root: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-    # Inside a hook, these name the repository that called it.
-    foreign = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    env = {name: value for name, value in os.environ.items() if name not in foreign}
     try:
         return subprocess.run(
             ["git", "-C", root, *arguments],
             input=stdin,
             capture_output=True,
-            env=env | {"LC_ALL": "C"},
+            env=git_environment() | {"LC_ALL": "C"},
         )
     except OSError as error:
         raise ConfigError(f"git cannot be started: {error.strerror}; install it") from None

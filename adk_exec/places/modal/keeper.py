@@ -45,9 +45,9 @@ class Keeper:
     async def adopt(self, sandbox_id: str) -> None:
         self._sandbox.adopt(sandbox_id)
 
-    async def stage(self, home: str, private: list[str], contract: list[str]) -> None:
+    async def stage(self, homes: list[str], private: list[str], contract: list[str]) -> None:
         assert self._mirror
-        await self._mirror.send(Path(home), [*map(Path, private)], [*map(Path, contract)])
+        await self._mirror.send(*([*map(Path, paths)] for paths in (homes, private, contract)))
 
     async def collect(self) -> None:
         # With no attempt, the upload may be incomplete, and what is missing would seem deleted.

@@ -12,6 +12,7 @@ import tempfile
 import threading
 from typing import Any
 
+from ... import settings
 from ...errors import ConfigError, CrashError, LimitError, RunDirError
 from ...process.guard import import_path
 
@@ -38,6 +39,7 @@ class Line:
             # In its own session: a signal for the caller's whole group must leave it to clean up.
             process = subprocess.Popen(
                 [sys.executable, "-I", "-c", _START, str(os.getpid()), *import_path()],
+                env=settings.environment(),  # With the token for Modal.
                 stdin=theirs.fileno(),
                 stdout=self._log,
                 stderr=self._log,

@@ -60,14 +60,15 @@ class Mirror:
             notes.append(f"conflict: {name!r} also changed here and is left as it is; {theirs}")
         return notes
 
-    async def send(self, home: Path, private: list[Path], contract: list[Path]) -> None:
+    async def send(self, homes: list[Path], private: list[Path], contract: list[Path]) -> None:
         """`private` are the agent's credentials and settings; `contract`, its input and output."""
 
         def pack(parcel: Parcel) -> IO[bytes]:
             if self._first is None:
                 self._first = parcel.add_work(self._root, with_git=self._with_git)
                 self._agreed, self._seen = dict(self._first), dict(self._first)
-            parcel.folder(home)
+            for home in homes:
+                parcel.folder(home)
             # A login that is there stays, as the CLI may have renewed it. Another agent's goes.
             for path in {*self._private} - {*private}:
                 if not path.is_relative_to(self._root):

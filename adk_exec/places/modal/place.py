@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import importlib.util
 import math
-import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +15,7 @@ from ...contract.files import INPUT_VARIABLE, OUTPUT_VARIABLE
 from ...errors import ConfigError, CrashError, ExecError, ProgramNotFoundError
 from ...options import Options
 from ...results import Changes
+from .. import belongings
 from ..base import Aftermath, Place
 from . import relay_main, remote_main
 from .line import KeeperGone, Line
@@ -62,26 +62,22 @@ class ModalSandbox(Place):
         )
 
     def environment(self, backend: type[Backend], options: Options) -> Mapping[str, str]:
-        names = backend.installation.credential_variables
-        credentials = {name: os.environ[name] for name in names if name in os.environ}
-        # The home keeps its path, so a backend finds here the settings that its CLI finds there.
-        # claude refuses its bypass mode to root, Modal's user, unless it is told of the sandbox.
-        basics = {"HOME": str(Path.home()), "LANG": "C.UTF-8", "IS_SANDBOX": "1"}
-        return {**basics, **credentials, **(options.env or {}), **(options.modal_env or {})}
+        # The CLI's files keep their paths, so a backend finds here the settings that it has there.
+        host = belongings.host_environment(options)
+        folders = {"HOME": belongings.home(host)} | belongings.relocated(backend.installation, host)
+        paths = {name: str(folder) for name, folder in folders.items()}
+        return {"LANG": "C.UTF-8"} | paths | belongings.variables(backend, options)
 
     async def stage(self, backend: Backend) -> None:
         self._ended_well = False
         env, installation = backend.turn.env, backend.installation
         if backend.turn.readable:
             backend.prompt()  # It may write copies of files there, which must go too.
-        home = Path(env["HOME"])
-        names = (*installation.credential_files, *installation.config_files)
-        values = (env.get(name, "") for name in installation.credential_variables)
-        key_files = [v for v in values if v.startswith("/") and os.path.isfile(v)]  # noqa: PTH113
+        own = [belonging.source for belonging in belongings.files(installation, env)]
         await self._ask(
             "stage",
-            home=home,
-            private=[*(home / name for name in names), *key_files],
+            homes=[env["HOME"], *belongings.relocated(installation, env).values()],
+            private=[*own, *belongings.key_files(installation, env)],
             contract=[env[name] for name in (INPUT_VARIABLE, OUTPUT_VARIABLE) if name in env],
         )
 

@@ -27,7 +27,7 @@ from ...options import SPECS, Options
 from ...process import find_program
 from ...process.guard import import_path
 from ...records import write_record
-from ...settings import state_directory
+from ...settings import environment, state_directory
 from . import session as sessions
 from .pane import BlockedError
 from .server import TmuxError, atmux, blocking, deadline
@@ -87,7 +87,7 @@ class Launch:
         finally:
             with contextlib.suppress(OSError):  # It stays if it holds files that the command names.
                 scratch.rmdir()
-        own = os.environ | dict(self.options.env or {})
+        own = {**environment(), **(self.options.env or {})}
         names = filter(str.isidentifier, self.options.env or ())
         words = [f"-u {name}" for name, v in command.env.items() if v is None and name in own]
         words += [f'{name}="${name}"' for name in names if name not in command.env]
@@ -143,7 +143,7 @@ class Launch:
         return settings | {"allow": self.options.allow or "edit", "run_dir": str(self.run_dir)}
 
     def _cli(self, scratch: Path) -> Backend:
-        env = os.environ | dict(self.options.env or {})
+        env = {**environment(), **(self.options.env or {})}
         return self._backend(Turn("", self.options, self.run_dir, scratch, env))
 
     async def _create(self) -> TmuxSession:

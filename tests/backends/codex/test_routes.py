@@ -85,3 +85,16 @@ def test_codex_is_asked_about_a_login_in_the_keyring(codex_home):
     with pytest.raises(BillingError, match="cannot tell"):
         routes(KEY | {"SAYS": "The keyring is locked"})
     assert not any("OPENAI_API_KEY" in call["env"] for call in notes("calls"))
+    assert routes(KEY | {"SAYS": "Logged in using ChatGPT"}) == BOTH
+    assert len(notes("calls")) == 3  # It is asked only once.
+
+
+@pytest.mark.parametrize("place", ["docker", "modal"])
+@pytest.mark.parametrize(("store", "expected"), [("keyring", ("openai-api",)), ("auto", BOTH)])
+def test_the_keyring_does_not_count_elsewhere(codex_home, place, store, expected):
+    (codex_home / "config.toml").write_text(f'cli_auth_credentials_store = "{store}"')
+    (codex_home / "auth.json").write_text(json.dumps({"tokens": {"access_token": "made-up"}}))
+    fake("print('Logged in using ChatGPT')", name="codex")
+
+    assert routes(KEY, **{place: True}) == expected
+    assert notes("calls") == []

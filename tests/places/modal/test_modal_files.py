@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from adk_exec import ConfigError, CrashError, ExecRunner, Invocation, LimitError
+from adk_exec.places.modal.ignoring import unignored
 
 
 def git(*arguments):
@@ -39,14 +40,14 @@ def while_it_runs(shared, action):
     return Sink(), f"echo now; until [ -e {shared}/done ]; do sleep 0.02; done"
 
 
-@pytest.mark.parametrize("is_repository", [True, False])
-def test_only_files_that_git_does_not_ignore_go_in(service, is_repository):
+def test_only_files_that_git_does_not_ignore_go_in(service, work):
     write({".gitignore": ".env\n*.json\n", ".env": "secret", "src/a b.py": "", "lib/b.py": ""})
     write({"lib/.gitignore": "*.o\n", "lib/b.o": "", "../beside": "", ".adk-exec/old/x": ""})
     git("init", "lib")
-    if is_repository:
-        git("init")
     Path("link").symlink_to("../beside")
+    outside_a_repository = set(unignored(work))
+    git("init")
+    assert set(unignored(work)) == outside_a_repository
     script = """
         test ! -e link
         names=$(find . ! -type d | LC_ALL=C sort | paste -sd,)
@@ -144,10 +145,12 @@ def test_what_comes_back_is_bounded(service, monkeypatch):
     lower = "import adk_exec.places.modal.rules as r; r.RETURN_BYTES = 1 << 20; "
     monkeypatch.setattr(line, "_START", lower + line._START)
 
-    with pytest.raises(LimitError, match="'huge' did not come back: a run may return 1 MB"):
+    with pytest.raises(LimitError, match="'huge' did not come back: a run may return 1 MB") as e:
         shell("truncate -s 2M huge; echo x | tee small").run("Go")
 
     assert [path.name for path in Path().iterdir()] == ["small"]
+    result = e.value.result
+    assert (result.exit_code, result.stdout, result.changes.files) == (0, "x\n", ("small",))
 
 
 def test_with_git_commits_come_back_but_not_hooks_or_config(service):

@@ -66,61 +66,46 @@ def test_print_command_starts_nothing_and_shows_no_secret(service):
     assert not service.creating.is_set()
 
 
-def test_a_fallback_shares_the_sandbox_but_not_the_credentials(service, install):
+def test_each_agent_of_a_run_gets_only_what_is_its_own(service, install):
+    home = Path.home()
+    service.secrets["keys"] = {"CODEX_API_KEY": "paid"}
     os.environ.update(OPENAI_API_KEY="for-codex", GEMINI_API_KEY="for-gemini")
-    for name in (".codex/auth.json", ".gemini/oauth_creds.json", ".ssh/id"):
-        (Path.home() / name).parent.mkdir()
-        (Path.home() / name).write_text("{}")
+    os.environ["CODEX_HOME"] = str(home / ".moved")
+    for name in (".moved/auth.json", ".gemini/oauth_creds.json", ".ssh/id"):
+        (home / name).parent.mkdir()
+        (home / name).write_text(json.dumps({"tokens": {"access_token": "made-up"}}))
+    Path("../long.txt").write_text("x" * 20_000)
     look = """
 import stat
 files = [str(p.relative_to(Path.home())) for p in Path.home().glob(".*/*")]
-keys = {value for name, value in os.environ.items() if name.endswith("_KEY")}
+keys = sorted({value for name, value in os.environ.items() if name.endswith("_KEY")})
 with open("seen", "a") as seen:
-    print(*files, *keys, stat.S_ISREG(os.fstat(1).st_mode), file=seen)
+    print(*files, *keys, "CODEX_HOME" in os.environ, stat.S_ISREG(os.fstat(1).st_mode), file=seen)
 """
-    install(fake_codex(look + "begin(); fail('unexpected status 401 Unauthorized')"))
+    codex = """
+begin()
+fail("status 401 Unauthorized" if "CODEX_API_KEY" in os.environ else "You've hit your usage limit")
+"""
     gemini = """
+folded = Path(next(word for word in reversed(prompt.split()) if "long" in word)).read_text()
 say({"type": "init", "session_id": "s"})
-say({"type": "message", "role": "assistant", "content": "x" * 500_000})
+say({"type": "message", "role": "assistant", "content": "x" * 25 * folded.count("x")})
 say({"type": "result", "status": "success"})
 """
+    install(fake_codex(look + codex))
     install(fake(look + gemini, name="gemini"))
+    options = {"fallback": ["gemini"], "modal_secrets": ["keys"], "files": ["../long.txt"]}
 
-    result = ExecRunner(backend="codex", fallback=["gemini"], modal=True).run("Go")
+    result = ExecRunner(backend="codex", modal=True, **options).run("Go")
 
     assert (result.final_message, len(service.sandboxes)) == ("x" * 500_000, 1)
     assert Path("seen").read_text().splitlines() == [
-        ".codex/auth.json for-codex True",
-        ".gemini/oauth_creds.json for-gemini True",
+        ".moved/auth.json True True",  # The subscription unsets even the key from the secret.
+        ".moved/auth.json for-codex True True",
+        ".gemini/oauth_creds.json for-gemini paid False True",
     ]
     assert "for-codex" not in str(service.commands)
     assert sum("npm install -g" in command for command in service.images) == 5
-
-
-def test_a_billing_route_unsets_a_key_from_a_secret(service, install):
-    service.secrets["keys"] = {"CODEX_API_KEY": "paid"}
-    (Path.home() / ".codex").mkdir()
-    login = {"auth_mode": "chatgpt", "tokens": {"access_token": "made-up"}}
-    (Path.home() / ".codex/auth.json").write_text(json.dumps(login))
-    install(fake_codex("begin(); finish(os.environ.get('CODEX_API_KEY', 'unset'))"))
-    runner = ExecRunner(backend="codex", modal=True, modal_secrets=["keys"], billing="subscription")
-
-    assert runner.run("Go").final_message == "unset"
-
-
-def test_attached_files_and_their_folded_copies_go_in(service, install):
-    Path("../long.txt").write_text("x" * 20_000)
-    body = """
-copy = Path(prompt.split()[-1])
-say({"type": "init", "session_id": "s"})
-say({"type": "message", "role": "assistant", "content": str(copy.read_text().count("x"))})
-say({"type": "result", "status": "success"})
-"""
-    install(fake(body, name="gemini"))
-
-    result = ExecRunner(backend="gemini", modal=True, files=["../long.txt"]).run("Go")
-
-    assert result.final_message == "20000"
 
 
 def test_a_repair_meets_neither_the_old_answer_nor_old_processes(service):
@@ -138,8 +123,17 @@ def test_a_repair_meets_neither_the_old_answer_nor_old_processes(service):
 
 
 def test_a_timeout_ends_the_sandbox_and_keeps_the_work(service, shared):
+    async def outlast():
+        runner = ExecRunner(hanging(shared), modal=True, timeout=100)
+        run = asyncio.create_task(runner.arun("Go " * 100_000))
+        await asyncio.to_thread(eventually, (shared / "hanging").exists)
+        loop = asyncio.get_running_loop()
+        clock = loop.time
+        loop.time = lambda: clock() + 100
+        await run
+
     with pytest.raises(RunTimeoutError) as caught:
-        ExecRunner(hanging(shared), modal=True, timeout=10).run("Go " * 100_000)
+        asyncio.run(outlast())
 
     assert caught.value.result.changes.files == ("work.txt",)
     assert service.sandboxes[0].is_terminated
@@ -246,3 +240,12 @@ def test_a_real_gemini_loses_none_of_a_long_answer(model, service):
     result = ExecRunner(backend="gemini", modal=True, modal_env=pointed_at_the_model()).run("Go")
 
     assert result.final_message == answer
+
+
+def test_a_real_codex_counts_each_attempt_once(model, service):
+    model.reply({"text": "Not JSON"}, {"structured": {"value": 7}})
+    options = {"modal": True, "modal_env": pointed_at_the_model(), "output_schema": int}
+
+    first, repair = ExecRunner(backend="codex", **options).run("Go").attempts
+
+    assert first.usage.tokens.total == repair.usage.tokens.total > 0
