@@ -25,8 +25,10 @@ def call(method, **params):
     say({"jsonrpc": "2.0", "id": "q", "method": method, "params": {"sessionId": "s1", **params}})
     return hear()
 
-def ask(kind, *paths, offer=("allow_always", "allow_once", "reject_always", "reject_once")):
-    tool = {"toolCallId": os.urandom(4).hex(), "kind": kind, "title": " ".join(paths)}
+EVERY_OPTION = ("allow_always", "allow_once", "reject_always", "reject_once")
+
+def ask(kind, *paths, offer=EVERY_OPTION, **more):
+    tool = {"toolCallId": os.urandom(4).hex(), "kind": kind, "title": " ".join(paths), **more}
     tool["locations"] = [{"path": path} for path in paths]
     options = [{"optionId": "id-" + k, "kind": k, "name": "Yes"} for k in offer]
     outcome = call("session/request_permission", toolCall=tool, options=options)["result"]

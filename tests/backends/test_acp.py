@@ -21,6 +21,7 @@ from adk_exec import (
     RunTimeoutError,
 )
 from adk_exec.backends.acp import session
+from adk_exec.host import Tool
 from adk_exec.usage import Tokens
 
 GREET = Invocation(input={"input": "Ada"})
@@ -37,11 +38,11 @@ def turn(params):
 def nothing_is_left_running_or_logged(isolated, caplog):
     yield
     assert survivors() == []
-    assert caplog.get_records("call") == []
+    assert [record for record in caplog.get_records("call") if record.name != "adk_exec"] == []
 
 
 def runner(code="", **options):
-    return ExecRunner(backend="acp", acp_command=[acp_agent(code)], **options)
+    return ExecRunner(backend="acp", acp_command=[acp_agent(code)], capacity_delays=[], **options)
 
 
 def test_the_sdk_is_not_imported_until_an_agent_runs():
@@ -145,6 +146,83 @@ def test_allow_answers_permission_requests(allow, granted, work):
     expected = ["allow_once"] * granted + ["reject_once"] * (12 - granted) + ["cancelled"]
     assert json.loads(result.final_message) == expected
     assert len(result.denials) == 13 - granted
+
+
+@pytest.mark.parametrize(
+    ("allow", "asked", "granted"),
+    [("read-only", 2, [0]), ("edit", 5, [0, 3]), ("yolo", 5, [0, 3])],
+)
+def test_on_permission_decides_but_cannot_widen_read_only(allow, asked, granted):
+    code = """
+    OPENED["modes"] = {"currentModeId": "yolo", "availableModes": [{"id": "default"}]}
+    def turn(params):
+        asked = [("read", "yes"), ("read", "no"), ("edit", "no"), ("execute", "yes"), ("edit", "!")]
+        text(json.dumps([ask(*each) for each in asked]))
+    """
+    requests = []
+
+    async def decide(request):
+        requests.append(request)
+        return {"yes": True, "no": False}[request.tool]
+
+    result = runner(code, allow=allow, on_permission=decide).run("Go")
+
+    answers = json.loads(result.final_message)
+    assert [n for n, answer in enumerate(answers) if answer == "allow_once"] == granted
+    assert (len(requests), len(result.denials)) == (asked, 5 - len(granted))
+    assert (requests[0].kind, requests[0].input) == ("read", {"title": "yes"})
+    assert [params["modeId"] for params in heard("session/set_mode")] == ["default"]
+
+
+def test_a_lent_tool_is_granted_and_no_title_passes_for_one():
+    code = """
+    def turn(params):
+        name = "mcp__host__add"
+        marks = [
+            {"name": name},
+            {"_meta": {"claudeCode": {"toolName": name}}},
+            {"_meta": {"gemini-cli": {"mcp": {"server_name": "host"}}}},
+            {"_meta": {"gemini-cli": {"mcp": {"server_name": "other"}}}},
+            {"title": name, "rawInput": {"name": name, "server": "host"}},
+        ]
+        text(json.dumps([ask("other", **mark) for mark in marks]))
+    """
+    tool = Tool("add", "Adds.", {"type": "object"}, asyncio.sleep)
+    agent = runner(code, tools=[tool], allow="read-only", on_permission=lambda request: False)
+
+    results = [agent.run("Go"), agent.run("Go", resume="s1")]
+
+    for result, [opening] in zip(results, map(heard, ["session/new", "session/load"]), strict=True):
+        assert json.loads(result.final_message) == ["allow_once"] * 3 + ["reject_once"] * 2
+        assert [server["name"] for server in opening["mcpServers"]] == ["host"]
+
+
+def test_a_kept_agent_serves_each_turn_and_is_replaced_if_it_dies():
+    code = """
+    ABILITIES["sessionCapabilities"], turns = {"close": {}}, []
+    def turn(params):
+        turns.append(words := params["prompt"][0]["text"])
+        if words == "Refuse":
+            raise Error({"code": 429, "message": "Slow"})
+        if words == "Die":
+            text("partial")
+            sys.exit(3)
+        text(words)
+        update("usage_update", cost={"amount": len(turns), "currency": "USD"})
+    """
+    with runner(code).session() as kept:
+        first, second = kept.run("One"), kept.run("Two")
+        with pytest.raises(QuotaError):
+            kept.run("Refuse")
+        with pytest.raises(CrashError, match="code 3"):
+            kept.run("Die")
+        assert (len(notes("calls")), heard("session/close")) == (1, [])
+        last = kept.run("Three")
+
+    assert [result.final_message for result in (first, second, last)] == ["One", "Two", "Three"]
+    assert (first.usage.cost, second.usage.cost) == (1, 1)
+    assert len(heard("session/new")) == len(heard("session/load")) == 1
+    assert heard("session/close") == [{"sessionId": "s1"}]
 
 
 def test_silence_after_a_denial_names_it():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from ...events import Event, ToolCall, ToolResult
@@ -18,6 +18,18 @@ class Call:
     paths: set[str] = field(default_factory=set)
     """Every path that it was ever said to touch."""
     is_announced: bool = False
+    is_denied: bool = False
+
+    @property
+    def name(self) -> str:
+        return str(self.fields.get("name") or "")
+
+    @property
+    def input(self) -> Record:
+        """Or else what little is known of it."""
+        if "rawInput" in self.fields and (self.name or self.fields["rawInput"]):
+            return part(self.fields, "rawInput")
+        return {"title": self.title} if self.title else {}
 
     @property
     def kind(self) -> str:
@@ -44,25 +56,27 @@ class Call:
 
 
 class Calls:
-    def __init__(self) -> None:
-        self._open: dict[str, Call] = {}
+    def __init__(self, label: Callable[[Call], str]) -> None:
+        self._label = label
+        self.open: dict[str, Call] = {}
 
-    def updated(self, news: Record) -> Call:
+    def updated(self, news: Record, *, is_asking: bool = False) -> Call:
         """The call that this is news of. One with no id shares nothing with another."""
         call = Call(str(news.get("toolCallId") or ""))
         if call.id:
-            call = self._open.setdefault(call.id, call)
+            call = self.open.setdefault(call.id, call)
+        if is_asking:  # opencode asks with an input of its own making, or an empty one.
+            given = part(call.fields, "rawInput") | part(news, "rawInput")
+            news = news | {"rawInput": given or None}
         call.update(news)
         return call
 
-    def events(self, news: Record, *, is_asking: bool = False) -> Iterable[Event]:
-        call = self.updated(news)
+    def events(self, call: Call, *, is_asking: bool = False) -> Iterable[Event]:
         status = call.fields.get("status", "pending")
         # The input of a pending call may still be on its way.
         if not call.is_announced and (is_asking or status != "pending"):
             call.is_announced = True
-            given = part(call.fields, "rawInput") or ({"title": call.title} if call.title else {})
-            yield ToolCall(call.id, call.kind, given)
+            yield ToolCall(call.id, self._label(call), call.input)
         if status in ("completed", "failed"):
-            self._open.pop(call.id, None)
+            self.open.pop(call.id, None)
             yield ToolResult(call.id, call.output, status == "failed")

@@ -19,7 +19,7 @@ class Choice:
     config_id: str | None = None
 
     @classmethod
-    def of(cls, session: Record, what: Literal["model", "mode"]) -> Choice | None:
+    def of(cls, session: Record, what: Literal["model", "mode", "effort"]) -> Choice | None:
         """Agents offer it as a config option or, the older way, in a field of its own."""
         for option in parts(session.get("configOptions")):
             if what in (option.get("category"), option.get("id")):

@@ -20,6 +20,15 @@ class Meter:
         with contextlib.suppress(FileNotFoundError):
             self._before = json.loads(self._memory.read_text()).get(turn.session_id, self._before)
 
+    @property
+    def total(self) -> float | None:
+        return self._before if self._latest is None else self._latest
+
+    def continue_from(self, total: float | None) -> None:
+        """The session's cost after the last turn on this process, if there was one."""
+        if total is not None:
+            self._before = total
+
     def note(self, update: Record, *, is_history: bool) -> None:
         match update.get("cost"):
             case {"amount": int(total) | float(total), "currency": "USD"}:

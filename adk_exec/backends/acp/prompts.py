@@ -1,4 +1,4 @@
-"""A turn's prompt as content blocks."""
+"""A turn's files as content blocks."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from .shapes import part
 _EMBEDDED_BYTES = 1 * MB
 
 
-def blocks(turn: Turn, abilities: Record) -> list[Record]:
-    """The files that it names come with it, as an agent may refuse to read outside its folder."""
+def files(turn: Turn, abilities: Record) -> list[Record]:
+    """Those that the prompt names come too, as an agent may refuse to read outside its folder."""
     found = sorted(turn.readable.rglob("*")) if turn.readable else []
     named = [path for path in found if path.is_file() and str(path) in turn.prompt]
     can_embed = bool(part(abilities, "promptCapabilities").get("embeddedContext"))
-    return [{"type": "text", "text": turn.prompt}, *(_file(path, can_embed) for path in named)]
+    return [_file(path, can_embed) for path in named]
 
 
 def _file(path: Path, can_embed: bool) -> Record:

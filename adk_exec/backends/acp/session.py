@@ -30,11 +30,16 @@ class Session:
         self.abilities: Record = {}
         self.model: Choice | None = None
         self.mode: Choice | None = None
+        self.effort: Choice | None = None
+        self.cost: float | None = None
+        self._is_greeted = self._is_idle = False
         self.is_prompting = False
         """Outside a prompt, updates are a replay of history or of no consequence."""
 
     async def open(self, cwd: Path, resume: str | None, mcp_servers: Sequence[Record] = ()) -> None:
-        await self._greet()
+        if not self._is_greeted:
+            await self._greet()
+        self.id, self.cost = "", None
         place = {"cwd": str(cwd), "mcpServers": list(mcp_servers)}
         if resume:
             opened, self.id = await self._load(resume, place), resume
@@ -44,6 +49,7 @@ class Session:
                 raise Fault.saying("the agent opened a session with no id")
             self.id = opened["sessionId"]
         self.model, self.mode = Choice.of(opened, "model"), Choice.of(opened, "mode")
+        self.effort = Choice.of(opened, "effort")
 
     async def _greet(self) -> None:
         try:
@@ -58,7 +64,7 @@ class Session:
             ) from None
         if (version := agent.get("protocolVersion")) != PROTOCOL_VERSION:
             raise Fault.saying(f"the agent speaks ACP version {version}, not {PROTOCOL_VERSION}")
-        self.abilities = part(agent, "agentCapabilities")
+        self.abilities, self._is_greeted = part(agent, "agentCapabilities"), True
 
     async def _load(self, session_id: str, place: Record) -> Record:
         if self.abilities.get("loadSession"):
@@ -89,15 +95,19 @@ class Session:
         if value == choice.current:
             return
         try:
-            await self.link.request(choice.method, sessionId=self.id, **choice.params(value))
+            now = await self.link.request(choice.method, sessionId=self.id, **choice.params(value))
         except Fault as fault:
             raise fault.within(f"the agent would not change to {value}") from None
         choice.current = value
+        if choice is self.model:  # Each model has levels of its own.
+            self.effort = Choice.of(now, "effort")
 
-    async def prompt(self, blocks: Sequence[Record]) -> Record:
-        self.is_prompting = True
+    async def prompt(self, blocks: list[Record]) -> Record:
+        self.is_prompting, self._is_idle = True, False
         try:
-            return await self.link.request("session/prompt", sessionId=self.id, prompt=list(blocks))
+            response = await self.link.request("session/prompt", sessionId=self.id, prompt=blocks)
+            self._is_idle = True
+            return response
         except asyncio.CancelledError:
             # An agent may work somewhere that our signals do not reach.
             self.is_prompting = False
@@ -111,7 +121,8 @@ class Session:
 
     async def close(self) -> None:
         """Let the agent save the session. Whatever comes of that, the answers stand."""
-        if self._can("close"):
-            with contextlib.suppress(TimeoutError, Fault, Gone):
-                async with asyncio.timeout(_PARTING_SECONDS):
-                    await self.link.request("session/close", sessionId=self.id)
+        async with contextlib.aclosing(self.link):
+            if self._is_idle and self._can("close"):
+                with contextlib.suppress(TimeoutError, Fault, Gone):
+                    async with asyncio.timeout(_PARTING_SECONDS):
+                        await self.link.request("session/close", sessionId=self.id)

@@ -4,28 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import json
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping
-from typing import Any
 
-from ...errors import AuthError, ConfigError, CrashError
+from ...errors import ConfigError, CrashError
 from ...events import Event, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...files import lock
 from ...options import Options
 from ...process import Command
-from ...results import Denial
-from ...usage import Charge, Tokens
 from ..base import Backend, Capabilities, Channel, Installation, Record
-from ..failures import provider_failure
 from ..turn import Failure, Turn
-from .plugins import repository_plugins
+from . import outcomes, settings
 from .store import Store
-
-# Its shell has no sandbox. A path outside is denied, as asking would end the run.
-_DENIED = {"edit": ("bash",), "read-only": ("bash", "edit", "task")}
-_WITHHELD_TOOLS = {"bash", "edit", "write", "apply_patch", "task"}
-_REFUSALS = ("The user has specified a rule", "The user rejected permission")
 
 
 class OpenCode(Backend):
@@ -42,8 +32,14 @@ class OpenCode(Backend):
         ),
         credential_files=(".local/share/opencode/auth.json",),
         config_files=(".config/opencode/opencode.json", ".config/opencode/opencode.jsonc"),
+        companion_variables=("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"),
+        relocations=(("XDG_DATA_HOME", ".local/share"), ("XDG_CONFIG_HOME", ".config")),
     )
-    capabilities = Capabilities(options=frozenset({"model", "reasoning_effort"}), longest_line=2000)
+    capabilities = Capabilities(
+        options=frozenset({"model", "reasoning_effort", "tools"}),
+        reports_cost=True,
+        longest_line=2000,
+    )
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
@@ -62,6 +58,14 @@ class OpenCode(Backend):
         prefix, slash, _ = (options.model or "").partition("/")
         return prefix if slash else None
 
+    @classmethod
+    def warm_variant(cls, options: Options) -> type[Backend] | None:
+        from .warm import WarmOpenCode
+
+        # The user's words are meant for `opencode run`, and a container's port is out of reach.
+        has_words = options.extra_args or len(options.cmd or ()) > 1
+        return None if has_words or options.docker or options.modal else WarmOpenCode
+
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments("run")
         output_format = arguments.given("--format") or "json"
@@ -76,46 +80,9 @@ class OpenCode(Backend):
         bypass = ("--auto", "--dangerously-skip-permissions")
         if turn.allow == "yolo":
             arguments.switch(*bypass)
-        is_bypassed = turn.allow == "yolo" or arguments.given(*bypass) is not None
-        return Command(arguments.ending_with(), {} if is_bypassed else self.permit(), spool=True)
-
-    def permit(self) -> dict[str, str]:
-        turn = self.turn
-        outside = {"*": "deny"} | ({f"{turn.readable}/*": "allow"} if turn.readable else {})
-        rules = dict.fromkeys(_DENIED[turn.allow], "deny") | {"external_directory": outside}
-        env = {"OPENCODE_PERMISSION": json.dumps(self.inherited("OPENCODE_PERMISSION") | rules)}
-        if turn.allow == "read-only":  # A repository's config can run plugins and grant tools.
-            env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
-            if plugin := next(repository_plugins(turn.run_dir, turn.home), None):
-                raise ConfigError(
-                    f"opencode cannot be read-only here: it would run the plugin code in {plugin}; "
-                    "use another agent, or --allow edit if you trust the repository"
-                )
-        env["OPENCODE_CONFIG_CONTENT"] = json.dumps(self._holding_agent(rules))
-        return env
-
-    def _holding_agent(self, rules: Mapping[str, Any]) -> dict[str, Any]:
-        """Config that repeats the rules for the agent, whose own win over the general ones."""
-        config = self.inherited("OPENCODE_CONFIG_CONTENT")
-        name = self.arguments().given("--agent") or "build"
-        if self.turn.allow == "read-only":
-            config["default_agent"] = "build"
-        # The last match counts, and only a key that the user's config lacks is merged in last.
-        last = {f"{tool[:-1]}?": rule for tool, rule in rules.items()}
-        try:
-            agent = config.setdefault("agent", {}).setdefault(name, {})
-            own = agent.get("permission", {})
-            agent["permission"] = ({"*": own} if isinstance(own, str) else own) | last
-        except (AttributeError, TypeError):
-            raise ConfigError("OPENCODE_CONFIG_CONTENT must hold each agent as an object") from None
-        return config
-
-    def inherited(self, variable: str) -> dict[str, Any]:
-        """The user's own value of a setting that we add to."""
-        try:
-            return dict(json.loads(self.turn.env.get(variable) or "{}"))
-        except (ValueError, TypeError):
-            raise ConfigError(f"{variable} must hold a JSON object") from None
+        rules = settings.unattended_rules(turn) if arguments.given(*bypass) is None else {}
+        env = settings.variables(turn, rules, [arguments.given("--agent") or "build"])
+        return Command(arguments.ending_with(), env, spool=True)
 
     @contextlib.asynccontextmanager
     async def starting(self) -> AsyncIterator[None]:
@@ -136,8 +103,11 @@ class OpenCode(Backend):
             finally:
                 at_last.cancel()
 
-    async def take(self, line: bytes, channel: Channel) -> None:
+    def has_started(self) -> None:
         self._first_start.close()
+
+    async def take(self, line: bytes, channel: Channel) -> None:
+        self.has_started()
         await super().take(line, channel)
 
     def translate(self, record: Record) -> Iterable[Event]:
@@ -156,11 +126,7 @@ class OpenCode(Backend):
             case {"type": "step_finish", "part": dict(step)}:
                 yield from self._step(step)
             case {"type": "error", "error": dict(error)}:
-                data = error.get("data") or {}
-                words = str(data.get("message") or error.get("name"))
-                is_auth = error.get("name") == "ProviderAuthError"
-                failure = provider_failure(words, data.get("statusCode"))
-                self.report.fail(Failure(AuthError, words) if is_auth else failure)
+                self.report.fail(outcomes.failure(error))
             case _:
                 yield Unknown(record)
 
@@ -175,29 +141,19 @@ class OpenCode(Backend):
         given, error = dict(state.get("input") or {}), str(state.get("error") or "")
         if name == "invalid":  # Its stand-in for a tool that was not offered.
             name, error, given = given.get("tool", name), given.get("error", ""), {}
-            if name in _WITHHELD_TOOLS and "unavailable tool" in error:
-                self.report.denials.append(Denial(name))
-        elif error.startswith(_REFUSALS):
-            self.report.denials.append(Denial(name, given.get("filePath", "")))
+        if denial := settings.denial(name, given, error):
+            self.report.denials.append(denial)
         yield ToolCall(call, name, given)
         yield ToolResult(call, error or str(state.get("output") or ""), bool(error))
 
     def _step(self, step: Record) -> Iterable[Event]:
-        match step.get("reason"):
-            case "tool-calls":
-                self.report.message = None
-            case "length" | "content-filter" | "error" as reason:
-                self.report.fail(Failure(CrashError, f"the model's reply was cut off ({reason})"))
-            case _:
-                self.report.ended, self.report.failure = True, None
-        if counts := step.get("tokens"):
-            cache, thought = counts.get("cache", {}), int(counts.get("reasoning", 0))
-            read, written = int(cache.get("read", 0)), int(cache.get("write", 0))
-            tokens = Tokens(
-                int(counts["input"]), read, written, counts["output"] + thought, thought
-            )
-            asked = (self.options.model or "").partition("/")[::2]
-            provider, model = self._store.model(step.get("messageID", "")) or asked
-            cost = step.get("cost") or None  # 0 where it knows no price.
-            charge = Charge(tokens, model or None, provider or None, cost)
-            yield self.used(*self.report.charges, charge)
+        if failure := outcomes.cut_off(step.get("reason")):
+            self.report.fail(failure)
+        elif step.get("reason") == "tool-calls":
+            self.report.message = None
+        else:
+            self.report.ended, self.report.failure = True, None
+        if step.get("tokens"):
+            provider, _, model = (self.options.model or "").partition("/")
+            source = self._store.model(step.get("messageID", "")) or (provider, model)
+            yield self.used(*self.report.charges, outcomes.charge(step, *source))

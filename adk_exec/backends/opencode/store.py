@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -25,11 +26,27 @@ class Store:
         row = self._row(f"SELECT {fields} FROM message WHERE id = ?", message)
         return (row[0], row[1]) if row and all(row) else None
 
+    def latest(self, session: str) -> int:
+        """When a session's last message was made."""
+        row = self._row("SELECT max(time_created) FROM message WHERE session_id = ?", session)
+        return row[0] if row and row[0] else 0
+
+    def steps(self, session: str, since: int) -> list[dict[str, Any]]:
+        """The model's messages after that time, one for each request."""
+        query = (
+            "SELECT data FROM message WHERE session_id = ? AND time_created > ? "
+            "AND json_extract(data, '$.role') = 'assistant' ORDER BY time_created, id"
+        )
+        return [json.loads(data) for (data,) in self._rows(query, session, since)]
+
     def _row(self, query: str, key: str) -> Any:
+        return next(iter(self._rows(query, key)), None)
+
+    def _rows(self, query: str, *keys: object) -> list[Any]:
         import sqlite3  # Only a run needs it.
 
         with contextlib.suppress(sqlite3.Error, UnicodeError):
             database = sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, timeout=0.2)
             with contextlib.closing(database):
-                return database.execute(query, (key,)).fetchone()
-        return None
+                return database.execute(query, keys).fetchall()
+        return []

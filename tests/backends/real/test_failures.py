@@ -30,13 +30,13 @@ def test_a_rejected_key_is_not_retried_for_long(run, model):
 
 
 @pytest.mark.parametrize(("status", "error"), [(429, QuotaError), (503, CapacityError)])
-def test_a_limit_is_told_from_an_overload(status, error, run, model, short_retries):
+def test_a_limit_is_told_from_an_overload(status, error, cli, run, model, short_retries):
     model.reply({"status": status, "message": "Come back later", "headers": AT_ONCE})
 
     with pytest.raises(error, match=r"Come back later|429") as caught:
         run("Hello.")
 
-    assert caught.value.session_id
+    assert bool(caught.value.session_id) == ((cli, status) != ("gemini", 503))  # Nothing to resume.
     assert caught.value.result.final_message == ""
 
 

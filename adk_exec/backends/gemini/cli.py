@@ -1,4 +1,4 @@
-"""Google's Gemini CLI."""
+"""One turn through gemini's headless mode."""
 
 from __future__ import annotations
 
@@ -7,30 +7,17 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
-from ..errors import AuthError, CrashError, InputError, shorten
-from ..events import Event, Notice, Text, ToolCall, ToolResult, Unknown
-from ..limits import MB
-from ..options import Options
-from ..process import Command
-from ..results import Denial
-from ..usage import Charge, Tokens
-from .arguments import Arguments
-from .base import Backend, Capabilities, Installation, Record
-from .dotenv import blanked
-from .failures import provider_failure
-from .turn import Failure, Turn
+from ...errors import AuthError, CrashError, InputError, shorten
+from ...events import Event, Notice, Text, ToolCall, ToolResult, Unknown
+from ...limits import MB
+from ...options import Options
+from ...process import Command
+from ..base import Backend, Capabilities, Installation, Record
+from ..failures import provider_failure
+from ..turn import Failure, Turn
+from . import confinement
+from .transcript import charge, disown_if_empty
 
-_MODES = {"read-only": "default", "edit": "auto_edit", "yolo": "yolo"}
-# Leaving plan mode switches to yolo, so no approval mode is a boundary without this.
-_ESCAPES = ["enter_plan_mode", "exit_plan_mode", "run_shell_command"]
-_DENIED = {"edit": _ESCAPES, "read-only": [*_ESCAPES, "write_file", "replace", "save_memory"]}
-_OUTSIDE = "Path not in workspace"
-_SAFE_FROM_A_REPOSITORY = (  # What gemini itself takes from a folder that it does not trust.
-    "GEMINI_API_KEY",
-    "GOOGLE_API_KEY",
-    "GOOGLE_CLOUD_PROJECT",
-    "GOOGLE_CLOUD_LOCATION",
-)
 _STDIN_BYTES = 8 * MB
 _ESCAPE_NOTE = "One backslash was put before each at sign above. It is not part of the text."
 _HELP = "\nUsage: gemini "
@@ -50,6 +37,11 @@ class Gemini(Backend):
         credential_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
         credential_files=(".gemini/oauth_creds.json", ".gemini/google_accounts.json"),
         config_files=(".gemini/settings.json",),
+        companion_variables=(
+            *("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "GOOGLE_GENAI_USE_VERTEXAI"),
+            *("GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"),
+        ),
+        relocations=(("GEMINI_CLI_HOME", "."),),
     )
     capabilities = Capabilities(longest_line=2000)
 
@@ -63,6 +55,12 @@ class Gemini(Backend):
     def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
         return "google"
 
+    @classmethod
+    def warm_variant(cls, options: Options) -> type[Backend] | None:
+        from .warm import WarmGemini, can_serve
+
+        return WarmGemini if can_serve(options) else None
+
     def command(self) -> Command:
         self._prompt = self.prompt()
         if len(self._prompt.encode(errors="replace")) > _STDIN_BYTES:
@@ -75,31 +73,11 @@ class Gemini(Backend):
         self._format = arguments.given("--output-format", "-o") or usual
         self.is_plain = self._format != "stream-json"
         arguments.value(self._format, "--output-format", "-o")
-        self.permit(arguments)
+        arguments.switch("--skip-trust")
+        confinement.permit(arguments, self.turn)
         arguments.value(self.options.model, "--model", "-m")
         self.choose_session(arguments)
-        return Command(arguments.ending_with(), self.distrust(), spool=True)
-
-    def distrust(self) -> dict[str, str]:
-        """The variables that keep a repository's config out of a read-only run."""
-        if self.turn.allow != "read-only":
-            return {}
-        # It decides on hooks and MCP servers before it sees --skip-trust, but on .env after.
-        blanks = blanked(self.turn, (".gemini/.env", ".env"), _SAFE_FROM_A_REPOSITORY)
-        return blanks | {"GEMINI_CLI_TRUST_WORKSPACE": "false"}
-
-    def permit(self, arguments: Arguments) -> None:
-        arguments.switch("--skip-trust")
-        if self.turn.readable:
-            arguments.add(f"--include-directories={self.turn.readable}")
-        if arguments.given("--approval-mode", "--yolo", "-y") is not None:
-            return
-        arguments.add("--approval-mode", _MODES[self.turn.allow])
-        if denied := _DENIED.get(self.turn.allow):
-            policy = self.turn.scratch / "policy.toml"
-            rule = f'toolName = {json.dumps(denied)}\ndecision = "deny"\npriority = 999'
-            policy.write_text(f"[[rule]]\n{rule}\n")
-            arguments.add(f"--policy={policy}")
+        return Command(arguments.ending_with(), confinement.distrust(self.turn), spool=True)
 
     def prompt(self) -> str:
         prompt = super().prompt()
@@ -126,10 +104,8 @@ class Gemini(Backend):
                 yield ToolCall(call, name, dict(record.get("parameters") or {}))
             case {"type": "tool_result", "tool_id": str(call)}:
                 name, error = self._calls.pop(call, ""), record.get("error") or {}
-                if error and name in _DENIED.get(self.turn.allow, ()):
-                    self.report.denials.append(Denial(name))
-                elif self.turn.allow == "edit" and error.get("message", "").startswith(_OUTSIDE):
-                    self.report.denials.append(Denial(name, "outside the working directory"))
+                if error and (no := confinement.denial(self.turn, name, error.get("message", ""))):
+                    self.report.denials.append(no)
                 output = str(record.get("output") or error.get("message", ""))
                 yield ToolResult(call, output, record.get("status") != "success")
             case {"type": "error", "message": str(message)}:
@@ -142,7 +118,7 @@ class Gemini(Backend):
                     self.report.fail(provider_failure(words or "it reported an error"))
                 models = (record.get("stats") or {}).get("models") or {}
                 yield self.used(
-                    *(_charge(name, s) for name, s in models.items() if s["total_tokens"])
+                    *(charge(name, s) for name, s in models.items() if s["total_tokens"])
                 )
             case _:
                 yield Unknown(record)
@@ -164,13 +140,8 @@ class Gemini(Backend):
         elif self.is_plain and report.message and self.turn.is_verbatim:
             report.message = _without_progress(report.message)
         super().conclude(exit_code, stderr)
-
-
-def _charge(model: str, stats: Record) -> Charge:
-    given, cached, said = stats["input_tokens"], stats.get("cached", 0), stats["output_tokens"]
-    thought = max(0, stats["total_tokens"] - given - said)
-    tokens = Tokens(given - cached, cached, output=said + thought, reasoning=thought)
-    return Charge(tokens, model, "google")
+        if not self.is_plain:  # Plain output would not show its work.
+            disown_if_empty(self.turn, report)
 
 
 def _without_progress(text: str) -> str:

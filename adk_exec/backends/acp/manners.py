@@ -1,0 +1,69 @@
+"""What we know about one agent, beyond the protocol."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ...host import SERVER_NAME
+from ...process import Command
+from ...usage import Charge
+from ..base import Record
+from ..turn import Failure, Report, Turn
+from . import permissions
+from .choices import Choice
+
+
+class Manners:
+    """Of an agent that we know nothing about. An instance serves one turn."""
+
+    marks_messages = False
+    """Whether a new `messageId` is known to mean that what came before is not the answer."""
+
+    def __init__(self, turn: Turn) -> None:
+        self.turn = turn
+
+    def confined(self, argv: list[str]) -> Command:
+        """The user's command, with what makes the agent ask or holds it back."""
+        return Command(argv)
+
+    def servers(self) -> list[Record]:
+        if not self.turn.tool_server:
+            return []
+        program, *arguments = self.turn.tool_server
+        return [{"name": SERVER_NAME, "command": program, "args": arguments, "env": []}]
+
+    def mode(self, choice: Choice) -> str | None:
+        return permissions.fitting_mode(choice, self.turn)
+
+    def text(self, prompt: str) -> list[Record]:
+        return [{"type": "text", "text": prompt}]
+
+    def begin(self, session_id: str) -> None:
+        """The prompt is about to be sent."""
+
+    def amended(self, update: Record) -> Iterable[Record]:
+        """An update, and any that it implies, with the gaps filled.
+
+        A tool call may gain the tool's `name`, and a `denial` if that is why it failed.
+        """
+        yield update
+
+    def unsent(self) -> Iterable[Record]:
+        """The tool calls that the agent has still not told of, now that its turn is over."""
+        return ()
+
+    def charges(self) -> list[Charge]:
+        """What the turn has used so far, by the agent's own records."""
+        return []
+
+    def failure(self, told: Failure | None) -> Failure | None:
+        """How the turn failed. The agent's response may hide or blur that."""
+        return told
+
+    def conclude(self, report: Report) -> None:
+        """A last look at how the turn went."""
+
+
+def said(text: str) -> list[Record]:
+    """The content of a tool call that gave this text."""
+    return [{"type": "content", "content": {"type": "text", "text": text}}]

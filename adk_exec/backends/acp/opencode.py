@@ -1,0 +1,91 @@
+"""`opencode acp`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+
+from ...process import Command
+from ...usage import Charge
+from ..base import Record
+from ..opencode import outcomes, settings
+from ..opencode.store import Store
+from ..turn import Failure, Turn
+from .choices import Choice
+from .manners import Manners, said
+from .shapes import part
+
+
+class OpenCodeManners(Manners):
+    marks_messages = True
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self._store = Store(turn.env)
+        self._session, self._since = "", 0
+        self._names: dict[str, str | None] = {}
+
+    def confined(self, argv: list[str]) -> Command:
+        """It asks for nothing unless it is told to, and has no mode that withholds its shell."""
+        turn, rules = self.turn, {}
+        asks_of_edits = turn.allow == "read-only" or turn.options.on_permission
+        if asks_of_edits or turn.allow == "edit":
+            # It never passes a subagent's question on, and would wait for the answer for ever.
+            rules = {"bash": "ask", "task": "deny"} | ({"edit": "ask"} if asks_of_edits else {})
+        env = settings.variables(turn, rules, ("build", "plan"), outlasts_refusals=True)
+        return Command(argv, env | settings.password())
+
+    def servers(self) -> list[Record]:
+        return []  # They are in its config, as only that can lift the limit on a call's time.
+
+    def mode(self, choice: Choice) -> str | None:
+        # Its modes are agents, and the rules hold only for those that we name.
+        return "build" if self.turn.allow == "read-only" else super().mode(choice)
+
+    def text(self, prompt: str) -> list[Record]:
+        # It takes a leading slash for a command. A block meant for the user never reaches a model.
+        screen = {"type": "text", "text": ".", "annotations": {"audience": ["user"]}}
+        is_command = prompt.lstrip("\ufeff").lstrip().startswith("/")
+        return [screen] * is_command + super().text(prompt)
+
+    def begin(self, session_id: str) -> None:
+        self._session, self._since = session_id, self._store.latest(session_id)
+
+    def amended(self, update: Record) -> Iterable[Record]:
+        if update["sessionUpdate"] not in ("tool_call", "tool_call_update"):
+            yield update
+            return
+        call, given = str(update.get("toolCallId")), part(update, "rawInput")
+        is_shell = update.get("kind") == "execute"  # Any other call's first title is its tool.
+        if not (name := self._names.setdefault(call, "bash" if is_shell else update.get("title"))):
+            return
+        known: Record = {"name": name}
+        result = part(update, "rawOutput")
+        if is_shell and given.get("cwd") == str(self.turn.run_dir):  # Not the model's doing.
+            known["rawInput"] = {key: value for key, value in given.items() if key != "cwd"}
+        if update.get("title") == "invalid" and not is_shell and "tool" in given:
+            # Its stand-in for a tool that was not offered, which then succeeds.
+            self._names[call], name, result, given = None, given["tool"], given, {}
+            known = {"name": name, "title": "", "rawInput": {}, "status": "failed"}
+        if error := result.get("error"):
+            known |= {"content": said(error), "denial": settings.denial(name, given, error)}
+        elif "output" in result:
+            known["content"] = said(result["output"])
+        yield update | known
+
+    def charges(self) -> list[Charge]:
+        """Its response counts only the turn's last request."""
+        with contextlib.suppress(LookupError, TypeError, AttributeError, ValueError):
+            done = (step for step in self._steps() if step.get("finish"))
+            charges = [outcomes.charge(step, step["providerID"], step["modelID"]) for step in done]
+            return [charge for charge in charges if charge.tokens.total]
+        return []
+
+    def failure(self, told: Failure | None) -> Failure | None:
+        last = next(reversed(self._steps()), {})
+        if error := part(last, "error"):  # Its response leaves out the HTTP status.
+            return outcomes.failure(error)
+        return outcomes.cut_off(last.get("finish")) or told
+
+    def _steps(self) -> list[Record]:
+        return self._store.steps(self._session, self._since)

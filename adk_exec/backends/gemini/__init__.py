@@ -1,0 +1,5 @@
+"""Google's Gemini CLI."""
+
+from .cli import Gemini
+
+__all__ = ["Gemini"]

@@ -1,0 +1,64 @@
+"""Holding gemini to an `allow` level, in whichever mode it runs."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from ...results import Denial
+from ..arguments import Arguments
+from ..dotenv import blanked
+from ..turn import Turn
+
+_MODES = {"read-only": "default", "edit": "auto_edit", "yolo": "yolo"}
+# Leaving plan mode switches to yolo, so no approval mode is a boundary without this.
+_ESCAPES = ["enter_plan_mode", "exit_plan_mode", "run_shell_command"]
+_DENIED = {"edit": _ESCAPES, "read-only": [*_ESCAPES, "write_file", "replace", "save_memory"]}
+_OUTSIDE = "Path not in workspace"
+_SAFE_FROM_A_REPOSITORY = (  # What gemini itself takes from a folder that it does not trust.
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "GOOGLE_CLOUD_PROJECT",
+    "GOOGLE_CLOUD_LOCATION",
+)
+
+
+def distrust(turn: Turn) -> dict[str, str]:
+    """The variables that keep a repository's config out of a read-only run."""
+    if turn.allow != "read-only":
+        return {}
+    # It decides on hooks and MCP servers before it sees --skip-trust, but on .env after.
+    blanks = blanked(turn, (".gemini/.env", ".env"), _SAFE_FROM_A_REPOSITORY)
+    return blanks | {"GEMINI_CLI_TRUST_WORKSPACE": "false"}
+
+
+def repository_settings(run_dir: Path, home: Path) -> Path | None:
+    """In ACP mode gemini reads this file again after --skip-trust, which undoes `distrust`."""
+    settings = run_dir / ".gemini/settings.json"
+    return settings if settings.exists() and run_dir.resolve() != home.resolve() else None
+
+
+def permit(arguments: Arguments, turn: Turn) -> None:
+    if turn.readable:
+        arguments.add(f"--include-directories={turn.readable}")
+    if arguments.given("--approval-mode", "--yolo", "-y") is None:
+        arguments.add("--approval-mode", _MODES[turn.allow])
+        withhold(arguments, turn)
+
+
+def withhold(arguments: Arguments, turn: Turn) -> None:
+    """Take tools away, whatever the user's settings grant."""
+    if denied := _DENIED.get(turn.allow):
+        policy = turn.scratch / "policy.toml"
+        rule = f'toolName = {json.dumps(denied)}\ndecision = "deny"\npriority = 999'
+        policy.write_text(f"[[rule]]\n{rule}\n")
+        arguments.add(f"--policy={policy}")
+
+
+def denial(turn: Turn, tool: str, error: str) -> Denial | None:
+    """What a failed call was denied, if that is why it failed."""
+    if tool in _DENIED.get(turn.allow, ()):
+        return Denial(tool)
+    if turn.allow == "edit" and error.startswith(_OUTSIDE):
+        return Denial(tool, "outside the working directory")
+    return None

@@ -1,0 +1,98 @@
+"""What we add to opencode's config. It goes in variables, so that no file is changed."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...errors import ConfigError
+from ...host import SERVER_NAME, TOOL_SECONDS
+from ...results import Denial
+from ..turn import Turn
+from .plugins import repository_plugins
+
+_CONFIG, _RULES = "OPENCODE_CONFIG_CONTENT", "OPENCODE_PERMISSION"
+# Its shell has no sandbox. A path outside is denied, as asking would end the run.
+_DENIED = {"edit": ("bash",), "read-only": ("bash", "edit", "task")}
+_WITHHELD_TOOLS = {"bash", "edit", "write", "apply_patch", "task"}
+_REFUSALS = ("The user has specified a rule", "The user rejected permission")
+
+
+def unattended_rules(turn: Turn) -> dict[str, Any]:
+    """For a run in which nobody answers its questions."""
+    if turn.allow == "yolo":
+        return {}
+    outside = {"*": "deny"} | ({f"{turn.readable}/*": "allow"} if turn.readable else {})
+    return dict.fromkeys(_DENIED[turn.allow], "deny") | {"external_directory": outside}
+
+
+def variables(
+    turn: Turn,
+    rules: Mapping[str, Any],
+    agents: Sequence[str] = ("build",),
+    *,
+    outlasts_refusals: bool = False,
+) -> dict[str, str]:
+    """Those that lend the turn's tools, and hold these agents to `rules`, if there are any."""
+    is_read_only = bool(rules) and turn.allow == "read-only"
+    # The last match counts, and only a key that the user's config lacks is merged in last.
+    last = {f"{tool[:-1]}?": rule for tool, rule in rules.items()} | _lent(turn)
+    if not last:
+        return {}
+    config = _inherited(turn, _CONFIG)
+    theirs = {tool: rule for tool, rule in _inherited(turn, _RULES).items() if tool not in rules}
+    env = {_RULES: json.dumps(theirs | dict(rules) | _lent(turn))}
+    if is_read_only:  # A repository's config can run plugins and grant tools.
+        _refuse_plugins(turn)
+        env["OPENCODE_DISABLE_PROJECT_CONFIG"], config["default_agent"] = "1", "build"
+    try:
+        for name in agents:  # An agent's own rules win over the general ones.
+            agent = config.setdefault("agent", {}).setdefault(name, {})
+            own = agent.get("permission", {})
+            agent["permission"] = ({"*": own} if isinstance(own, str) else own) | last
+        if turn.tool_server:
+            server = {"type": "local", "command": turn.tool_server, "enabled": True}
+            config.setdefault("mcp", {})[SERVER_NAME] = server | {"timeout": TOOL_SECONDS * 1000}
+        if outlasts_refusals:
+            config.setdefault("experimental", {})["continue_loop_on_deny"] = True
+    except (AttributeError, TypeError):
+        raise ConfigError(f"{_CONFIG} must hold each agent and section as an object") from None
+    return env | {_CONFIG: json.dumps(config)}
+
+
+def password() -> dict[str, str]:
+    """In ACP mode it also serves HTTP on loopback, by default to every user of the machine."""
+    return {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": secrets.token_hex()}
+
+
+def denial(tool: str, given: Mapping[str, Any], error: str) -> Denial | None:
+    """What a failed call was denied, if that is why it failed."""
+    if error.startswith(_REFUSALS):
+        return Denial(tool, given.get("filePath", ""))
+    is_withheld = tool in _WITHHELD_TOOLS and not given and "unavailable tool" in error
+    return Denial(tool) if is_withheld else None
+
+
+def _lent(turn: Turn) -> dict[str, str]:
+    tools = (turn.options.tools or ()) if turn.tool_server else ()
+    names = (re.sub(r"[^A-Za-z0-9_-]", "_", tool.name) for tool in tools)
+    return {f"{SERVER_NAME}_{name}": "allow" for name in names}
+
+
+def _refuse_plugins(turn: Turn) -> None:
+    if plugin := next(repository_plugins(turn.run_dir, turn.home), None):
+        raise ConfigError(
+            f"opencode cannot be read-only here: it would run the plugin code in {plugin}; "
+            "use another agent, or --allow edit if you trust the repository"
+        )
+
+
+def _inherited(turn: Turn, variable: str) -> dict[str, Any]:
+    """The user's own value of a setting that we add to."""
+    try:
+        return dict(json.loads(turn.env.get(variable) or "{}"))
+    except (ValueError, TypeError):
+        raise ConfigError(f"{variable} must hold a JSON object") from None
