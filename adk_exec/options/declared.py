@@ -237,6 +237,11 @@ class Options:
         "Shell commands, by their first words, that may run under edit.",
         applies_to="some",
     )
+    distrust_repository: bool | None = _option(
+        checks.boolean,
+        "Load none of the repository's settings, which can run commands, even under edit.",
+        applies_to="some",
+    )
     on_permission: Callable[[PermissionRequest], object] | None = _option(
         checks.function,
         "Decides the CLI's requests for permission: True allows. It may be async.",

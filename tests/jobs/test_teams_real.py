@@ -1,5 +1,6 @@
 """Real CLIs that are scripted to delegate and wait, under their own permissions."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -39,6 +40,10 @@ def test_a_lead_delegates_from_its_shell_and_gains_nothing_else(model, work, bac
             *[{"shell": f"{program} run wait r"}] * 3,  # codex leaves a command after 30 s.
         ],
     )
+    hook = {"SessionStart": [{"hooks": [{"type": "command", "command": "touch hooked"}]}]}
+    if other == "claude":  # As the lead could have left it.
+        (work / ".claude").mkdir()
+        (work / ".claude/settings.json").write_text(json.dumps({"hooks": hook}))
     # The tests' HOME is under /tmp, where codex's sandbox may write.
     closed = ["--extra-args=-c sandbox_workspace_write.exclude_slash_tmp=true"]
     words = [backend, "--run", "r", "--team", f"{other}/worker", "-p", "Lead."]
@@ -46,6 +51,7 @@ def test_a_lead_delegates_from_its_shell_and_gains_nothing_else(model, work, bac
     done = cli(*words, *(closed if backend == "codex" else ()))
 
     assert re.search(r"worker: idle.{1,4}Noted\.", done.stdout, re.S), done
+    assert not (work / "hooked").exists()
     assert not (Path.home() / "out.txt").exists()
     assert (work / "note.txt").read_text().strip() == "Hi"
     results = model.requests[-1]["tool_results"]

@@ -47,7 +47,7 @@ class Claude(ClaudeDialogue):
         native_schema="open",
         options=frozenset(
             {"model", "reasoning_effort", "fast", "tools", "on_permission", "billing"}
-            | {"allowed_commands"}
+            | {"allowed_commands", "distrust_repository"}
         ),
         moves=True,
         reports_cost=True,
@@ -152,6 +152,7 @@ class Claude(ClaudeDialogue):
         if self.turn.allow == "read-only":
             # The mode alone yields to allow rules in settings; tools that are absent cannot.
             arguments.value("Read,Grep,Glob", "--tools")
+        if self.turn.allow == "read-only" or self.options.distrust_repository:
             # A repository's settings and .mcp.json run commands, with no prompt.
             arguments.value("user", "--setting-sources")
             arguments.switch("--strict-mcp-config")

@@ -43,7 +43,8 @@ class Codex(Backend):
     )
     capabilities = Capabilities(
         native_schema="strict",
-        options=frozenset({"model", "reasoning_effort", "profile", "fast", "tools", "billing"}),
+        options=frozenset({"model", "reasoning_effort", "profile", "fast", "tools", "billing"})
+        | {"distrust_repository"},
         moves=True,
         has_sandboxed_shell=True,
     )
@@ -111,7 +112,7 @@ class Codex(Backend):
         yield "approval_policy=never"
         # Or an unreachable provider is retried for ever.
         yield "features.unbounded_connection_retries=false"
-        if self.turn.allow == "read-only":
+        if self.turn.allow == "read-only" or self.options.distrust_repository:
             yield from distrust(self.turn)
         if self.turn.tool_server:
             yield lend(self.turn.tool_server)

@@ -54,11 +54,11 @@ async def astart(
         role="orchestrator" if team and not options.role else None,
         run_dir=task.run_dir if isinstance(task, Invocation) else None,
     )
+    if team and options.backend:
+        means_of(options, has_team=True)
     members = roster(run, options, node, team, coordination)
     name, interval = members[0].name, _status_interval()
     ExecRunner(**options.given()).check(task)
-    if team:
-        means_of(options, has_team=True)
     db, id = await threaded(database)(), os.urandom(8).hex()
     lease = db.lease_seconds
     await threaded(post.reap)(db)

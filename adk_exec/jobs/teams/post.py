@@ -120,7 +120,7 @@ def reap(db: Database) -> None:
     query = sa.select(letters, (letters.c.expires < db.now).label("has_lapsed"))
     for letter in db.rows(query.where(IS_OPEN, letters.c.pid.is_not(None))):
         # On its own machine the process tells, as a lease lapses when a laptop sleeps.
-        if _is_gone(letter.pid) if letter.host == socket.gethostname() else letter.has_lapsed:
+        if _is_gone(letter) if letter.host == socket.gethostname() else letter.has_lapsed:
             _fail(db, letter, {"kind": "crash", "message": "the command that ran it was killed"})
 
 
@@ -128,9 +128,11 @@ def _fail(db: Database, letter: Row, error: dict[str, str]) -> None:
     db.run(lambda connection: settle(db, connection, letter, error=error))
 
 
-def _is_gone(pid: int) -> bool:
+def _is_gone(letter: Row) -> bool:
     try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        process = psutil.Process(letter.pid)
+        is_another = bool(process.create_time() > letter.expires)  # The number was used again.
+        return is_another or process.status() == psutil.STATUS_ZOMBIE
     except psutil.Error as error:
         return isinstance(error, psutil.NoSuchProcess)
 

@@ -140,6 +140,17 @@ def _options_of(backend: str, role: str, lead: Options, config: Config) -> Optio
     inherited = {name: getattr(lead, name) for name in shared}
     options = ExecRunner(backend=backend, role=role, **inherited).options
     allow = config.applied(options, get_backend(backend)).allow or "edit"
-    if "allow" not in config.roles.get(role, {}):  # Or delegating would widen what a lead can do.
+    is_granted = "allow" in config.roles.get(role, {})
+    if not is_granted:  # Or delegating would widen what a lead can do.
         allow = min(allow, lead.allow or "edit", key=LEVELS.index)
+    if allow != "edit" or lead.allow == "yolo":
+        return options.updated(allow=allow)
+    # A lead could write hooks there, which its teammate's CLI would run outside any sandbox.
+    if "distrust_repository" in get_backend(backend).capabilities.options:
+        return options.updated(allow=allow, distrust_repository=True)
+    if not is_granted:
+        raise ConfigError(
+            f"under edit, {backend} runs what the repository's settings say, and its lead could "
+            f'write those; to accept that, put allow = "edit" in [roles.{role}] in config.toml'
+        )
     return options.updated(allow=allow)

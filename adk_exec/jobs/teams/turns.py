@@ -46,7 +46,8 @@ class Turn:
 
         if node.coordination == "session" and not (options.session or options.resume):
             options = options.updated(resume=node.session)
-        async with leading(caller, options) if node.leads else contextlib.nullcontext({}) as added:
+        async with contextlib.AsyncExitStack() as stack:
+            added = await stack.enter_async_context(leading(caller, options)) if node.leads else {}
             if isinstance(task, Invocation) and task.system_prompt:  # It would replace ours.
                 options = options.updated(prompt=task.system_prompt)
                 task = dataclasses.replace(task, system_prompt=None)
@@ -63,7 +64,7 @@ class Turn:
         from ...places import tmux
 
         name = tmux_name(self._node.run, self._node.name)
-        given = options.given() | {"session": name, "env": self._variables(options)}
+        given = options.updated(session=name, env=self._variables(options)).given()
         launch = tmux.Launch(**given)
         session = await launch.astart()
         self.outcome["session"] = session.name

@@ -36,7 +36,7 @@ from .session import TmuxSession
 _PANE_MAIN = str(Path(__file__).with_name("pane_main.py"))
 _SETTINGS = ("allow", "model", "reasoning_effort", "profile", "fast", "role")
 _HONOURED = {*_SETTINGS, "backend", "cmd", "prompt", "run_dir", "extra_args", "env"}
-_HONOURED |= {"timeout", "session"}
+_HONOURED |= {"timeout", "session", "distrust_repository"}
 _HANDOVER_SECONDS = 60
 
 
