@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .results import Result
 
 _STDERR_CHARACTERS = 4000
+_EXIT_CODES = {"billing": 78, "timeout": 124, "not_found": 127}
 
 
 class ExecError(Exception):
@@ -162,6 +163,13 @@ class PermissionDeniedError(NoAnswerError):
     """The agent gave no answer after one of its tool calls was denied."""
 
     kind = "permission"
+
+
+def exit_code_for(error: Exception) -> int:
+    """The exit code of a command that fails with this error."""
+    if isinstance(error, RunError):
+        return _EXIT_CODES.get(error.kind) or error.exit_code or 1
+    return 2 if isinstance(error, ConfigError) else 1
 
 
 def shorten(text: str, most: int = 300) -> str:

@@ -10,9 +10,8 @@ from typing import Any, NoReturn
 
 import click
 
-from adk_exec import ExecError
+from adk_exec.errors import ExecError, exit_code_for, unknown
 
-from .exits import exit_code
 from .hurry import quick_imports
 
 _COMMANDS = {
@@ -58,8 +57,6 @@ class App(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
-            from adk_exec.errors import unknown
-
             ctx.fail(unknown("command", args[0], self.list_commands(ctx)))
         return super().resolve_command(ctx, args)
 
@@ -105,4 +102,4 @@ def run(app: App, arguments: Sequence[str] | None, name: str | None) -> NoReturn
         command.main(words, name, obj=app)
     except ExecError as error:
         click.echo(f"{name or os.path.basename(sys.argv[0])}: {error}", err=True)  # noqa: PTH119
-        sys.exit(exit_code(error))
+        sys.exit(exit_code_for(error))

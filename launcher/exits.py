@@ -1,4 +1,4 @@
-"""How a command ends: by an error, or by a signal."""
+"""Ending a command on a signal."""
 
 from __future__ import annotations
 
@@ -7,19 +7,9 @@ import sys
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from adk_exec import ConfigError, ExecError, RunError
-
 T = TypeVar("T")
 
-_BY_KIND = {"billing": 78, "timeout": 124, "not_found": 127}
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
-def exit_code(error: ExecError) -> int:
-    if isinstance(error, ConfigError):
-        return 2
-    agents_own = error.exit_code if isinstance(error, RunError) else None
-    return _BY_KIND.get(error.kind) or agents_own or 1
 
 
 def until_signalled(work: Coroutine[Any, Any, T]) -> T:

@@ -1,4 +1,4 @@
-"""However ADK stops an agent, no process is left. tests/adk/serving covers disconnects."""
+"""However ADK stops an agent, no process is left. tests/serving covers disconnects."""
 
 import asyncio
 import inspect

@@ -7,14 +7,14 @@ import os
 import pytest
 from support import fake, fake_codex
 
-from adk_exec import ConfigError, ExecRunner, Invocation, errors
+from adk_exec import ConfigError, ExecRunner, Invocation
 from adk_exec.jobs import cron
 from adk_exec.jobs.cron import api, chain, log, work
 from adk_exec.jobs.cron.records import jobs
 from adk_exec.jobs.database import database
 from adk_exec.jobs.leases import Lease
 from adk_exec.jobs.shift import Shift
-from adk_exec.launcher import exits, main
+from adk_exec.launcher import main
 
 
 @pytest.fixture
@@ -106,12 +106,6 @@ def test_a_log_keeps_its_end():
     assert len(kept.text()) == log.MOST_CHARACTERS
     assert kept.text().startswith("[the start")
     assert kept.text().endswith("xend")
-
-
-def test_exit_codes_are_the_commands():
-    kinds = [k for k in vars(errors).values() if isinstance(k, type) and issubclass(k, Exception)]
-
-    assert [work.exit_code(k("x")) for k in kinds] == [exits.exit_code(k("x")) for k in kinds]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ... import settings
-from ...errors import ConfigError, CrashError, ExecError, RunError, shorten
+from ...errors import ConfigError, CrashError, ExecError, RunError, exit_code_for, shorten
 from ...events import Event, Notice
 from ...results import Result
 from ...runner import ExecRunner
@@ -23,7 +23,6 @@ from .task import Task
 from .timing import Timing
 
 _POLL_SECONDS = 1.0
-_EXIT_CODES = {"billing": 78, "timeout": 124, "not_found": 127}
 
 
 async def tick(shift: Shift, job_id: str, tick_id: str) -> None:
@@ -78,13 +77,6 @@ async def execute(shift: Shift, job_id: str, number: int) -> None:
     await db.arun(finish)
 
 
-def exit_code(error: Exception) -> int:
-    """The one-shot command's."""
-    if isinstance(error, ConfigError):
-        return 2
-    return (isinstance(error, RunError) and (_EXIT_CODES.get(error.kind) or error.exit_code)) or 1
-
-
 async def _watch(
     shift: Shift, running: asyncio.Task[Any], is_ours: sa.ColumnElement[bool], log: Log
 ) -> None:
@@ -120,7 +112,7 @@ async def _outcome(job: Row, starts: int, log: Log) -> dict[str, Any]:
         kind, words = (
             (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
         )
-        outcome = {"status": "failed", "exit_code": exit_code(error)}
+        outcome = {"status": "failed", "exit_code": exit_code_for(error)}
         outcome |= {"error": kept(words), "error_kind": kind}
         log.line(f"adk-exec: {words}")
     else:
