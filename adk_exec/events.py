@@ -49,6 +49,11 @@ class ToolCall(Event):
     name: str
     input: dict[str, Any]
 
+    def __post_init__(self) -> None:
+        """Whatever a CLI's record held, a listener gets the declared types."""
+        given = self.input if isinstance(self.input, dict) else {"input": self.input}
+        vars(self).update(id=str(self.id), name=str(self.name), input=given)
+
 
 @frozen
 class ToolResult(Event):
@@ -56,6 +61,9 @@ class ToolResult(Event):
     id: str
     output: str
     is_error: bool = False
+
+    def __post_init__(self) -> None:
+        vars(self).update(id=str(self.id), output=str(self.output))
 
 
 @frozen
@@ -73,6 +81,9 @@ class Notice(Event):
     kind = "notice"
     text: str
     level: str = "info"
+
+    def __post_init__(self) -> None:
+        vars(self).update(text=str(self.text))
 
 
 @frozen

@@ -20,6 +20,9 @@ class Denial:
     tool: str
     detail: str = ""
 
+    def __post_init__(self) -> None:
+        vars(self).update(tool=str(self.tool), detail=str(self.detail))  # A CLI's own values.
+
 
 @frozen
 class Attempt:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from .frozen import frozen
 from .prices import dollars_per_token
@@ -15,6 +15,13 @@ _PRICED = {
     "cache_write": "cacheWrite",
     "output": "output",
 }
+_MOST = 10**15  # Far above any real figure, and low enough that sums and prices stay finite.
+
+
+def _figure(value: object) -> float | None:
+    """What a CLI gave as a count or a cost, if it is one."""
+    is_figure = isinstance(value, int | float) and not isinstance(value, bool) and value >= 0
+    return min(cast(float, value), _MOST) if is_figure else None
 
 
 @frozen
@@ -26,6 +33,9 @@ class Tokens:
     cache_write: int = 0
     output: int = 0
     reasoning: int = 0
+
+    def __post_init__(self) -> None:
+        vars(self).update({name: int(_figure(n) or 0) for name, n in vars(self).items()})
 
     @property
     def total(self) -> int:
@@ -46,6 +56,11 @@ class Charge:
     model: str | None = None
     provider: str | None = None
     reported_cost: float | None = None
+
+    def __post_init__(self) -> None:
+        """These come straight from a CLI's records. One that makes no sense is unknown."""
+        odd = [name for name in ("model", "provider") if not isinstance(vars(self)[name], str)]
+        vars(self).update(dict.fromkeys(odd), reported_cost=_figure(self.reported_cost))
 
     def estimate(self) -> dict[str, float] | None:
         """Dollars at list price for each kind of token, if the model has a known price."""

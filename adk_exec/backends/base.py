@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import codecs
 import contextlib
 import json
+import math
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, ClassVar
 
 from ..contract.native import Dialect
+from ..contract.strict_json import depth
 from ..errors import shorten
 from ..events import Emit, Event, Notice, Started, Text, ToolCall, Unknown, UsageUpdate
 from ..frozen import frozen
-from ..limits import DOCUMENT_BYTES, MB
+from ..limits import DOCUMENT_BYTES, MB, NESTING_LEVELS
 from ..options import Options
 from ..process import Child, Command, LineReader, OversizeLine
 from ..usage import Charge, Usage
@@ -27,6 +30,24 @@ Record = dict[str, Any]
 
 LINGER_SECONDS = 4.0
 """How long a CLI may stay alive after saying that its turn is over."""
+
+_UNKNOWN_SHAPE = (LookupError, TypeError, AttributeError, ValueError, OverflowError)
+_RECORD_LEVELS = 2 * NESTING_LEVELS  # An answer that is too deep must still be seen, and named.
+
+
+def _record(text: str) -> Record | None:
+    """A line's object, if it has one that listeners could write as JSON again."""
+    try:
+        record = json.loads(text, parse_constant=_finite, parse_float=_finite)
+    except (ValueError, RecursionError):
+        return None
+    is_too_deep = len(text) > _RECORD_LEVELS and depth(record) > _RECORD_LEVELS
+    return record if isinstance(record, dict) and not is_too_deep else None
+
+
+def _finite(digits: str) -> float | None:
+    """As JavaScript writes them, NaN and the infinities are null."""
+    return number if math.isfinite(number := float(digits)) else None
 
 
 @frozen
@@ -229,11 +250,7 @@ class Backend(ABC):
     def read(self, line: bytes) -> list[Event]:
         """The events of one line of stdout, whatever it holds."""
         text = line.decode("utf-8-sig", "replace").strip()
-        try:
-            record = json.loads(text)
-        except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
+        if (record := _record(text)) is None:
             return [Notice(shorten(text, 2000))] if text else []
         events: list[Event] = []
         try:
@@ -243,18 +260,19 @@ class Backend(ABC):
                     self.complaint = ""
                 if isinstance(event, ToolCall):
                     self.report.worked, self.report.message = True, None
-        except (LookupError, TypeError, AttributeError, ValueError):  # A shape we do not know.
+        except _UNKNOWN_SHAPE:
             events.append(Unknown(record))
         self.report.began |= not any(isinstance(event, Unknown) for event in events)
         return events
 
     async def _read_plain(self, channel: Channel) -> None:
-        with contextlib.suppress(OversizeLine):
-            while not self.report.abandoned and (line := await channel.readline()) is not None:
-                self.report.extend_message(line.decode(errors="replace") + "\n")
-            self.report.message = (self.report.message or "").strip() or None
-            return
-        self.report.message, self.report.lost_a_line = None, True
+        # Not by the line: millions of short ones would take many times their size in memory.
+        report, decoder = self.report, codecs.getincrementaldecoder("utf-8")("replace")
+        while not report.abandoned and (chunk := await channel.child.read()):
+            report.extend_message(decoder.decode(chunk))
+        if not report.abandoned:
+            text = (report.message or "") + decoder.decode(b"", final=True)
+            report.message = text.strip() or None
 
     def arguments(self, subcommand: str | None = None) -> Arguments:
         program = self.program(self.options, self.turn.env)

@@ -22,7 +22,11 @@ _BY_WORDS: dict[str, type[RunError]] = {
 }
 
 
-def provider_failure(message: str, status: int | None = None) -> Failure:
-    """Classify a CLI's terminal error by its HTTP status, or else by its words."""
+def provider_failure(message: object, status: object = None) -> Failure:
+    """Classify a CLI's terminal error by its HTTP status, or else by its words.
+
+    It takes a record's values as they are, since raising here would lose the failure.
+    """
+    message, status = str(message), status if isinstance(status, int) else None
     worded = (error for words, error in _BY_WORDS.items() if re.search(words, message, re.I))
     return Failure(_BY_STATUS.get(status) or next(worded, CrashError), message)

@@ -31,7 +31,7 @@ class Meter:
 
     def note(self, update: Record, *, is_history: bool) -> None:
         match update.get("cost"):
-            case {"amount": int(total) | float(total), "currency": "USD"}:
+            case {"amount": int(total) | float(total), "currency": "USD"} if 0 <= total < 1e15:
                 if is_history:
                     self._before = total
                 else:

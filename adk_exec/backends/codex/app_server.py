@@ -110,9 +110,13 @@ class WarmCodex(Codex):
             }
         # A new thread gets the process's directory. Given `cwd`, codex would trust it for good.
         opened = await self._call("thread/resume" if turn.session_id else "thread/start", thread)
-        if opened is not None:
-            self.report.session_id = opened["thread"]["id"]
-        return opened is not None
+        match opened:
+            case {"thread": {"id": str(session)}}:
+                self.report.session_id = session
+                return True
+            case dict():
+                self.report.abandon(Failure(CrashError, "it opened a thread with no id"))
+        return False
 
     async def _run_turn(self) -> None:
         thread = self.report.session_id
@@ -136,8 +140,9 @@ class WarmCodex(Codex):
                 return None
         if isinstance(result := self._response.get("result"), dict):
             return result
-        refusal = self._response.get("error") or {}
-        self.report.abandon(Failure(error, refusal.get("message") or f"it refused {method}"))
+        refusal = self._response.get("error")
+        words = refusal.get("message") if isinstance(refusal, dict) else refusal
+        self.report.abandon(Failure(error, str(words or f"it refused {method}")))
         return None
 
     async def _take_line(self) -> bool:

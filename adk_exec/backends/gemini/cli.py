@@ -114,7 +114,9 @@ class Gemini(Backend):
             case {"type": "result"}:
                 self.report.ended = True
                 if record.get("status") != "success":
-                    words = (record.get("error") or {}).get("message") or self.complaint
+                    error = record.get("error")
+                    words = error.get("message") if isinstance(error, dict) else error
+                    words = words or self.complaint
                     self.report.fail(provider_failure(words or "it reported an error"))
                 models = (record.get("stats") or {}).get("models") or {}
                 yield self.used(

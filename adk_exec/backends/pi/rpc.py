@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import uuid
 
-from ...errors import AuthError
+from ...errors import AuthError, CrashError
 from ...process import Command
 from ..base import Channel, Record
 from ..failures import provider_failure
@@ -26,7 +27,12 @@ class PiRpc(Pi):
         # Its answer also marks the end of whatever the process printed between turns.
         if (state := await self._ask(channel, "get_state")) is None:
             return
-        await channel.emit(self.started(state["data"]["sessionId"]))
+        match state:
+            case {"data": {"sessionId": str(session)}}:
+                await channel.emit(self.started(session))
+            case _:
+                self.report.abandon(Failure(CrashError, "it did not name its session"))
+                return
         self._has_prompted = True
         accepted = await self._ask(channel, "prompt", message=self.prompt())
         if accepted and not accepted.get("success"):
@@ -44,8 +50,10 @@ class PiRpc(Pi):
         self.report.message = None
 
     async def _has_settled(self, channel: Channel) -> bool:
-        state = await self._ask(channel, "get_state")
-        return self.report.ended and not (state and state["data"].get("isCompacting"))
+        match await self._ask(channel, "get_state"):
+            case {"data": {"isCompacting": True}}:
+                return False
+        return self.report.ended
 
     async def _ask(self, channel: Channel, kind: str, **fields: str) -> Record | None:
         """Send a command, and follow the stream up to its response."""
@@ -54,7 +62,8 @@ class PiRpc(Pi):
         while (line := await self.next_line(channel)) is not None:
             if request.encode() in line[:200] + line[-200:]:
                 self.report.began = True
-                return dict(json.loads(line))
+                with contextlib.suppress(ValueError, TypeError, RecursionError):  # Cut short.
+                    return dict(json.loads(line))
             if self._has_prompted:
                 await self.take(line, channel)
         return None
