@@ -16,5 +16,9 @@ class Literal(Backend):
 
     async def converse(self, channel: Channel) -> None:
         self.open_turn(channel)
+        if not self.turn.is_verbatim:  # A plain prompt: all of stdout is the answer.
+            await self._read_plain(channel)
+            return
+        # The answer is in a file, so the program may print as much as it likes.
         await channel.child.drain()
         self.report.message = channel.child.stdout.text().strip() or None

@@ -19,14 +19,11 @@ class Capture:
     def __init__(self, sink: Sink | None = None) -> None:
         self._sink = sink
         self._takes_text = isinstance(sink, io.TextIOBase) or hasattr(sink, "encoding")
-        self.is_cut = False
-        """The start of the stream is no longer held."""
         self._tail = bytearray()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def add(self, chunk: bytes) -> None:
         self._tail += chunk
-        self.is_cut |= len(self._tail) > CAPTURE_BYTES
         del self._tail[:-CAPTURE_BYTES]
         self._pass_on(self._decoder.decode(chunk) if self._takes_text else chunk)
 

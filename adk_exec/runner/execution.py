@@ -37,8 +37,6 @@ class Execution:
     stdout: str = ""
     stderr: str = ""
     seconds: float = 0.0
-    message_is_cut: bool = False
-    """The message is all of stdout, and only the end of that was kept."""
     was_started: bool = False
     was_reused: bool = False
 
@@ -100,10 +98,11 @@ async def execute(
         backend.report.abandoned |= clock.expired() or execution.failure is not None
         # Read now: what we end below has no status of its own.
         status = channel.child.status if channel else None
+    if not _can_be_resumed(backend.report.session_id):
+        backend.report.session_id = turn.session_id
     execution.was_started = channel is not None
     execution.was_reused = channel is not None and not channel.is_new
     execution.stdout, execution.stderr = stdout.text(), stderr.text()
-    execution.message_is_cut = stdout.is_cut and backend.report.message == execution.stdout.strip()
     execution.exit_code = 128 - status if status and status < 0 else status
     execution.seconds = time.monotonic() - began_at
     if execution.failure is None and (fault := place.explain(backend, status, execution.stderr)):
@@ -118,6 +117,11 @@ async def execute(
 
 def timed_out(timeout: float | None) -> Failure:
     return Failure(RunTimeoutError, f"timed out after {timeout:g} s")
+
+
+def _can_be_resumed(session_id: object) -> bool:
+    """What a CLI called its session goes into a later command line."""
+    return session_id is None or (isinstance(session_id, str) and session_id.isprintable())
 
 
 def _cannot_start(backend: Backend, error: OSError) -> Failure:

@@ -16,7 +16,7 @@ from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..contract.strict_json import TooLarge, Unfit
 from ..errors import ConfigError, InputError, InvalidOutputError, LimitError, NoAnswerError, shorten
 from ..frozen import frozen
-from ..limits import CAPTURE_BYTES, INLINE_INPUT_BYTES, MB
+from ..limits import INLINE_INPUT_BYTES
 from ..options import Options
 from .execution import Execution
 from .invocation import Invocation
@@ -69,11 +69,6 @@ class TextTask:
     def answer(self, execution: Execution) -> Answer:
         if execution.report.message is None:
             raise NoAnswerError("gave no answer")
-        if execution.message_is_cut:
-            raise LimitError(
-                f"printed more than the {CAPTURE_BYTES // MB} MB that are kept of stdout; "
-                "give an output schema, so that it answers in a file"
-            )
         return Answer()
 
 
@@ -258,6 +253,8 @@ def _attach(turn: Turn) -> tuple[Turn, str]:
         turn, folder = _with_readable(turn)
         copy = folder / str(number) / source.name
         try:
+            if source.expanduser().is_char_device():  # Its copy could fill the disk.
+                raise OSError("it is a device, not a file")
             copy.parent.mkdir(exist_ok=True)
             copies.append(shutil.copyfile(source.expanduser(), copy))
         except (OSError, RuntimeError) as error:  # RuntimeError is for an unknown ~user.

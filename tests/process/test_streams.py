@@ -55,9 +55,11 @@ def test_an_endless_flood_does_not_escape_the_timeout(tty):
     assert survivors() == []
 
 
-def test_a_text_answer_that_lost_its_start_is_refused():
-    with pytest.raises(LimitError, match="8 MB"):
-        ExecRunner(["head", "-c", str(9 * MB), "/dev/zero"]).run("Go")
+def test_a_text_answer_is_whole_though_only_the_end_of_stdout_is_kept():
+    result = ExecRunner(["head", "-c", str(64 * MB), "/dev/zero"]).run("Go")
+    assert (len(result.final_message), len(result.stdout)) == (64 * MB, 8 * MB)
+    with pytest.raises(LimitError, match="64 MB"):
+        ExecRunner(["head", "-c", str(64 * MB + 1), "/dev/zero"]).run("Go")
 
 
 @pytest.mark.parametrize("tty", [False, True])
