@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import Any, Literal
 
@@ -17,6 +18,7 @@ open: a tool's input schema, where only the root must be an object."""
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 _LITERAL = {"type", "enum", "const", "required", "description", "minItems", "maxItems", *_BOUNDS}
 _LITERAL_IF_OPEN = {"minLength", "maxLength", "uniqueItems", "minProperties", "maxProperties"}
+_WAYS_TO_SHAPE = ({"anyOf"}, {"enum", "const"}, {"properties", "required", "items"})
 _DEFINITIONS = ("$defs", "definitions")
 _LOCAL_REFERENCE = re.compile(r"#/(\$defs|definitions)/[\w.-]+")
 _WRAPPED = re.compile(r'\s*\{\s*"value"\s*:(.*)\}\s*', re.DOTALL)
@@ -56,16 +58,16 @@ def adapt(document: Any, dialect: Dialect) -> NativeSchema | None:
         closed = {"required": ["value"], "additionalProperties": False}
         root = {"type": "object", "properties": {"value": root}} | closed
     native = NativeSchema(root | shared, is_wrapped)
-    return native if len(strict_json.dump(native.document).encode()) <= _MOST_BYTES else None
+    # Measured as the backends write it, with all but ASCII escaped.
+    return native if len(json.dumps(native.document)) <= _MOST_BYTES else None
 
 
 def _adapt(schema: Any, strict: bool) -> dict[str, Any]:
     if not isinstance(schema, dict):
         raise _Lossy
     if "$ref" in schema:
-        if schema.keys() - ANNOTATIONS != {"$ref"} or not _LOCAL_REFERENCE.fullmatch(
-            schema["$ref"]
-        ):
+        is_alone = schema.keys() - ANNOTATIONS == {"$ref"}
+        if not (is_alone and _LOCAL_REFERENCE.fullmatch(str(schema["$ref"]))):
             raise _Lossy
         return {"$ref": schema["$ref"]}
     if "type" not in schema and "anyOf" not in schema:
@@ -96,6 +98,8 @@ def _adapt_each(schemas: Any, strict: bool) -> dict[str, Any]:
 
 
 def _close(adapted: dict[str, Any], original: dict[str, Any]) -> dict[str, Any]:
+    if sum(not way.isdisjoint(adapted) for way in _WAYS_TO_SHAPE) > 1:
+        raise _Lossy  # An object closed for one could not have what another asks for.
     types = adapted.get("type", ())
     if "array" in types and "items" not in adapted:
         raise _Lossy
