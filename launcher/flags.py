@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,23 +18,29 @@ class Command(click.Command):
     """Accepts `--flag=true` and `--flag=false` for a switch."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, list(self._with_plain_switches(ctx, args)))
+        return super().parse_args(ctx, self._with_plain_switches(ctx, args))
 
-    def _with_plain_switches(self, ctx: click.Context, args: list[str]) -> Iterator[str]:
+    def _with_plain_switches(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = {n: p for p in self.params if isinstance(p, click.Option) for n in p.opts}
         words = iter(args)
+        plain: list[list[str]] = []
+        switches: dict[click.Option, list[int]] = {}
         for word in words:
             name, equals, value = word.partition("=")
             option = options.get(name)
-            if option and option.is_flag and equals:
-                is_on = click.BOOL.convert(value, option, ctx)
-                yield from [name] if is_on else option.secondary_opts[:1]
-                continue
-            yield word
-            if word == "--":
-                yield from words
-            elif option and not option.is_flag and not equals:
-                yield from (following for _, following in zip([0], words, strict=False))
+            if option and option.is_flag:
+                is_on = not equals or click.BOOL.convert(value, option, ctx)
+                if not (is_on or option.secondary_opts):  # Only leaving it out turns it off.
+                    for index in switches.pop(option, ()):
+                        plain[index] = []
+                    continue
+                switches.setdefault(option, []).append(len(plain))
+                plain.append([name if is_on else option.secondary_opts[0]])
+            elif word == "--":
+                plain.append([word, *words])
+            else:
+                plain.append([word, *islice(words, 1 if option and not equals else 0)])
+        return [word for group in plain for word in group]
 
 
 def option_flags(names: Iterable[str]) -> list[click.Parameter]:
@@ -85,6 +92,8 @@ def read_either(given: dict[str, Any], name: str) -> str | None:
 
 
 def read_text(path: str, subject: str) -> str:
+    if path == "-" and sys.stdin is None:
+        raise ConfigError(f"{subject} cannot be read: stdin is closed")
     try:
         return contract.read(sys.stdin.buffer) if path == "-" else contract.read_path(Path(path))
     except contract.Unfit as problem:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
+from ..limits import DOCUMENT_BYTES
 from . import strict_json
 from .schema import Mismatch, Schema
-from .strict_json import NotJson
+from .strict_json import NotJson, TooLarge
 
 
 def from_argument(text: str, schema: Schema) -> str:
@@ -18,18 +19,28 @@ def from_argument(text: str, schema: Schema) -> str:
 
 def from_message(text: str, schema: Schema) -> str:
     """JSON text for a message: itself if that fits, else the message as a string."""
-    as_string = strict_json.dump(text)
     if schema.is_text_in("input"):
         try:
             is_wrapped = schema.load(text).keys() == {"input"}
         except strict_json.Unfit:
             is_wrapped = False
-        return text if is_wrapped else f'{{"input": {as_string}}}'
+        return text if is_wrapped else f'{{"input": {_as_string(text)}}}'
     as_json = strict_json.unfence(text)
-    for candidate in (as_json, as_string):
-        try:
-            schema.load(candidate)
-        except (NotJson, Mismatch):
-            continue
-        return candidate
-    return as_json
+    if _fits(as_json, schema):
+        return as_json
+    return as_string if _fits(as_string := _as_string(text), schema) else as_json
+
+
+def _as_string(text: str) -> str:
+    """Escapes can make it six times as long, so it is refused before more copies are made."""
+    if len(as_string := strict_json.dump(text)) > DOCUMENT_BYTES:
+        raise TooLarge
+    return as_string
+
+
+def _fits(text: str, schema: Schema) -> bool:
+    try:
+        schema.load(text)
+    except (NotJson, Mismatch):
+        return False
+    return True

@@ -47,6 +47,8 @@ def read_path(path: Path) -> str:
     try:
         with path.expanduser().open("rb") as file:
             return read(file)
+    except Unfit:
+        raise
     except OSError as error:
         raise Unfit(f"cannot be read: {error.strerror}") from None
     except (RuntimeError, ValueError) as error:  # An unknown ~user, or a NUL in the name.
