@@ -1,7 +1,6 @@
 """The whole command around an instant fake codex, beside Headless."""
 
 import json
-
 import subprocess
 import time
 from pathlib import Path

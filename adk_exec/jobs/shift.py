@@ -29,7 +29,7 @@ A handler is called again if its worker dies, so it must find out from our table
 do, and it records its own failures. It is cancelled when its job is, or its worker stops.
 """
 
-LAST_RESORTS = {"item": "batches.work:fail_item"}
+LAST_RESORTS = {"item": "batches.work:fail_item", "message": "teams.work:give_up"}
 """`async def last_resort(shift, cause, *arguments)`, which records that the handler has raised.
 
 A kind with none has its handler called again. A job that goes on raising is given up, and

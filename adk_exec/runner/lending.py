@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import json
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Sequence
@@ -73,11 +74,19 @@ class ToolServer:
         try:
             if tool is None:
                 raise LookupError(f"there is no tool {call.name!r}")
-            value = await tool.call(call.arguments or {})
-            text, is_error = value if isinstance(value, str) else strict_json.dump(value), False
+            text, is_error = _as_text(await tool.call(call.arguments or {})), False
         except Exception as error:
             text, is_error = f"{type(error).__name__}: {error}", True
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)
+
+
+def _as_text(value: Any) -> str:
+    """Prose or a JSON object. gemini fails on a result that is any other JSON."""
+    text = value if isinstance(value, str) else strict_json.dump(value)
+    with contextlib.suppress(ValueError, RecursionError):
+        if not isinstance(json.loads(text), dict):
+            return strict_json.dump({"result": value})
+    return text
 
 
 class _Lines:

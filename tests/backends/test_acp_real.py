@@ -25,7 +25,7 @@ def nothing_is_left_running(model):
 
 
 async def add(arguments):
-    return {"sum": arguments["a"] + arguments["b"]}
+    return arguments["a"] + arguments["b"]
 
 
 NUMBERS = {"type": "object", "properties": {"a": {"type": "number"}, "b": {"type": "number"}}}

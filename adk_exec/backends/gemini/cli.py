@@ -31,6 +31,7 @@ _VALUE_START = re.compile(r'^[{\["]', re.M)
 
 class Gemini(Backend):
     name = "gemini"
+    tui = "adk_exec.backends.gemini.tui:GeminiTui"
     installation = Installation(
         "gemini",
         "npm install -g @google/gemini-cli",

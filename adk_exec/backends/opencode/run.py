@@ -20,6 +20,7 @@ from .store import Store
 
 class OpenCode(Backend):
     name = "opencode"
+    tui = "adk_exec.backends.opencode.tui:OpenCodeTui"
     installation = Installation(
         "opencode",
         "npm install -g opencode-ai",
