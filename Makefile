@@ -7,6 +7,9 @@ BIN := .venv/bin
 VENV := .venv/.installed
 CLIS := $(if $(shell command -v npm),.clis/.installed)
 
+# One more than the cores, as many tests spend their time waiting.
+JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+
 .PHONY: help demo test test-containers test-oldest-adk test-install bench lint format
 
 help:
@@ -23,7 +26,7 @@ demo: $(VENV)
 	@$(BIN)/python examples/demo/pipeline.py
 
 test: $(VENV) $(CLIS)
-	tests/sealed $(BIN)/pytest -n auto $(ARGS)
+	tests/sealed $(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 test-containers: $(VENV) $(CLIS)
 	$(AS_ROOT) tests/sealed-containers $(BIN)/python -B -m pytest -p no:cacheprovider \
@@ -66,7 +69,7 @@ $(VENV): pyproject.toml setup.py | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@
 
-.venv-oldest/.installed: $(VENV)
+.venv-oldest/.installed: pyproject.toml setup.py | $(BIN)/pip
 	$(BIN)/python -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet --disable-pip-version-check \
 		--editable '.[a2a]' google-adk==2.5.0 hypothesis pytest-timeout pytest-xdist

@@ -21,4 +21,5 @@ def quick_imports() -> Iterator[None]:
         yield
     finally:
         gc.freeze()  # The collection at exit then skips them too.
+        gc.set_threshold(50_000)  # Above what jsonschema makes as it loads.
         gc.enable()

@@ -1,14 +1,22 @@
 """What has been released keeps working: its names, its flags and what it stored."""
 
+import contextlib
+import hashlib
 import importlib
 import inspect
+import json
 import runpy
+import shutil
+import sqlite3
 from pathlib import Path
 
 import click
+from adk_support import Chat
 
-from adk_exec import ExecAgent
+from adk_exec import ExecAgent, ExecRunner
+from adk_exec.jobs import batches, cron, teams
 from adk_exec.options import SPECS
+from adk_exec.testing import FakeBackend
 
 HERE = Path(__file__).parent
 MODULES = [
@@ -53,6 +61,43 @@ def public_names():
 def test_public_names_and_flags_are_as_pinned():
     """After adding one, run this file as a script to pin it. Removing one breaks users."""
     assert listing() == (HERE / "public_api.txt").read_text()
+
+
+def test_a_session_of_format_1_resumes():
+    folder = Path.home() / ".adk-exec/sessions/codex"
+    folder.mkdir(parents=True)
+    stored = json.loads(
+        shutil.copy(HERE / "stored/1/session.json", folder / "hunt.json").read_text()
+    )
+
+    options = ExecRunner(backend="codex", session="hunt").preview("Go").options
+
+    assert (options.resume, options.model, options.allow) == (stored["id"], "gpt-5.4", "read-only")
+
+
+def test_jobs_of_format_1_open_whole():
+    folder = Path.home() / ".adk-exec/jobs"
+    folder.mkdir(parents=True)
+    with contextlib.closing(sqlite3.connect(folder / "jobs.sqlite")) as database:
+        database.executescript((HERE / "stored/1/jobs.sql").read_text())
+
+    [item] = batches.status("tickets").items()
+    assert (item.output, item.usage["totalTokens"]) == ({"output": "Hi"}, 1100)
+    assert (cron.status("inbox").state, cron.executions("inbox")[0].exit_code) == ("paused", 0)
+    assert [node.name for node in teams.view("auth").nodes] == ["orchestrator", "worker"]
+    assert [message.prompt for message in teams.messages("auth", "worker")] == ["Add refresh"]
+
+
+def test_adk_state_of_format_1_resumes(work):
+    owner = json.dumps(["app", "ada", "one", "fake", str(work)])
+    record = {"format": 1, "owner": hashlib.sha256(owner.encode()).hexdigest()[:32], "id": "s1"}
+
+    with FakeBackend("Hi") as fake:
+        Chat(ExecAgent("A", "Chats", backend="fake"), state={"adk_exec_session_A": record}).say(
+            "Go"
+        )
+
+    assert fake.turns[0].session_id == "s1"
 
 
 def listing():

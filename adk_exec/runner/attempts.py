@@ -108,30 +108,18 @@ class Run:
         for warning in agent.warnings if step.reason in ("start", "fallback") else ():
             await self._emit(Notice(warning, "warning"))
         options = self._budget.left_in(agent.options, ledger.usage(agent.name))
+        routes: tuple[str, ...] = (NATIVE_ROUTE,)
         site = self._plan.site
         env = site.place.environment(agent.backend, options)
-        blank = await self._station.blank_turn(options, site.run_dir, env)
-        routes: tuple[str, ...] = (NATIVE_ROUTE,)
-        lost: RunError | None = None
         try:
-            routes = agent.backend.billing_routes(options, blank.env)
+            routes = agent.backend.billing_routes(options, env)
         except BillingError as error:
-            failure, is_opaque = Failure(BillingError, f"cannot start: {error}"), False
+            failure = Failure(BillingError, f"cannot start: {error}")
             execution = Execution(agent.name, Report(session_id=step.session_id), failure)
         else:
+            blank = await self._station.blank_turn(options, site.run_dir, env)
             turn = dataclasses.replace(blank, session_id=step.session_id, route=routes[step.route])
-            backend = self._pose(agent, turn)
-            held = (*self._task.held, *self._plan.sitting.held)
-            try:
-                execution = await execute(
-                    backend, site.place, self._station, self._watch, self._deadline, held
-                )
-            finally:
-                try:
-                    await site.place.collect()
-                except RunError as error:
-                    lost = error
-            is_opaque = backend.is_plain and execution.was_started
+            execution = await self._execute(self._pose(agent, turn))
         report, usage = execution.report, Usage(agent.name, tuple(execution.report.charges))
         answer = self._settle(execution, usage, options)
         attempt = Attempt(
@@ -146,9 +134,9 @@ class Run:
         )
         why = self._history[-1].failure.ends_subscription if step.reason == "billing" else None
         result = ledger.close(attempt, why, execution, answer)
-        if lost:
-            lost.result = result
-            raise lost
+        if execution.uncollected:
+            execution.uncollected.result = result
+            raise execution.uncollected
         if report.denials:
             denied = wording.denied(report.denials, options)
             await self._emit(Notice(f"{agent.name} {denied}", "warning"))
@@ -158,11 +146,29 @@ class Run:
             step,
             execution.failure,
             report.session_id,
-            worked=report.worked or is_opaque,  # Plain output would not show a tool call.
+            worked=report.worked,
             has_paid_route=step.route + 1 < len(routes),
             found_process_dead=execution.was_reused and not report.began,
         )
         return result, execution.label, outcome
+
+    async def _execute(self, backend: Backend) -> Execution:
+        place, held = self._plan.site.place, (*self._task.held, *self._plan.sitting.held)
+        try:
+            execution = await execute(
+                backend, place, self._station, self._watch, self._deadline, held
+            )
+        except BaseException:
+            with contextlib.suppress(RunError):
+                await place.collect()
+            raise
+        try:
+            await place.collect()
+        except RunError as error:
+            execution.uncollected = error
+        # Plain output would not show a tool call.
+        execution.report.worked |= backend.is_plain and execution.was_started
+        return execution
 
     def _pose(self, agent: Agent, blank: Turn) -> Backend:
         warm = agent.backend.warm_variant(blank.options) if self._station.keeps_process else None

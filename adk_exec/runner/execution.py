@@ -13,7 +13,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..backends import Backend, Failure, Report
-from ..errors import CrashError, LimitError, ProgramNotFoundError, RunTimeoutError, shorten
+from ..errors import (
+    CrashError,
+    LimitError,
+    ProgramNotFoundError,
+    RunError,
+    RunTimeoutError,
+    shorten,
+)
 from ..events import Event
 from ..limits import DOCUMENT_BYTES, MB, SPOOL_BYTES
 from ..places import Place
@@ -39,6 +46,8 @@ class Execution:
     seconds: float = 0.0
     was_started: bool = False
     was_reused: bool = False
+    uncollected: RunError | None = None
+    """Why its place could not bring its work back."""
 
     @property
     def last_words(self) -> str:

@@ -106,7 +106,7 @@ def test_every_kind_of_tool_can_be_lent(claude):
     assert chat.say("Use them all.") == "Done."
 
     *successes, failure, total = outcomes()
-    assert (successes, total) == (["HÉLLO", "AGAIN", "Roses are red."], "5")
+    assert (successes, total) == (["HÉLLO", "AGAIN", "Roses are red."], '{"result": 5}')
     assert "OSError: out of paper" in failure
     assert (chat.session.state["sum"], chat.session.state["poem"]) == (5, "Roses are red.")
     assert survivors() == []

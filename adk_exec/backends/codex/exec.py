@@ -203,10 +203,11 @@ class Codex(Backend):
         if thread_total:
             rollout.count(thread_total)
             rollout.remember(self.report.session_id)
-        tokens = rollout.total - self._before
+        if not (tokens := rollout.total - self._before).total:
+            return
         provider = rollout.provider or self.provider(self.options, self.turn.env)
         charge = Charge(tokens, rollout.model or self.options.model, provider)
-        if tokens.total and [charge] != self.report.charges:
+        if [charge] != self.report.charges:
             yield self.used(charge)
 
     def failure(self, message: str) -> Failure:

@@ -32,7 +32,7 @@ class Pane:
         self.screen = ""
         self._changed = time.monotonic()
 
-    async def look(self) -> None:
+    async def look(self, *, is_patient: bool = True) -> None:
         """Refresh `screen`, or raise CrashError if the TUI has gone."""
         state = "#{pane_pid} #{pane_dead} #{pane_dead_status}"
         try:
@@ -46,6 +46,9 @@ class Pane:
         pid, is_dead, *status = head.split()
         if int(pid) != self._pid:  # A new server gives out the same pane ids again.
             raise CrashError(self.with_screen(f"{self._subject} has ended"))
+        if is_dead == "1" and not status and is_patient:  # tmux has yet to reap the process.
+            await asyncio.sleep(0.5)
+            await self.look(is_patient=False)
         if is_dead == "1":
             with contextlib.suppress(TmuxError):  # Its last words may have scrolled off.
                 screen = await atmux("capture-pane", "-p", "-J", "-S", "-100", "-t", self._id)

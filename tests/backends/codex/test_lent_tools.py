@@ -22,6 +22,7 @@ def test_a_read_only_codex_calls_a_lent_tool_and_again_on_resume(run, model):
     assert [(e.name, e.input) for e in events if e.kind == "tool_call"] == [
         ("mcp__host__double", {"n": n}) for n in (21, 404)
     ]
-    assert [e.output for e in events if e.kind == "tool_result"] == ["42", "808"]
+    results = [e.output for e in events if e.kind == "tool_result"]
+    assert results == ['{"result": 42}', '{"result": 808}']
     assert "808" in model.requests[-1]["tool_results"][0]
     assert config.read_text() == before
