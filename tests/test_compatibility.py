@@ -84,7 +84,7 @@ def test_jobs_of_format_1_open_whole():
     [item] = batches.status("tickets").items()
     assert (item.output, item.usage["totalTokens"]) == ({"output": "Hi"}, 1100)
     assert (cron.status("inbox").state, cron.executions("inbox")[0].exit_code) == ("paused", 0)
-    assert [node.name for node in teams.view("auth").nodes] == ["orchestrator", "worker"]
+    assert list(teams.view("auth").nodes) == ["orchestrator", "worker"]
     assert [message.prompt for message in teams.messages("auth", "worker")] == ["Add refresh"]
 
 
