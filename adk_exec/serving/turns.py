@@ -7,6 +7,7 @@ import contextlib
 import logging
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any
+from weakref import WeakValueDictionary
 
 from google.adk.artifacts import InMemoryArtifactService
 from google.adk.auth.credential_service.in_memory_credential_service import (
@@ -43,6 +44,7 @@ class ServedRunner(Runner):
         self._options = settled(options)
         self._session_db = session_db
         self._clocks: set[asyncio.Timeout] = set()
+        self._busy: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
         self._is_stopping = False
         self.served = as_app(agent)
         super().__init__(
@@ -65,7 +67,7 @@ class ServedRunner(Runner):
                 raise
 
     def run_async(self, **request: Any) -> AsyncGenerator[Event, None]:
-        return self._turn(super().run_async(**request), limit_on_whole(self.served, self._options))
+        return self._turn(self._in_order(request), limit_on_whole(self.served, self._options))
 
     def run_live(self, **request: Any) -> AsyncGenerator[Event, None]:
         return self._turn(super().run_live(**request), None)
@@ -81,6 +83,13 @@ class ServedRunner(Runner):
         await super().close()  # type: ignore[no-untyped-call,unused-ignore]
         if close_database := getattr(self.session_service, "close", None):
             await close_database()
+
+    async def _in_order(self, request: Mapping[str, Any]) -> AsyncGenerator[Event, None]:
+        """One turn at a time in a session: ADK fails a turn if another writes to its session."""
+        busy = self._busy.setdefault((request["user_id"], request["session_id"]), asyncio.Lock())
+        async with busy, contextlib.aclosing(super().run_async(**request)) as events:
+            async for event in events:
+                yield event
 
     async def _turn(
         self, events: AsyncGenerator[Event, None], seconds: float | None

@@ -20,7 +20,9 @@ def turn(text, app="Coder", session="one"):
 
 
 def client_of(server, **options):
-    return httpx.Client(base_url=server.url, timeout=60, **options)
+    # The server may close an idle connection just as it is used again.
+    fresh = httpx.Limits(max_keepalive_connections=0)
+    return httpx.Client(base_url=server.url, timeout=60, limits=fresh, **options)
 
 
 def send_without_waiting(server, path, body):
@@ -67,8 +69,10 @@ def test_api_runs_the_agent_and_leaves_nothing_running(start, agents, hanging, w
 
     with client_of(start(*arguments)) as client:
         assert "All done" in client.get("/apps/Coder/users/ada/sessions/one").text
-        assert client.post("/run", json=turn("Go")).is_success
-    assert "resume" in notes("calls")[-1]["argv"]
+        with ThreadPoolExecutor() as pool:  # Turns that arrive together in one session queue up.
+            replies = pool.map(lambda _: client.post("/run", json=turn("Go")), range(4))
+        assert [reply.status_code for reply in replies] == [200] * 4
+    assert all("resume" in call["argv"] for call in notes("calls")[-4:])
 
 
 def test_web_shows_one_app_and_no_secret(start, agents, work):
