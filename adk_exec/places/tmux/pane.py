@@ -46,8 +46,10 @@ class Pane:
         pid, is_dead, *status = head.split()
         if int(pid) != self._pid:  # A new server gives out the same pane ids again.
             raise CrashError(self.with_screen(f"{self._subject} has ended"))
-        if is_dead == "1" and not status and is_patient:  # tmux has yet to reap the process.
-            await asyncio.sleep(0.5)
+        if is_dead == "1" and not status and is_patient:
+            # tmux has yet to reap the process. It can miss the signal, until another child exits.
+            with contextlib.suppress(TmuxError):
+                await atmux("run-shell", "sleep 0.3")
             await self.look(is_patient=False)
         if is_dead == "1":
             with contextlib.suppress(TmuxError):  # Its last words may have scrolled off.
