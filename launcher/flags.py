@@ -88,7 +88,10 @@ def read_either(given: dict[str, Any], name: str) -> str | None:
         return text
     if text is not None:
         raise ConfigError(f"give {flag} or {flag}-file, not both")
-    return read_text(path, f"{flag}-file {path}")
+    text = read_text(path, subject := f"{flag}-file {path}")
+    if name == "prompt" and not text.strip():
+        raise ConfigError(f"{subject} is empty")
+    return text
 
 
 def read_text(path: str, subject: str) -> str:

@@ -38,11 +38,16 @@ def _tmux_flags() -> list[click.Parameter]:
     ]
 
 
-def _run_command(cmd: tuple[str, ...], use_tty: bool | None, **given: Any) -> None:
+def with_usual_terminal(given: dict[str, Any]) -> dict[str, Any]:
+    """As in ainvoke, `exec` has a terminal by default, where there can be one."""
+    is_local = not (given["docker"] or given["modal"])
+    return given | {"use_tty": is_local} if given["use_tty"] is None else given
+
+
+def _run_command(**given: Any) -> None:
     if given.pop("tmux"):
         raise ConfigError("--tmux needs an agent with a known TUI, as in `adk-exec codex --tmux`")
-    is_local = not (given["docker"] or given["modal"])
-    _run({"cmd": cmd, "use_tty": is_local if use_tty is None else use_tty, **given})
+    _run(with_usual_terminal(given))
 
 
 exec_command = flags.Command(

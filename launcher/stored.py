@@ -35,6 +35,5 @@ def parse_one_shot(words: Sequence[str], also: Collection[str] = ()) -> dict[str
             if is_typed:
                 raise ConfigError(f"{parameter.opts[0]} cannot be used in this job")
     if name == "exec":
-        is_local = not (given["docker"] or given["modal"])
-        return given | {"use_tty": is_local if given["use_tty"] is None else given["use_tty"]}
+        return oneshot.with_usual_terminal(given)
     return given | {"backend": name or given["backend"] or default_backend()}

@@ -39,6 +39,7 @@ def capped(line):
         # Within the limit as a file, and six times that as a JSON string.
         (f"head -c {64 * MB} /dev/zero | adk codex --input-file -", TOO_LARGE),
         ("ulimit -f 1024; adk codex -p a --file /dev/zero", "is a device"),
+        ("adk codex --input Ada --prompt-file /dev/null", "/dev/null is empty"),
         ("adk codex --prompt-file - <&-", "stdin is closed"),
         ("adk codex --input-file deep.json --input-schema true", TOO_DEEP),
         ("adk codex --input a --output-schema-file deep.json", TOO_DEEP),
