@@ -12,7 +12,7 @@ ANSWER = {"output": "Hello, Ada!"}
 ITS_FLAGS = {
     "codex": ["codex"],
     "claude": ["claude", "--extra-args=--permission-mode=acceptEdits"],
-    "gemini": ["gemini", "--extra-args=--skip-trust,--approval-mode=auto_edit"],
+    "gemini": ["gemini", "--extra-args=--skip-trust", "--extra-args=--approval-mode=auto_edit"],
     "opencode": ["opencode"],
     "pi": ["exec", "pi", "--tty=false", "--extra-args=--print"],
 }

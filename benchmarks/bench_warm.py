@@ -1,7 +1,5 @@
 """A follow-up turn on a kept process, beside `headless --session`, on an instant model."""
 
-import os
-
 import rig
 
 from adk_exec import ExecRunner
@@ -14,9 +12,9 @@ MODELS = {"codex": "gpt-5.5", "claude": "claude-sonnet-5-6", "gemini": "gemini-2
 def measure(name: str) -> list[float]:
     model = MODELS.get(name, "mock/scripted")
     theirs = [rig.HEADLESS, name, "--model", model, "--session", "talk", "--prompt", "Go on"]
+    if name == "claude":  # Headless withholds the key once claude has saved any settings.
+        theirs = ["env", "CLAUDE_CODE_OAUTH_TOKEN=made-up", *theirs]
     with rig.world(), ExecRunner(backend=name, model=model, allow="yolo").session() as session:
-        if name == "claude":  # Headless withholds the key once claude has saved any settings.
-            os.environ["CLAUDE_CODE_OAUTH_TOKEN"] = "made-up"
         return rig.medians(7, lambda: session.run("Go on"), lambda: rig.call(*theirs))
 
 
