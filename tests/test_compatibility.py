@@ -1,4 +1,7 @@
-"""What has been released keeps working: its names, its flags and what it stored."""
+"""What has been released keeps working: its names, its flags and what it stored.
+
+After adding a public name, update the list: `PYTHONPATH=tests python tests/test_compatibility.py`.
+"""
 
 import contextlib
 import hashlib

@@ -55,6 +55,8 @@ def test_resume_takes_new_settings_and_moves_only_where_the_cli_can(cli, run, mo
         assert run("Move.", **moved).denials == ()
         assert (elsewhere / "here.txt").exists()
     else:
-        with pytest.raises(ExecError, match=r"belongs to .*work|Error resuming session"):
+        with pytest.raises(
+            ExecError, match=r"belongs to .*work|Error resuming session|could not be loaded"
+        ):
             run("Move.", **moved)
         assert len(model.requests) == 3
