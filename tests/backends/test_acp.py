@@ -359,3 +359,37 @@ def test_attached_files_come_with_the_prompt(work):
     _, embedded, linked = heard("session/prompt")[0]["prompt"]
     assert embedded["resource"]["text"] == "words"
     assert (linked["type"], linked["name"]) == ("resource_link", "b.bin")
+
+
+def test_gemini_s_silent_denials_are_found_while_it_is_still_writing_its_transcript():
+    code = """
+    import itertools, threading
+    path = Path.home() / ".gemini/tmp/p/chats/session-1-s1.jsonl"
+    path.parent.mkdir(parents=True)
+    transcript = path.open("a", buffering=1)
+
+    def calls(step, name, *ids):
+        made = [{"id": str(id), "name": name, "args": {}} for id in ids]
+        print(json.dumps({"type": "gemini", "id": step, "toolCalls": made}), file=transcript)
+
+    def keep_writing():
+        for id in itertools.count(1000):
+            calls("second", "read_file", id)
+            time.sleep(0.001)
+
+    def turn(params):
+        calls("first", "write_file", *range(1000))
+        error = {"error": 'Tool "write_file" not found in registry.'}
+        results = [{"functionResponse": {"id": str(id), "response": error}} for id in range(1000)]
+        print(json.dumps({"type": "user", "content": results}), file=transcript)
+        threading.Thread(target=keep_writing, daemon=True).start()
+        update("usage_update", used=1, size=10)
+        text("I could not.")
+    """
+    command, events = [acp_agent(code, name="gemini"), "--acp"], []
+    gemini = ExecRunner(backend="acp", acp_command=command, allow="read-only")
+
+    result = gemini.run("Go", on_event=events.append)
+
+    assert result.final_message == "I could not."
+    assert sum(event.kind == "tool_call" for event in events) == 1000

@@ -97,7 +97,8 @@ class GeminiManners(Manners):
     def _withheld(self, before: float) -> Iterable[Record]:
         """It says nothing of a call to a tool that it was not offered."""
         self._transcript.catch_up()
-        for call, (step, name, _) in self._transcript.calls.items():
+        # A copy, because handling one call reads the transcript again, and gemini is still writing.
+        for call, (step, name, _) in list(self._transcript.calls.items()):
             error = self._transcript.errors.get(call, "")
             if step < before and call not in self._told and _NOT_OFFERED.fullmatch(error):
                 update = {"sessionUpdate": "tool_call", "toolCallId": call, "status": "failed"}
