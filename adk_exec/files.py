@@ -1,16 +1,30 @@
-"""Files that several processes share: atomic writes and locks."""
+"""Files that several processes share: safe reads, atomic writes and locks."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import errno
 import fcntl
 import os
+import stat
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 _LOCK_POLL_SECONDS = 0.02
+
+
+def open_regular(path: Path) -> BinaryIO:
+    """For a path that a repository or an agent may control: a pipe or a device might never end."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise OSError(errno.EINVAL, "Not a regular file", str(path))
+    return path.open("rb")
+
+
+def read_regular(path: Path) -> bytes:
+    with open_regular(path) as file:
+        return file.read()
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ import contextlib
 import re
 from collections.abc import Sequence
 
+from ..files import read_regular
 from .turn import Turn
 
 _ASSIGNED = re.compile(r"(?:^|[\s\ufeff])([A-Za-z0-9_.-]+)(?=[\s\ufeff]*[=:])")
@@ -21,6 +22,6 @@ def blanked(turn: Turn, names: Sequence[str], spared: Sequence[str]) -> dict[str
             break
         for name in names:
             with contextlib.suppress(OSError):
-                text = (folder / name).read_text(encoding="utf-8", errors="replace")
+                text = read_regular(folder / name).decode(errors="replace")
                 return dict.fromkeys(set(_ASSIGNED.findall(text)) - {*turn.env, *spared}, "")
     return {}

@@ -82,3 +82,24 @@ def test_the_user_s_own_opencode_config_and_plugins_are_kept():
     env = started("opencode", allow="read-only", run_dir=project)["env"]
 
     assert json.loads(env["OPENCODE_CONFIG_CONTENT"])["agent"]["build"]["temperature"] == 0
+
+
+@pytest.mark.parametrize(
+    ("cli", "name"),
+    [
+        ("gemini", ".env"),
+        ("gemini", "~/.gemini/settings.json"),
+        ("opencode", "opencode.json"),
+        ("pi", ".pi/settings.json"),
+        ("codex", "~/.codex/config.toml"),
+        ("codex", "~/.codex/auth.json"),
+        ("claude", ".claude/settings.json"),
+    ],
+)
+def test_a_pipe_in_place_of_a_settings_file_is_not_waited_on(cli, name):
+    path = Path(name).expanduser()
+    path.parent.mkdir(exist_ok=True)
+    os.mkfifo(path)
+
+    get_backend(cli).warm_variant(Options())
+    assert started(cli, allow="read-only")["cwd"] == os.getcwd()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import BillingError
+from ...files import read_regular
 from ...options import Options
 from ..arguments import Arguments
 from ..turn import NATIVE_ROUTE, SUBSCRIPTION_ROUTE
@@ -138,8 +139,7 @@ def _config_folder(env: Mapping[str, str]) -> Path:
 
 def _read(path: Path) -> dict[str, Any]:
     with contextlib.suppress(OSError, ValueError):
-        if path.is_file():  # Opening a pipe would block.
-            return _parse(path.read_bytes())
+        return _parse(read_regular(path))
     return {}
 
 

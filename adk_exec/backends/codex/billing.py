@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 
 from ...errors import BillingError, ConfigError
+from ...files import read_regular
 from ..turn import NATIVE_ROUTE, SUBSCRIPTION_ROUTE
 from .config import OPENAI, Config, codex_home
 
@@ -97,7 +98,7 @@ def _has_chatgpt_login(
             return False
     if store in ("file", "auto"):  # With no keyring, "auto" falls back on the file.
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-            login = json.loads((codex_home(env) / "auth.json").read_bytes())
+            login = json.loads(read_regular(codex_home(env) / "auth.json"))
             return login.get("auth_mode") != "apikey" and bool(login["tokens"]["access_token"])
     return False
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import ConfigError, unknown
+from ...files import read_regular
 from ...host import SERVER_NAME, TOOL_SECONDS
 from ...options import Options
 from ..arguments import Arguments
@@ -86,7 +87,7 @@ class Config:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        text = path.read_text(encoding="utf-8")
+        text = read_regular(path).decode()
         import tomllib  # Only now, as there may be no file.
 
         return tomllib.loads(text)

@@ -13,6 +13,7 @@ import json
 import re
 from pathlib import Path
 
+from ...files import open_regular
 from ...results import Denial
 from ...usage import Tokens
 from ..base import Record
@@ -62,7 +63,7 @@ class Rollout:
             self._path = next(self._sessions.glob(pattern), None)
         if not self._path:
             return
-        with contextlib.suppress(OSError), self._path.open("rb") as file:
+        with contextlib.suppress(OSError), open_regular(self._path) as file:
             file.seek(self._offset)
             for line in file:
                 if not line.endswith(b"\n"):

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...errors import CapacityError
+from ...files import open_regular
 from ...usage import Charge, Tokens
 from ..base import Record
 from ..turn import Report, Turn
@@ -48,7 +49,7 @@ class Transcript:
 
     def catch_up(self) -> None:
         for path, offset in self._offsets.items():
-            with contextlib.suppress(OSError), path.open("rb") as file:
+            with contextlib.suppress(OSError), open_regular(path) as file:
                 file.seek(offset)
                 while (line := file.readline()).endswith(b"\n"):
                     self._offsets[path] += len(line)

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from ... import settings
+from ...files import read_regular
 from ...options import Options
 from ...process import Command
 from ..acp.conversation import Conversation
@@ -43,7 +44,7 @@ def can_serve(options: Options) -> bool:
 
 def _content(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return read_regular(path)
     except OSError:
         return b""
 

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from ...files import read_regular
+
 _NAMES_PLUGINS = re.compile(r'"plugins?"(?!\s*:\s*\[\s*\])')
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
@@ -26,7 +28,7 @@ def repository_plugins(run_dir: Path, home: Path) -> Iterator[Path]:
 
 def _names_plugins(config: Path) -> bool:
     try:
-        text = config.read_text(encoding="utf-8", errors="replace")
+        text = read_regular(config).decode(errors="replace")
     except OSError:
         return False
     return bool(_NAMES_PLUGINS.search(_ESCAPE.sub(lambda code: chr(int(code[1], 16)), text)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,8 @@ class Store:
         return next(iter(self._rows(query, key)), None)
 
     def _rows(self, query: str, *keys: object) -> list[Any]:
+        if not os.path.isfile(self.path):  # SQLite would wait for ever on a pipe.
+            return []
         import sqlite3  # Only a run needs it.
 
         with contextlib.suppress(sqlite3.Error, UnicodeError):

@@ -8,6 +8,7 @@ import json
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from ...files import read_regular
 from ...process import Command
 from ..acp.conversation import Conversation
 from ..acp.opencode import OpenCodeManners
@@ -90,7 +91,7 @@ class WarmOpenCode(Conversation):
         state = Path(self.turn.env.get("XDG_STATE_HOME") or self.turn.home / ".local/state")
         recent: list[Record] = []
         with contextlib.suppress(OSError, ValueError):
-            saved = json.loads((state / "opencode/model.json").read_bytes())
+            saved = json.loads(read_regular(state / "opencode/model.json"))
             recent = parts(part(saved).get("recent"))
         best = part(await self._server.ask("/config/providers"), "default")
         configured = part(config, "provider") or best

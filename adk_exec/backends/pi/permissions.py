@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 from ...errors import ConfigError
+from ...files import read_regular
 from ..arguments import Arguments
 from ..turn import Turn
 
@@ -66,7 +67,7 @@ def _refuse_installs(turn: Turn, program: str) -> None:
     """The older pi installs a repository's packages as it starts, and no flag stops that."""
     path = turn.run_dir / ".pi/settings.json"
     try:
-        settings = json.loads(path.read_text(encoding="utf-8", errors="replace"))
+        settings = json.loads(read_regular(path).decode(errors="replace"))
         installs = [key for key in ("packages", "npmCommand") if settings.get(key)]
     except (OSError, ValueError, AttributeError):  # pi ignores such a file too.
         return
