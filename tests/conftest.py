@@ -1,5 +1,6 @@
 """Every test runs in an empty directory, with an environment built from nothing."""
 
+import json
 import os
 import sys
 import tempfile
@@ -78,15 +79,34 @@ def work(isolated):
     return isolated
 
 
+@pytest.fixture(scope="session")
+def node_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("node-cache")
+
+
 @pytest.fixture
-def model(isolated):
+def model(isolated, node_cache):
     """A started ScriptedModel, with the real CLIs on PATH and pointed at it."""
     if reason := why_real_clis_cannot_run():
         (pytest.fail if IN_CI else pytest.skip)(reason)
     with ScriptedModel() as scripted:
         path = f"{CLI_BIN}{os.pathsep}{os.environ['PATH']}"
         os.environ.update(scripted.environment(os.environ["HOME"], path))
+        halve_start_up_times(node_cache)
         yield scripted
+
+
+def halve_start_up_times(node_cache):
+    """Not in ScriptedModel itself, because the benchmarks must pay what a user pays."""
+    os.environ["NODE_COMPILE_CACHE"] = str(node_cache)
+    os.environ["GEMINI_CLI_NO_RELAUNCH"] = "true"  # The `relaunching` fixture undoes this.
+    # opencode would decode its catalogue of every provider, and try to install its plugin API.
+    config = Path.home() / ".config/opencode"
+    (config / "node_modules").mkdir()
+    installed = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    (config / "package-lock.json").write_text(json.dumps(installed))
+    (config / "no-models.json").write_text("{}")
+    os.environ["OPENCODE_MODELS_PATH"] = str(config / "no-models.json")
 
 
 def why_real_clis_cannot_run():

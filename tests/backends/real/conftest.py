@@ -59,6 +59,12 @@ def run(cli, request):
 
 
 @pytest.fixture
+def relaunching(model):
+    """gemini does its work in a second process, as it does for users."""
+    del os.environ["GEMINI_CLI_NO_RELAUNCH"]
+
+
+@pytest.fixture
 def other_model(cli):
     """A model that is not the CLI's default."""
     return MODELS.get(cli, "mock/other")

@@ -1,11 +1,13 @@
-"""A provider's errors get their kinds, in the provider's or the CLI's words."""
+"""A provider's errors get their kinds, in its or the CLI's words; a stopped run leaves nothing."""
 
+import asyncio
 import os
 from pathlib import Path
 
 import pytest
+from support import REAL_CLIS, eventually, survivors
 
-from adk_exec import AuthError, CapacityError, QuotaError
+from adk_exec import AuthError, CapacityError, ExecRunner, QuotaError
 
 AT_ONCE = {"retry-after-ms": "1"}  # opencode has no setting for retries, but obeys this.
 
@@ -57,3 +59,19 @@ def test_pi_with_no_key_says_so(run):
 
     with pytest.raises(AuthError, match="/login"):
         run("Hello.")
+
+
+@pytest.mark.parametrize("release", REAL_CLIS)
+def test_a_run_cancelled_in_the_middle_of_a_command_leaves_nothing(cli, model, work, relaunching):
+    model.reply({"shell": "touch begun && tail -f /dev/null"})
+
+    async def cancel():
+        running = asyncio.create_task(ExecRunner(backend=cli, allow="yolo").arun("Wait."))
+        await asyncio.to_thread(eventually, lambda: ["tail", "-f", "/dev/null"] in survivors())
+        running.cancel()
+        await running
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(cancel())
+
+    assert ((work / "begun").exists(), survivors()) == (True, [])
