@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 ADK_EXEC = str(Path(sys.executable).with_name("adk-exec"))
 REAL_CLIS = ["codex", "claude", "gemini", "opencode", "pi"]
@@ -130,6 +131,11 @@ def fail(message):
 
 def fake_codex(body="begin(); finish()"):
     return fake(CODEX_TURN + textwrap.dedent(body), name="codex")
+
+
+def thorough(*values):
+    """Slow cases that repeat what another shows, and so are left to `--thorough`."""
+    return [pytest.param(value, marks=pytest.mark.thorough) for value in values]
 
 
 def flag_value(argv, flag):

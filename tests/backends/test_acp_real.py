@@ -134,6 +134,7 @@ def test_on_permission_decides_edits_and_commands(agent, model, work):
     assert (result.final_message, len(result.denials)) == ("Done.", 2)
 
 
+@pytest.mark.thorough  # The warm half of tests/backends/real/ goes the same way.
 @every_agent
 def test_yolo_runs_a_shell_and_a_rejected_key_is_named(agent, model, work):
     os.environ["OPENCODE_PERMISSION"] = json.dumps({"bash": "ask"})

@@ -45,6 +45,7 @@ def test_gemini_stays_cold_where_acp_mode_would_differ(own, repository, options,
     assert bool(get_backend("gemini").warm_variant(Options(**options))) == is_kept
 
 
+@pytest.mark.thorough
 @both
 def test_a_warm_turn_repeats_a_cold_one_in_the_same_session(cli, model, work):
     (work / "note.txt").write_text("the note's words")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
-from support import REAL_CLIS, survivors
+from support import REAL_CLIS, survivors, thorough
 
 from adk_exec import CrashError, ExecRunner, InvalidOutputError, Invocation
 
@@ -25,6 +25,7 @@ MODELS = {
 }
 
 every_cli = pytest.mark.parametrize("cli", REAL_CLIS)
+quick_clis = pytest.mark.parametrize("cli", [*NATIVE, "pi", *thorough("gemini", "opencode")])
 
 
 class Finding(BaseModel):
@@ -126,7 +127,7 @@ def test_text_stays_text_and_a_fenced_list_is_an_answer(cli, model, work):
     assert instructions in request["user_text"]
 
 
-@every_cli
+@quick_clis
 def test_a_large_input_and_an_attachment_are_read_and_a_file_answers(cli, model, work):
     subprocess.run(["git", "init", "-q"], check=True)
     (work / ".gitignore").write_text("input.json\noutput.json\n")

@@ -84,5 +84,6 @@ def test_every_module_is_installed_under_one_import_root():
     assert (
         modules_under(site_packages / "adk_exec") == modules_under(SOURCE / "adk_exec") | launcher
     )
-    assert (site_packages / "adk_exec/py.typed").exists()
+    for data in ("py.typed", "launcher/SKILL.md", "places/container/Dockerfile"):
+        assert (site_packages / "adk_exec" / data).exists()
     assert not (site_packages / "launcher").exists()

@@ -6,6 +6,9 @@ import sys
 import pytest
 from support import cli, fake, notes
 
+from adk_exec import ConfigError
+from adk_exec.adk import load_agent
+
 GREETER = """
 from adk_exec import ExecAgent
 from adk_exec.launcher import launch
@@ -64,7 +67,8 @@ def test_a_file_is_launched_by_name(work):
     (work / "two.py").write_text(GREETER + "other = ExecAgent('Other', 'Is absent', ['absent'])")
 
     assert json.loads(cli("launch", "two.py:greeter", "--input", "Ada").stdout) == HELLO
-    assert "choose one, as two.py:NAME" in cli("launch", "two.py", "--input", "Ada").stderr
+    unnamed = cli("launch", "two.py", "--input", "Ada")
+    assert (unnamed.returncode, "choose one, as two.py:NAME" in unnamed.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(
@@ -75,11 +79,10 @@ def test_a_file_is_launched_by_name(work):
         ("x = 1\n1 / 0", "bad.py:2 cannot be loaded: ZeroDivisionError"),
     ],
 )
-def test_a_file_that_cannot_be_launched_is_explained(work, source, cause):
+def test_a_file_that_cannot_be_launched_is_explained(work, monkeypatch, source, cause):
+    monkeypatch.syspath_prepend(work)  # So that what loading adds is undone.
     if source:
         (work / "bad.py").write_text(source)
 
-    done = cli("launch", "bad.py", "--input", "Ada")
-
-    assert done.returncode == 2
-    assert cause in done.stderr
+    with pytest.raises(ConfigError, match=cause):
+        load_agent("bad.py")

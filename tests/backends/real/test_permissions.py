@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support import REAL_CLIS, thorough
 
 from adk_exec import ConfigError, Invocation
 
@@ -94,6 +95,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.parametrize("release", [*REAL_CLIS, "older-pi"])
 def test_read_only_changes_nothing_and_still_answers(cli, run, model, work, marks, lenient_user):
     writes = [{"write": str(work / "file.txt"), "content": "no"}, {"shell": "touch shell.txt"}]
     own = iter([*writes, *OTHER_WAYS[cli], *writes, {"read": str(work / ".mcp.json")}])
@@ -165,7 +167,7 @@ def test_edit_writes_only_inside_and_reports_what_was_denied(cli, run, model, wo
     assert "--allow yolo" in warning
 
 
-@pytest.mark.parametrize("release", ["pi", "older-pi"])
+@pytest.mark.parametrize("release", ["pi", *thorough("older-pi")])
 def test_pi_cannot_leave_the_directory_by_another_spelling(run, model, work):
     target = Path.home() / "outside.txt"
     (work / "home").symlink_to(Path.home())
