@@ -102,4 +102,4 @@ def test_a_pipe_in_place_of_a_settings_file_is_not_waited_on(cli, name):
     os.mkfifo(path)
 
     get_backend(cli).warm_variant(Options())
-    assert started(cli, allow="read-only")["cwd"] == os.getcwd()
+    assert started(cli, allow="read-only")["cwd"] == str(Path.cwd())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -44,11 +43,11 @@ class Store:
         return next(iter(self._rows(query, key)), None)
 
     def _rows(self, query: str, *keys: object) -> list[Any]:
-        if not os.path.isfile(self.path):  # SQLite would wait for ever on a pipe.
-            return []
         import sqlite3  # Only a run needs it.
 
-        with contextlib.suppress(sqlite3.Error, UnicodeError):
+        with contextlib.suppress(sqlite3.Error, UnicodeError, OSError):
+            if not self.path.is_file():  # SQLite would wait for ever on a pipe.
+                return []
             database = sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, timeout=0.2)
             with contextlib.closing(database):
                 return database.execute(query, keys).fetchall()
