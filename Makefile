@@ -4,6 +4,7 @@ IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name -c '$(IS_RECENT)' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip --quiet --quiet --disable-pip-version-check
 VENV := .venv/.installed
 CLIS := $(if $(shell command -v npm),.clis/.installed)
 
@@ -43,7 +44,7 @@ bench: $(VENV) .clis/.installed .peers/.installed
 
 .peers/.installed: | $(VENV)
 	npm install --silent --no-package-lock --prefix .peers @roberttlange/headless@0.5.0
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --target .peers/python ainvoke
+	$(PIP) install --target .peers/python ainvoke
 	@touch $@
 
 # import-linter needs launcher/ where the wheel puts it, inside the package, so it reads a copy.
@@ -60,18 +61,20 @@ format: $(VENV)
 	$(BIN)/ruff format .
 	$(BIN)/python docs/generate_reference.py
 
+# A recent pip resolves our dependencies in under half the time of Python 3.11's own.
 $(BIN)/pip:
 	@"$(PYTHON)" -c '$(IS_RECENT)' 2>/dev/null || \
 		{ echo "Python 3.11 or later is needed; name yours with PYTHON=/path/to/python" >&2; exit 1; }
 	"$(PYTHON)" -m venv .venv
+	$(PIP) install --upgrade pip
 
 $(VENV): pyproject.toml setup.py | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(PIP) install --editable '.[dev]'
 	@touch $@
 
 .venv-oldest/.installed: pyproject.toml setup.py | $(BIN)/pip
-	$(BIN)/python -m venv .venv-oldest
-	.venv-oldest/bin/python -m pip install --quiet --disable-pip-version-check \
+	$(BIN)/python -m venv --without-pip .venv-oldest
+	$(PIP) --python .venv-oldest install \
 		--editable '.[a2a]' google-adk==2.5.0 hypothesis pytest-timeout pytest-xdist
 	@touch $@
 
