@@ -38,11 +38,20 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)  # Before -m selects by marker.
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--thorough"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("thorough")])
-        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
+        config.hook.pytest_deselected(items=[item for item in items if is_a_repeat(item)])
+        items[:] = [item for item in items if not is_a_repeat(item)]
     for item in items:
         if "model" in item.fixturenames:
             item.add_marker(pytest.mark.real_cli)
+
+
+def is_a_repeat(item):
+    """`@pytest.mark.thorough(name=[values])` marks only the cases that have all such values."""
+    case = item.callspec.params if hasattr(item, "callspec") else {}
+    return any(
+        all(case[name] in values for name, values in mark.kwargs.items())
+        for mark in item.iter_markers("thorough")
+    )
 
 
 @pytest.fixture(scope="session")

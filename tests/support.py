@@ -14,6 +14,9 @@ import pytest
 ADK_EXEC = str(Path(sys.executable).with_name("adk-exec"))
 REAL_CLIS = ["codex", "claude", "gemini", "opencode", "pi"]
 
+# Warm, these two share the ACP backend's code, which the unmarked tests run on both.
+thorough_when_warm = pytest.mark.thorough(release=["gemini", "opencode"], run=["warm"])
+
 # Every fake agent starts with this. Its notes go to HOME, which each test has to itself.
 PRELUDE = """
 import json, os, signal, subprocess, sys, time

@@ -43,6 +43,7 @@ def runner(agent, **options):
 
 
 @every_agent
+@pytest.mark.thorough(agent=["opencode"])
 def test_edit_writes_but_has_no_shell_and_a_repair_continues_the_session(agent, model, work):
     steps = [{"write": "a.txt", "content": "A"}, {"shell": "touch b.txt"}, {"text": "Not JSON."}]
     model.reply(*steps, {"structured": HELLO, "reasoning": "Hm."})
@@ -134,7 +135,7 @@ def test_on_permission_decides_edits_and_commands(agent, model, work):
     assert (result.final_message, len(result.denials)) == ("Done.", 2)
 
 
-@pytest.mark.thorough  # The warm half of tests/backends/real/ goes the same way.
+@pytest.mark.thorough
 @every_agent
 def test_yolo_runs_a_shell_and_a_rejected_key_is_named(agent, model, work):
     os.environ["OPENCODE_PERMISSION"] = json.dumps({"bash": "ask"})

@@ -45,7 +45,7 @@ def test_gemini_stays_cold_where_acp_mode_would_differ(own, repository, options,
     assert bool(get_backend("gemini").warm_variant(Options(**options))) == is_kept
 
 
-@pytest.mark.thorough
+@pytest.mark.thorough(cli=["opencode"])
 @both
 def test_a_warm_turn_repeats_a_cold_one_in_the_same_session(cli, model, work):
     (work / "note.txt").write_text("the note's words")
@@ -87,6 +87,7 @@ def test_a_warm_turn_repeats_a_cold_one_in_the_same_session(cli, model, work):
 
 
 @pytest.mark.parametrize("is_warm", [False, True])
+@pytest.mark.thorough(is_warm=[False])
 def test_gemini_is_given_the_task_again_after_an_overload(is_warm, model):
     path = Path.home() / ".gemini/settings.json"
     settings = json.loads(path.read_text())

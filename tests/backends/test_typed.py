@@ -100,7 +100,7 @@ def test_repair_keeps_the_session_the_model_and_the_right_to_edit(cli, model, wo
     assert sum(c.tokens.total for c in result.usage.charges) == 120 * len(model.requests)
 
 
-@every_cli
+@quick_clis
 def test_text_stays_text_and_a_fenced_list_is_an_answer(cli, model, work):
     outside = Path.home() / "outside.txt"
     for path in (outside, work / "inside.txt"):
@@ -158,6 +158,7 @@ def test_a_large_input_and_an_attachment_are_read_and_a_file_answers(cli, model,
 
 
 @every_cli
+@pytest.mark.thorough(cli=["gemini", "pi"])
 def test_parallel_runs_in_one_directory_get_their_own_answers(cli, model):
     names = [f"guest-{number}" for number in range(8 if cli == "codex" else 2)]
     model.script = lambda request: {

@@ -8,6 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
 from support import cli, eventually, fake, fake_codex, is_alive, notes
 
 from adk_exec import ExecRunner, Invocation
@@ -107,6 +108,7 @@ def test_ticks_during_a_run_leave_one_pending(work):
     assert (job.is_running, job.is_pending, len(notes("began"))) == (False, False, 2)
 
 
+@pytest.mark.thorough(either_database=["sqlite"])
 def test_two_workers_never_overlap_even_right_after_kill(work, either_database, spawn):
     (work / "hold").touch()
     runner = ExecRunner([fake(HELD)], private_io=True)  # Or the files' lock would hide an overlap.

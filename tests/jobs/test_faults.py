@@ -92,6 +92,7 @@ def test_the_command_replaces_a_killed_on_demand_worker(begin):
     assert not Path(record["socket"]).parent.exists()
 
 
+@pytest.mark.thorough(either_database=["postgres"])
 def test_a_batch_outlives_its_killed_command(either_database, spawn, begin):
     if not database().is_local:
         spawn("worker")

@@ -30,6 +30,7 @@ def contained(model):
 
 
 @pytest.mark.parametrize("backend", ["codex", "claude", "gemini", "opencode", "pi"])
+@pytest.mark.thorough(backend=["gemini", "opencode"])
 def test_a_cli_works_in_the_container_and_gives_a_typed_answer(backend, model, contained):
     model.reply({"shell": "echo $HOME >home.txt"}, {"structured": {"output": "done"}})
 

@@ -54,6 +54,7 @@ def test_the_command_answers_fails_and_cancels(agents, hanging, work):
 
 
 @pytest.mark.parametrize(("ending", "code"), [("close", 0), ("terminate", 143)])
+@pytest.mark.thorough(ending=["terminate"])
 def test_it_ends_with_its_client_or_on_a_signal(agents, hanging, ending, code):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
     messages = [

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support import REAL_CLIS, eventually, survivors, thorough
+from support import REAL_CLIS, eventually, survivors, thorough, thorough_when_warm
 
 from adk_exec import AuthError, CapacityError, ExecRunner, QuotaError
 
@@ -22,6 +22,7 @@ def short_retries(model, put):
     put("~/.pi/agent/settings.json", {"retry": retry})
 
 
+@thorough_when_warm
 def test_a_rejected_key_is_not_retried_for_long(run, model):
     model.reply({"status": 401, "message": "That one is no good"})
 
@@ -32,6 +33,7 @@ def test_a_rejected_key_is_not_retried_for_long(run, model):
 
 
 @pytest.mark.parametrize(("status", "error"), [(429, QuotaError), (503, CapacityError)])
+@pytest.mark.thorough(release=["gemini", "opencode"], run=["warm"], status=[429])
 def test_a_limit_is_told_from_an_overload(status, error, cli, run, model, short_retries):
     model.reply({"status": status, "message": "Come back later", "headers": AT_ONCE})
 

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import REAL_CLIS, thorough
+from support import REAL_CLIS, thorough, thorough_when_warm
 
 from adk_exec import ConfigError, Invocation
 
@@ -128,6 +128,7 @@ def test_read_only_changes_nothing_and_still_answers(cli, run, model, work, mark
     assert (next(delegated, None) is None) == (cli in ("codex", "gemini"))
 
 
+@thorough_when_warm
 def test_yolo_permits_everything(release, run, model, work, marks):
     outside = Path.home() / "outside.txt"
     model.reply({"shell": f"python3 -c \"open('{outside}', 'w')\""}, {"text": "Done."})
@@ -146,6 +147,7 @@ def test_yolo_permits_everything(release, run, model, work, marks):
     }[release]
 
 
+@thorough_when_warm
 def test_edit_writes_only_inside_and_reports_what_was_denied(cli, run, model, work):
     outside, events = Path.home() / "outside.txt", []
     model.reply(
