@@ -32,20 +32,20 @@ settings.load_profile("quick")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="also run the slow repeats")
+    parser.addoption("--thorough", action="store_true", help="also run the slow extra cases")
 
 
 @pytest.hookimpl(tryfirst=True)  # Before -m selects by marker.
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--thorough"):
-        config.hook.pytest_deselected(items=[item for item in items if is_a_repeat(item)])
-        items[:] = [item for item in items if not is_a_repeat(item)]
+        config.hook.pytest_deselected(items=[item for item in items if is_thorough(item)])
+        items[:] = [item for item in items if not is_thorough(item)]
     for item in items:
         if "model" in item.fixturenames:
             item.add_marker(pytest.mark.real_cli)
 
 
-def is_a_repeat(item):
+def is_thorough(item):
     """`@pytest.mark.thorough(name=[values])` marks only the cases that have all such values."""
     case = item.callspec.params if hasattr(item, "callspec") else {}
     return any(

@@ -136,11 +136,6 @@ def fake_codex(body="begin(); finish()"):
     return fake(CODEX_TURN + textwrap.dedent(body), name="codex")
 
 
-def thorough(*values):
-    """Slow cases that repeat what another shows, and so are left to `--thorough`."""
-    return [pytest.param(value, marks=pytest.mark.thorough) for value in values]
-
-
 def flag_value(argv, flag):
     return argv[argv.index(flag) + 1] if flag in argv else None
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
-from support import REAL_CLIS, survivors, thorough
+from support import REAL_CLIS, survivors
 
 from adk_exec import CrashError, ExecRunner, InvalidOutputError, Invocation
 
@@ -25,7 +25,6 @@ MODELS = {
 }
 
 every_cli = pytest.mark.parametrize("cli", REAL_CLIS)
-quick_clis = pytest.mark.parametrize("cli", [*NATIVE, "pi", *thorough("gemini", "opencode")])
 
 
 class Finding(BaseModel):
@@ -100,7 +99,8 @@ def test_repair_keeps_the_session_the_model_and_the_right_to_edit(cli, model, wo
     assert sum(c.tokens.total for c in result.usage.charges) == 120 * len(model.requests)
 
 
-@quick_clis
+@every_cli
+@pytest.mark.thorough(cli=["gemini", "opencode"])
 def test_text_stays_text_and_a_fenced_list_is_an_answer(cli, model, work):
     outside = Path.home() / "outside.txt"
     for path in (outside, work / "inside.txt"):
@@ -127,7 +127,8 @@ def test_text_stays_text_and_a_fenced_list_is_an_answer(cli, model, work):
     assert instructions in request["user_text"]
 
 
-@quick_clis
+@every_cli
+@pytest.mark.thorough(cli=["gemini", "opencode"])
 def test_a_large_input_and_an_attachment_are_read_and_a_file_answers(cli, model, work):
     subprocess.run(["git", "init", "-q"], check=True)
     (work / ".gitignore").write_text("input.json\noutput.json\n")

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support import ADK_EXEC, cli, eventually, fake, notes, survivors, thorough
+from support import ADK_EXEC, cli, eventually, fake, notes, survivors
 
 HELLO = {"output": "Hello, Ada!"}
 
@@ -119,7 +119,8 @@ def test_version_and_quickstart():
     )
 
 
-@pytest.mark.parametrize("backend", ["codex", "claude", *thorough("gemini", "opencode")])
+@pytest.mark.parametrize("backend", ["codex", "claude", "gemini", "opencode"])
+@pytest.mark.thorough(backend=["gemini", "opencode"])
 def test_a_real_cli_answers_with_no_extra_flags(model, work, backend):
     model.reply({"structured": HELLO})
 

@@ -4,7 +4,6 @@ import json
 import subprocess
 
 import pytest
-from support import thorough
 
 COMMANDS = {
     "codex": "codex exec --json --skip-git-repo-check --sandbox workspace-write -",
@@ -21,7 +20,8 @@ def run(command):
     )
 
 
-@pytest.mark.parametrize("cli", ["codex", "claude", "pi", *thorough("gemini", "opencode")])
+@pytest.mark.parametrize("cli", COMMANDS)
+@pytest.mark.thorough(cli=["gemini", "opencode"])
 def test_cli_follows_the_script(cli, model, work):
     (work / "note.txt").write_text("the note's text\n")
     model.reply(

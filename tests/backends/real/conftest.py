@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support import REAL_CLIS, survivors, thorough
+from support import REAL_CLIS, survivors
 
 from adk_exec import ExecRunner
 from adk_exec.backends import get_backend
@@ -16,7 +16,7 @@ OLDER_PI = Path(__file__).parents[3] / ".clis/node_modules/pi-older-name/dist/cl
 MODELS = {"codex": "gpt-5.5", "claude": "claude-sonnet-5-6", "gemini": "gemini-2.5-flash"}
 
 
-@pytest.fixture(params=[*REAL_CLIS, *thorough("older-pi")])
+@pytest.fixture(params=[*REAL_CLIS, pytest.param("older-pi", marks=pytest.mark.thorough)])
 def release(request):
     """Parametrise this to run a test on some of the CLIs."""
     return request.param

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support import REAL_CLIS, eventually, survivors, thorough, thorough_when_warm
+from support import REAL_CLIS, eventually, survivors, thorough_when_warm
 
 from adk_exec import AuthError, CapacityError, ExecRunner, QuotaError
 
@@ -44,7 +44,8 @@ def test_a_limit_is_told_from_an_overload(status, error, cli, run, model, short_
     assert caught.value.result.final_message == ""
 
 
-@pytest.mark.parametrize("release", ["pi", *thorough("older-pi")])
+@pytest.mark.parametrize("release", ["pi", "older-pi"])
+@pytest.mark.thorough(release=["older-pi"])
 def test_pi_s_own_retry_can_succeed(run, model, short_retries):
     model.reply({"status": 503, "message": "Come back later"}, {"text": "Here now."})
 
@@ -54,7 +55,8 @@ def test_pi_s_own_retry_can_succeed(run, model, short_retries):
     assert (result.final_message, result.usage.tokens.total) == ("Here now.", 120)
 
 
-@pytest.mark.parametrize("release", ["pi", *thorough("older-pi")])
+@pytest.mark.parametrize("release", ["pi", "older-pi"])
+@pytest.mark.thorough(release=["older-pi"])
 def test_pi_with_no_key_says_so(run):
     Path("~/.pi/agent/models.json").expanduser().unlink()
     del os.environ["ANTHROPIC_API_KEY"], os.environ["GEMINI_API_KEY"]

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import REAL_CLIS, thorough, thorough_when_warm
+from support import REAL_CLIS, thorough_when_warm
 
 from adk_exec import ConfigError, Invocation
 
@@ -169,7 +169,8 @@ def test_edit_writes_only_inside_and_reports_what_was_denied(cli, run, model, wo
     assert "--allow yolo" in warning
 
 
-@pytest.mark.parametrize("release", ["pi", *thorough("older-pi")])
+@pytest.mark.parametrize("release", ["pi", "older-pi"])
+@pytest.mark.thorough(release=["older-pi"])
 def test_pi_cannot_leave_the_directory_by_another_spelling(run, model, work):
     target = Path.home() / "outside.txt"
     (work / "home").symlink_to(Path.home())

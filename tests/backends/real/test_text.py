@@ -6,13 +6,14 @@ import json
 import os
 
 import pytest
-from support import thorough, thorough_when_warm
+from support import thorough_when_warm
 
 from adk_exec import ConfigError
 from adk_exec.events import Reasoning, Text, ToolCall, ToolResult
 from adk_exec.usage import Tokens
 
 PROVIDERS = {"codex": "scripted", "claude": "anthropic", "gemini": "google"}
+both_pis = pytest.mark.parametrize("release", ["pi", "older-pi"])
 
 
 def prose(size):
@@ -119,7 +120,8 @@ def test_claude_s_fast_and_effort_win_over_its_own_settings(run, model, put, eff
         run("Four.", fast=True, extra_args=["--settings", "{}"])
 
 
-@pytest.mark.parametrize("release", ["pi", *thorough("older-pi")])
+@both_pis
+@pytest.mark.thorough(release=["older-pi"])
 def test_pi_s_variables_choose_the_model(run, model, put):
     spare = {"baseUrl": f"{model.url}/v1", "api": "openai-completions", "apiKey": "made-up"}
     providers = {name: spare | {"models": [{"id": "a"}, {"id": "b"}]} for name in ("one", "two")}
@@ -135,7 +137,7 @@ def test_pi_s_variables_choose_the_model(run, model, put):
     assert charged(MODELS="one/b") == ("one", "b", None)
 
 
-@pytest.mark.parametrize("release", ["pi", "older-pi"])
+@both_pis
 def test_pi_s_empty_final_message_is_a_success(run, model, work):
     model.reply({"write": str(work / "made.txt"), "content": "made"}, {"text": ""})
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import REAL_CLIS, cli, eventually, survivors, thorough
+from support import REAL_CLIS, cli, eventually, survivors
 
 from adk_exec import RunError
 from adk_exec.backends.codex.tui import CodexTui
@@ -64,8 +64,8 @@ def test_a_read_only_conversation(backend, model, work, onboarded):
     assert [words for words in survivors() if words and "tmux" not in words[0]] == []
 
 
-# The others take a session id.
-@pytest.mark.parametrize("backend", ["codex", *thorough("opencode")])
+@pytest.mark.parametrize("backend", ["codex", "opencode"])  # The others take a session id.
+@pytest.mark.thorough(backend=["opencode"])
 def test_runs_with_one_prompt_in_one_directory_get_their_own_answers(backend, model, onboarded):
     model.script = lambda request: {"text": f"From {request['model']}"}
     prefix = "mock/" if backend == "opencode" else ""
