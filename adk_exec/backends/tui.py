@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from ..files import open_regular, read_regular
 from ..process import Command
 from .base import Record
 from .turn import Failure
@@ -86,7 +87,7 @@ class Tui(ABC):
         """The whole conversation so far."""
         self._path = self._path or self.transcript(pid)
         if self._path:
-            with contextlib.suppress(OSError), self._path.open("rb") as file:
+            with contextlib.suppress(OSError), open_regular(self._path) as file:
                 file.seek(self._offset)
                 while (line := file.readline()).endswith(b"\n"):
                     self._offset += len(line)
@@ -100,7 +101,7 @@ class Tui(ABC):
             with contextlib.suppress(OSError):
                 if path.stat().st_mtime < since:
                     continue
-                marks = [m for line in path.read_bytes().splitlines() for m in self._read(line)]
+                marks = [m for line in read_regular(path).splitlines() for m in self._read(line)]
                 prompts = [mark.text for mark in marks if isinstance(mark, Prompt)]
                 if len(prompts) == 1 and holds(prompts[0], prompt):
                     self.memory["pattern"] = str(path.relative_to(folder))

@@ -37,18 +37,18 @@ class Store:
             "SELECT data FROM message WHERE session_id = ? AND time_created > ? "
             "AND json_extract(data, '$.role') = 'assistant' ORDER BY time_created, id"
         )
-        return [json.loads(data) for (data,) in self._rows(query, session, since)]
+        return [json.loads(data) for (data,) in read_rows(self.path, query, session, since)]
 
     def _row(self, query: str, key: str) -> Any:
-        return next(iter(self._rows(query, key)), None)
+        return next(iter(read_rows(self.path, query, key)), None)
 
-    def _rows(self, query: str, *keys: object) -> list[Any]:
-        import sqlite3  # Only a run needs it.
 
-        with contextlib.suppress(sqlite3.Error, UnicodeError, OSError):
-            if not self.path.is_file():  # SQLite would wait for ever on a pipe.
-                return []
-            database = sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, timeout=0.2)
+def read_rows(path: Path, query: str, *keys: object) -> list[Any]:
+    import sqlite3  # Only a run needs it.
+
+    with contextlib.suppress(sqlite3.Error, UnicodeError, OSError):
+        if path.is_file():  # SQLite would wait for ever on a pipe.
+            database = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0.2)
             with contextlib.closing(database):
                 return database.execute(query, keys).fetchall()
-        return []
+    return []

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
-import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,7 @@ from ...process import Command
 from ..tui import End, Mark, Prompt, Tui, Work, holds
 from . import outcomes, settings
 from .run import OpenCode
-from .store import Store
+from .store import Store, read_rows
 
 _MESSAGES = """
 SELECT data, (
@@ -78,10 +76,4 @@ class OpenCodeTui(Tui):
         return marks
 
     def _rows(self, query: str, *keys: object) -> list[Any]:
-        address = f"{Path(self.memory['database']).as_uri()}?mode=ro"
-        with (
-            contextlib.suppress(sqlite3.Error),
-            contextlib.closing(sqlite3.connect(address, uri=True, timeout=0.2)) as database,
-        ):
-            return database.execute(query, keys).fetchall()
-        return []
+        return read_rows(Path(self.memory["database"]), query, *keys)
