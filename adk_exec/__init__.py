@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 from .errors import (
     AuthError,
     BillingError,
+    BlockedError,
     BudgetError,
     CapacityError,
     ConfigError,
+    ContextLimitError,
     CrashError,
     DatabaseError,
     ExecError,
@@ -28,6 +30,7 @@ from .errors import (
     RunError,
     RunTimeoutError,
     SchemaError,
+    TruncatedError,
 )
 
 if TYPE_CHECKING:
@@ -52,10 +55,12 @@ __all__ = [
     "Attempt",
     "AuthError",
     "BillingError",
+    "BlockedError",
     "BudgetError",
     "CapacityError",
     "Changes",
     "ConfigError",
+    "ContextLimitError",
     "CrashError",
     "DatabaseError",
     "Denial",
@@ -75,6 +80,7 @@ __all__ = [
     "RunError",
     "RunTimeoutError",
     "SchemaError",
+    "TruncatedError",
     "Usage",
     "default_backend",
     "with_extra_args",

@@ -9,6 +9,9 @@ ExecError
 └── RunError                 the run failed; `kind` says how
     ├── ProgramNotFoundError
     ├── CrashError
+    │   ├── ContextLimitError
+    │   ├── TruncatedError
+    │   └── BlockedError
     ├── AuthError
     ├── QuotaError
     │   └── BillingError
@@ -103,6 +106,24 @@ class CrashError(RunError):
     """The agent exited with an error, died, or left its turn unfinished."""
 
     kind = "crash"
+
+
+class ContextLimitError(CrashError):
+    """The prompt, or the conversation with it, is too long for the model."""
+
+    kind = "context_limit"
+
+
+class TruncatedError(CrashError):
+    """The model's last message stops short, at its token limit or where its stream broke."""
+
+    kind = "truncated"
+
+
+class BlockedError(CrashError):
+    """A hook, a filter or the CLI itself stopped the turn, or dealt with it without the model."""
+
+    kind = "blocked"
 
 
 class AuthError(RunError):

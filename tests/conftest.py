@@ -1,6 +1,7 @@
 """Every test runs in an empty directory, with an environment built from nothing."""
 
 import json
+import logging
 import os
 import sys
 import tempfile
@@ -87,6 +88,18 @@ def isolated(tmp_path_factory, path_without_agents):
         patch.setattr(tempfile, "tempdir", None)  # It caches TMPDIR.
         patch.chdir(work)
         yield work
+
+
+@pytest.fixture(autouse=True)
+def no_unreadable_records(request):
+    """A backend goes on after a record that it cannot read, which could hide a bug of ours."""
+    seen = []
+    handler, log = logging.Handler(), logging.getLogger("adk_exec.backends")
+    handler.emit = lambda record: seen.append(record.getMessage())
+    log.addHandler(handler)
+    yield
+    log.removeHandler(handler)
+    assert not seen or request.node.get_closest_marker("malformed_records"), seen[0]
 
 
 @pytest.fixture

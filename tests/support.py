@@ -103,6 +103,7 @@ def cli(*arguments, stdin="", program=(ADK_EXEC,)):
         [*program, *map(str, arguments)], input=stdin, capture_output=True, text=True
     )
     assert "Traceback (most recent call last)" not in done.stderr, done.stderr
+    assert "could not read a record" not in done.stderr, done.stderr
     return done
 
 

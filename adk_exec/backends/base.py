@@ -6,10 +6,13 @@ import asyncio
 import codecs
 import contextlib
 import json
+import logging
 import math
+import traceback
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterable, Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
 from ..contract.native import Dialect
@@ -30,6 +33,8 @@ Record = dict[str, Any]
 
 LINGER_SECONDS = 4.0
 """How long a CLI may stay alive after saying that its turn is over."""
+
+_log = logging.getLogger("adk_exec.backends")
 
 _UNKNOWN_SHAPE = (LookupError, TypeError, AttributeError, ValueError, OverflowError)
 _RECORD_LEVELS = 2 * NESTING_LEVELS  # An answer that is too deep must still be seen, and named.
@@ -260,7 +265,11 @@ class Backend(ABC):
                     self.complaint = ""
                 if isinstance(event, ToolCall):
                     self.report.worked, self.report.message = True, None
-        except _UNKNOWN_SHAPE:
+        except _UNKNOWN_SHAPE as error:
+            # Either the CLI has changed its records, or the backend has a bug.
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            cause = f"{shorten(repr(error))} at {Path(where.filename).name}:{where.lineno}"
+            _log.warning("could not read a record from %s: %s", self.name, cause)
             events.append(Unknown(record))
         self.report.began |= not any(isinstance(event, Unknown) for event in events)
         return events

@@ -73,6 +73,8 @@ class Failure:
     message: str
     ends_subscription: str | None = None
     """Why a subscription cannot serve this turn, though a paid route could."""
+    blames_schema: bool = False
+    """The provider or the CLI refused the native schema, so an attempt without it may work."""
 
 
 @dataclass

@@ -17,6 +17,7 @@ from .wires import Json, Wire
 Script = Callable[[Json], Json]
 
 _SHUTDOWN_POLL_SECONDS = 0.02
+_CONTENTS = ("text", "structured", "shell", "read", "write", "tool")
 
 
 class ScriptedModel:
@@ -30,7 +31,11 @@ class ScriptedModel:
     A reply is one of ``{"text": str}``, ``{"structured": value}``, ``{"shell": command}``,
     ``{"read": path}``, ``{"write": path, "content": str}``, ``{"tool": name, "args": dict}`` or
     ``{"status": int, "message": str}`` with optional ``"error"`` fields and ``"headers"``.
-    It may add ``"reasoning"`` text and a ``"delay"`` in seconds.
+    ``{"context_full": True}`` is the provider's refusal of a request that is too long.
+
+    A reply may add ``"reasoning"`` text, a ``"delay"`` in seconds, the ``"input_tokens"`` to
+    report, and an ``"ending"``: ``"token_limit"``, ``"content_filter"`` or ``"broken_stream"``.
+    ``"text"`` may be a list of blocks, and may come with a tool call.
     """
 
     def __init__(self, script: Script | None = None) -> None:
@@ -95,7 +100,13 @@ class ScriptedModel:
 
     def _play(self, reply: Json, wire: Wire, body: Json) -> Response:
         self._closed.wait(reply.get("delay", 0))
+        if reply.get("context_full"):
+            return error_response(wire.CONTEXT_FULL)
         if reply.get("status", 200) != 200:
             return error_response(reply)
+        if not reply.keys() & _CONTENTS:
+            raise KeyError(f"a reply needs one of {', '.join(_CONTENTS)}")
+        if "ending" in reply and reply["ending"] not in wires.ENDINGS:
+            raise ValueError(f"a reply's ending is one of {', '.join(wires.ENDINGS)}")
         content_type, payload = wire.render(reply, body)
         return Response(200, {"Content-Type": content_type} | reply.get("headers", {}), payload)

@@ -19,6 +19,8 @@ from hypothesis import strategies as st
 from adk_exec import ExecError, ExecRunner, Invocation
 from adk_exec.process import Child
 
+pytestmark = pytest.mark.malformed_records
+
 SESSION = "0199c0de-0000-7000-8000-000000000001"
 HELLO = {"output": "Héllo, 世界 🙂"}
 ANSWER = json.dumps(HELLO, ensure_ascii=False)
@@ -261,9 +263,8 @@ def play(name, records, sizes=(10**9,), most_bytes=10**9, ending=b"\n"):
     ]
     child, events = StandIn(lines, sizes, most_bytes), []
     options = {"acp_command": ["agent"]} if name == "acp" else {}
-    runner = ExecRunner(
-        backend=name.removeprefix("warm_"), max_repairs=0, on_event=events.append, **options
-    )
+    options |= {"max_repairs": 0, "capacity_delays": [], "on_event": events.append}
+    runner = ExecRunner(backend=name.removeprefix("warm_"), **options)
 
     async def run():
         task = Invocation(input={"input": "Ada"})

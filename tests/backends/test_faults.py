@@ -198,6 +198,7 @@ def test_a_banner_is_kept_as_a_diagnostic(cli):
 
 
 @every_cli
+@pytest.mark.malformed_records
 def test_unknown_and_misshapen_events_break_nothing(cli):
     events, novel = [], {"type": "novelty", "size": 3}
     misshapen = [{"type": ["odd"]}, {"type": "item.completed", "item": {"type": []}}, {}, [], 7]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from . import anthropic, bedrock, chat, gemini, responses
-from .base import Json, Wire
+from .base import ENDINGS, Json, Wire
 
-__all__ = ["Json", "Wire", "route"]
+__all__ = ["ENDINGS", "Json", "Wire", "route"]
 
 _BY_PATH: dict[str, Wire] = {
     "/v1/messages": anthropic,

@@ -6,10 +6,16 @@ import json
 import uuid
 from typing import Any
 
-from .base import Json, event_stream, file_arguments, reply_text
+from .base import Json, event_stream, file_arguments, input_tokens, is_broken, reply_texts
 
 SHELL_TOOL = "Bash"
 STRUCTURED_TOOL = "StructuredOutput"
+CONTEXT_FULL: Json = {
+    "status": 400,
+    "message": "prompt is too long: 250000 tokens > 200000 maximum",
+    "error": {"type": "invalid_request_error"},
+}
+_STOP_REASONS = {"token_limit": "max_tokens", "content_filter": "refusal"}
 
 
 def parse(body: Json) -> Json:
@@ -42,10 +48,11 @@ def parse(body: Json) -> Json:
 
 def render(reply: Json, body: Json) -> tuple[str, bytes]:
     """Return the content type and payload that answer ``body`` with ``reply``."""
-    content = [_answer(reply, body)]
+    content = _content(reply, body)
     if "reasoning" in reply:
         content.insert(0, {"type": "thinking", "thinking": reply["reasoning"], "signature": "c2ln"})
     stop_reason = "tool_use" if content[-1]["type"] == "tool_use" else "end_turn"
+    stop_reason = _STOP_REASONS.get(reply.get("ending", ""), stop_reason)
     message = {
         "id": f"msg_{uuid.uuid4().hex}",
         "type": "message",
@@ -54,7 +61,7 @@ def render(reply: Json, body: Json) -> tuple[str, bytes]:
         "content": content,
         "stop_reason": stop_reason,
         "stop_sequence": None,
-        "usage": {"input_tokens": 100, "output_tokens": 20},
+        "usage": {"input_tokens": input_tokens(reply), "output_tokens": 20},
     }
     if not body.get("stream"):
         return "application/json", json.dumps(message).encode()
@@ -62,7 +69,7 @@ def render(reply: Json, body: Json) -> tuple[str, bytes]:
     opening: Json = {
         "content": [],
         "stop_reason": None,
-        "usage": {"input_tokens": 100, "output_tokens": 0},
+        "usage": {"input_tokens": input_tokens(reply), "output_tokens": 0},
     }
     events: list[Json] = [{"type": "message_start", "message": message | opening}]
     for index, block in enumerate(content):
@@ -70,6 +77,8 @@ def render(reply: Json, body: Json) -> tuple[str, bytes]:
         events.append({"type": "content_block_start", "index": index, "content_block": empty})
         events += [{"type": "content_block_delta", "index": index, "delta": d} for d in deltas]
         events.append({"type": "content_block_stop", "index": index})
+    if is_broken(reply):
+        return event_stream(events[:-1])
     closing = {"stop_reason": stop_reason, "stop_sequence": None}
     events.append({"type": "message_delta", "delta": closing, "usage": {"output_tokens": 20}})
     events.append({"type": "message_stop"})
@@ -89,18 +98,21 @@ def _is_prompt(block: Json) -> bool:
     return block["type"] == "text" and not block["text"].startswith("<system-reminder>")
 
 
-def _answer(reply: Json, body: Json) -> Json:
+def _content(reply: Json, body: Json) -> list[Json]:
+    if "structured" in reply and STRUCTURED_TOOL in parse(body)["tools"]:
+        return [_tool_use(STRUCTURED_TOOL, reply["structured"])]
+    texts = [{"type": "text", "text": text} for text in reply_texts(reply)]
+    return [*texts, call] if (call := _call(reply)) else texts
+
+
+def _call(reply: Json) -> Json | None:
     if "shell" in reply:
         return _tool_use(SHELL_TOOL, {"command": reply["shell"]})
     if "read" in reply:
         return _tool_use("Read", file_arguments(reply, "file_path"))
     if "write" in reply:
         return _tool_use("Write", file_arguments(reply, "file_path"))
-    if "tool" in reply:
-        return _tool_use(reply["tool"], reply.get("args", {}))
-    if "structured" in reply and STRUCTURED_TOOL in parse(body)["tools"]:
-        return _tool_use(STRUCTURED_TOOL, reply["structured"])
-    return {"type": "text", "text": reply_text(reply)}
+    return _tool_use(reply["tool"], reply.get("args", {})) if "tool" in reply else None
 
 
 def _tool_use(name: str, args: Any) -> Json:

@@ -19,6 +19,7 @@ _HEADERS = b"".join(
     for name, value in [(b":message-type", b"event"), (b":event-type", b"chunk")]
 )
 
+CONTEXT_FULL = anthropic.CONTEXT_FULL
 parse = anthropic.parse
 
 

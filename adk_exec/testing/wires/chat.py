@@ -5,10 +5,15 @@ from __future__ import annotations
 import json
 import uuid
 
-from .base import Json, file_arguments, reply_text
+from .base import Json, file_arguments, input_tokens, is_broken, reply_texts
 
 SHELL_TOOL = "bash"
-_USAGE = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
+CONTEXT_FULL: Json = {
+    "status": 400,
+    "message": "This model's maximum context length is 8192 tokens.",
+    "error": {"code": "context_length_exceeded", "type": "invalid_request_error"},
+}
+_FINISH_REASONS = {"token_limit": "length", "content_filter": "content_filter"}
 
 
 def _text(content: str | list[Json] | None) -> str:
@@ -57,7 +62,9 @@ def parse(body: Json) -> Json:
 def render(reply: Json, body: Json) -> tuple[str, bytes]:
     """Return the content type and payload that answer ``body`` with ``reply``."""
     call = _call(reply, body)
-    message: Json = {"role": "assistant", "content": None if call else reply_text(reply)}
+    texts, tokens = reply_texts(reply), input_tokens(reply)
+    message: Json = {"role": "assistant", "content": "".join(texts) if texts else None}
+    usage = {"prompt_tokens": tokens, "completion_tokens": 20, "total_tokens": tokens + 20}
     thinking = {"reasoning_content": reply["reasoning"]} if "reasoning" in reply else {}
     finish = "stop"
     if call:
@@ -67,16 +74,18 @@ def render(reply: Json, body: Json) -> tuple[str, bytes]:
             {"index": 0, "id": call_id, "type": "function", "function": function}
         ]
         finish = "tool_calls"
+    finish = _FINISH_REASONS.get(reply.get("ending", ""), finish)
     head = {"id": "chatcmpl-scripted", "created": 0, "model": body.get("model", "")}
     if not body.get("stream"):
         choice = {"index": 0, "message": message | thinking, "finish_reason": finish}
-        whole = {**head, "object": "chat.completion", "choices": [choice], "usage": _USAGE}
+        whole = {**head, "object": "chat.completion", "choices": [choice], "usage": usage}
         return "application/json", json.dumps(whole).encode()
     deltas = [{"role": "assistant"} | thinking, message] if thinking else [message]
     chunks: list[Json] = [
         *({"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas),
         {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
-        {"choices": [], "usage": _USAGE},
+        {"choices": [], "usage": usage},
     ]
     events = [json.dumps({**head, "object": "chat.completion.chunk", **c}) for c in chunks]
-    return "text/event-stream", "".join(f"data: {e}\n\n" for e in [*events, "[DONE]"]).encode()
+    events = events[:-2] if is_broken(reply) else [*events, "[DONE]"]
+    return "text/event-stream", "".join(f"data: {e}\n\n" for e in events).encode()

@@ -9,10 +9,15 @@ from __future__ import annotations
 import json
 import re
 
-from .base import Json, file_arguments, reply_text
+from .base import Json, file_arguments, input_tokens, is_broken, reply_texts
 
 SHELL_TOOL = "run_shell_command"
-_USAGE = {"promptTokenCount": 100, "candidatesTokenCount": 20, "totalTokenCount": 120}
+CONTEXT_FULL: Json = {
+    "status": 400,
+    "message": "The input token count exceeds the maximum number of tokens allowed",
+    "error": {"status": "INVALID_ARGUMENT"},
+}
+_FINISH_REASONS = {"token_limit": "MAX_TOKENS", "content_filter": "SAFETY"}
 _PATH = re.compile(r"/models/([^/:]+):(streamGenerateContent|generateContent)")
 
 
@@ -55,13 +60,19 @@ def parse(body: Json) -> Json:
 def render(reply: Json, body: Json) -> tuple[str, bytes]:
     """Return the content type and payload that answer ``body`` with ``reply``."""
     thoughts = [{"text": reply["reasoning"], "thought": True}] if "reasoning" in reply else []
-    ending = {"usageMetadata": _USAGE, "modelVersion": body["model"]}
+    parts = [{"text": text} for text in reply_texts(reply)]
+    parts += filter(None, [_tool_call(reply)])
+    tokens = input_tokens(reply)
+    usage = {"promptTokenCount": tokens, "candidatesTokenCount": 20, "totalTokenCount": tokens + 20}
+    ending = {"usageMetadata": usage, "modelVersion": body["model"]}
+    reason = _FINISH_REASONS.get(reply.get("ending", ""), "STOP")
     if not body["stream"]:
-        whole = _response([*thoughts, _answer(reply)], finishReason="STOP") | ending
+        whole = _response([*thoughts, *parts], finishReason=reason) | ending
         return "application/json", json.dumps(whole).encode()
     # A thought needs a chunk of its own: the CLI reads a chunk that opens with one as all thought.
     chunks = [_response([thought]) for thought in thoughts]
-    chunks.append(_response([_answer(reply)], finishReason="STOP") | ending)
+    last = _response(parts) if is_broken(reply) else _response(parts, finishReason=reason) | ending
+    chunks.append(last)
     return "text/event-stream", "".join(f"data: {json.dumps(c)}\n\n" for c in chunks).encode()
 
 
@@ -69,16 +80,14 @@ def _response(parts: list[Json], **fields: str) -> Json:
     return {"candidates": [{"index": 0, "content": {"role": "model", "parts": parts}, **fields}]}
 
 
-def _answer(reply: Json) -> Json:
+def _tool_call(reply: Json) -> Json | None:
     if "shell" in reply:
         return _call(SHELL_TOOL, {"command": reply["shell"]})
     if "read" in reply:
         return _call("read_file", file_arguments(reply, "file_path"))
     if "write" in reply:
         return _call("write_file", file_arguments(reply, "file_path"))
-    if "tool" in reply:
-        return _call(reply["tool"], reply.get("args", {}))
-    return {"text": reply_text(reply)}
+    return _call(reply["tool"], reply.get("args", {})) if "tool" in reply else None
 
 
 def _call(name: str, args: Json) -> Json:

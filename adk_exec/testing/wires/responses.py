@@ -12,18 +12,16 @@ import shlex
 import uuid
 from typing import Any
 
-from .base import Json, event_stream, reply_text
+from .base import Json, event_stream, input_tokens, is_broken, reply_texts
 
 SHELL_TOOL = "exec_command"
 CODE_TOOL = "exec"
-
-_USAGE = {
-    "input_tokens": 100,
-    "input_tokens_details": {"cached_tokens": 0},
-    "output_tokens": 20,
-    "output_tokens_details": {"reasoning_tokens": 0},
-    "total_tokens": 120,
+CONTEXT_FULL: Json = {
+    "status": 400,
+    "message": "Your input exceeds the context window of this model.",
+    "error": {"code": "context_length_exceeded", "type": "invalid_request_error"},
 }
+_INCOMPLETE_REASONS = {"token_limit": "max_output_tokens", "content_filter": "content_filter"}
 
 
 def parse(body: Json) -> Json:
@@ -48,12 +46,16 @@ def parse(body: Json) -> Json:
 
 def render(reply: Json, body: Json) -> tuple[str, bytes]:
     """Return the content type and payload that answer ``body`` with ``reply``."""
-    output = [_answer(reply, body)]
+    texts = reply_texts(reply)
+    output = [_message(texts)] if texts else []
+    output += filter(None, [_tool_call(reply, body)])
     if "reasoning" in reply:
         summary = [{"type": "summary_text", "text": reply["reasoning"]}]
         output.insert(0, {"type": "reasoning", "id": _id("rs"), "summary": summary})
     head = {"id": _id("resp"), "object": "response", "model": body.get("model", "")}
-    response = head | {"status": "completed", "output": output, "usage": _USAGE}
+    response = head | {"status": "completed", "output": output, "usage": _usage(reply)}
+    if reason := _INCOMPLETE_REASONS.get(reply.get("ending", "")):
+        response |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
     if not body.get("stream"):
         return "application/json", json.dumps(response).encode()
 
@@ -63,13 +65,24 @@ def render(reply: Json, body: Json) -> tuple[str, bytes]:
         empty = item | {"content": []} if is_message else item
         events.append({"type": "response.output_item.added", "output_index": index, "item": empty})
         if is_message:
-            text = _text(item["content"])
+            text = "".join(texts)
             where = {"item_id": item["id"], "output_index": index, "content_index": 0}
             for part in filter(None, (text[: len(text) // 2], text[len(text) // 2 :])):
                 events.append({"type": "response.output_text.delta", "delta": part} | where)
         events.append({"type": "response.output_item.done", "output_index": index, "item": item})
-    events.append({"type": "response.completed", "response": response})
+    if not is_broken(reply):
+        events.append({"type": f"response.{response['status']}", "response": response})
     return event_stream(events)
+
+
+def _usage(reply: Json) -> Json:
+    return {
+        "input_tokens": input_tokens(reply),
+        "input_tokens_details": {"cached_tokens": 0},
+        "output_tokens": 20,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": input_tokens(reply) + 20,
+    }
 
 
 def _id(prefix: str) -> str:
@@ -105,7 +118,7 @@ def _tools(body: Json) -> dict[str, Json]:
     return tools
 
 
-def _answer(reply: Json, body: Json) -> Json:
+def _tool_call(reply: Json, body: Json) -> Json | None:
     if "shell" in reply:
         return _shell(reply["shell"], body)
     if "read" in reply:  # codex has no file tools that take a path: it uses its shell.
@@ -113,10 +126,11 @@ def _answer(reply: Json, body: Json) -> Json:
     if "write" in reply:
         content, path = shlex.quote(reply["content"]), shlex.quote(reply["write"])
         return _shell(f"printf %s {content} > {path}", body)
-    if "tool" in reply:
-        return _call(reply["tool"], reply.get("args", {}), body)
-    text = reply_text(reply)
-    parts: list[Json] = [{"type": "output_text", "text": text, "annotations": []}]
+    return _call(reply["tool"], reply.get("args", {}), body) if "tool" in reply else None
+
+
+def _message(texts: list[str]) -> Json:
+    parts: list[Json] = [{"type": "output_text", "text": t, "annotations": []} for t in texts]
     return {"type": "message", "id": _id("msg"), "role": "assistant", "content": parts}
 
 
