@@ -35,11 +35,6 @@ def input_file(path: Path, schema: Schema) -> str:
     return f"# Input\nRead the whole of this JSON file:\n{path}\n{_fits(schema)}"
 
 
-def attachments(paths: list[Path]) -> str:
-    listing = "\n".join(map(str, paths))
-    return listing and f"# Attachments\nThese files come with the input:\n{listing}"
-
-
 def handover(work_done: str | None) -> str:
     if work_done is None:
         return ""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import shutil
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,11 @@ from ..backends.literal import Literal
 from ..contract import files, native, prompts, strict_json
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..contract.strict_json import TooLarge, Unfit
-from ..errors import ConfigError, InputError, InvalidOutputError, LimitError, NoAnswerError, shorten
+from ..errors import InputError, InvalidOutputError, LimitError, NoAnswerError, shorten
 from ..frozen import frozen
 from ..limits import INLINE_INPUT_BYTES
 from ..options import Options
+from .attachments import attach, with_readable
 from .execution import Execution
 from .invocation import Invocation
 
@@ -60,7 +60,7 @@ class TextTask:
         pass
 
     def pose(self, turn: Turn, backend: type[Backend], cue: Cue) -> Turn:
-        turn, attached = _attach(turn)
+        turn, attached = attach(turn)
         parts = [prompts.CONTINUATION] if cue.continues else []
         if cue.restates or not cue.continues:
             parts += [self._text, attached, prompts.handover(cue.work_done)]
@@ -127,7 +127,7 @@ class TypedTask:
     def pose(self, turn: Turn, backend: type[Backend], cue: Cue) -> Turn:
         dialect = backend.capabilities.native_schema if self._way == "message" else None
         self._native = native.adapt(self._output_schema.document, dialect) if dialect else None
-        turn, attached = _attach(turn)
+        turn, attached = attach(turn)
         turn, given = self._input_section(turn, can_inline=backend is not Literal)
         wanted = self._answer_section()
         ending = prompts.repair(cue.complaint, wanted) if cue.complaint else wanted
@@ -152,7 +152,7 @@ class TypedTask:
         if len(self._input_bytes) <= INLINE_INPUT_BYTES:
             return turn, prompts.inline_input(self._input, schema, is_task=not self._options.prompt)
         # A copy, because gemini refuses to read a file that git ignores.
-        turn, folder = _with_readable(turn)
+        turn, folder = with_readable(turn)
         (folder / "input.json").write_bytes(self._input_bytes)
         return turn, prompts.input_file(folder / "input.json", schema)
 
@@ -238,26 +238,3 @@ def _worded(turn: Turn, prompt: str) -> Turn:
     except TooLarge as problem:
         raise InputError(f"the prompt {problem}") from None
     return dataclasses.replace(turn, prompt=prompt)
-
-
-def _with_readable(turn: Turn) -> tuple[Turn, Path]:
-    folder = turn.scratch / "files"
-    folder.mkdir(exist_ok=True)
-    return dataclasses.replace(turn, readable=folder), folder
-
-
-def _attach(turn: Turn) -> tuple[Turn, str]:
-    """Copy the task's files to where the agent may read them, and name them."""
-    copies = []
-    for number, source in enumerate(turn.options.files or (), start=1):
-        turn, folder = _with_readable(turn)
-        copy = folder / str(number) / source.name
-        try:
-            if source.expanduser().is_char_device():  # Its copy could fill the disk.
-                raise OSError("it is a device, not a file")
-            copy.parent.mkdir(exist_ok=True)
-            copies.append(shutil.copyfile(source.expanduser(), copy))
-        except (OSError, RuntimeError) as error:  # RuntimeError is for an unknown ~user.
-            cause = getattr(error, "strerror", None) or error
-            raise ConfigError(f"cannot attach {source}: {cause}") from None
-    return turn, prompts.attachments(copies)
