@@ -76,6 +76,8 @@ class RunError(ExecError):
     """A run failed. `result` holds what there was by then, a valid answer included."""
 
     kind = "failed"
+    session_lost: bool = False
+    """True if the CLI's conversation cannot go on, so that the next turn needs a new one."""
 
     def __init__(self, message: str, result: Result | None = None) -> None:
         super().__init__(message)

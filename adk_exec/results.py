@@ -10,7 +10,7 @@ from typing import Any, Literal
 from .frozen import frozen
 from .usage import Usage
 
-Reason = Literal["start", "repair", "capacity", "billing", "fallback", "restart"]
+Reason = Literal["start", "repair", "capacity", "billing", "fallback", "restart", "schema"]
 
 
 @frozen

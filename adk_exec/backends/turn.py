@@ -75,6 +75,8 @@ class Failure:
     """Why a subscription cannot serve this turn, though a paid route could."""
     blames_schema: bool = False
     """The provider or the CLI refused the native schema, so an attempt without it may work."""
+    spoils_session: bool = False
+    """Every later turn in this session would fail too, so the next must start a new one."""
 
 
 @dataclass

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import dataclasses
 import inspect
 import logging
 from abc import ABC, abstractmethod
@@ -114,13 +115,14 @@ class Session(_Runs):
             raise ConfigError("a kept process cannot be in a worktree, a container or Modal")
         self.options = options
         self._station = Station(keeps_process=True)
+        self._station.session_id = options.resume
         self._turn = asyncio.Lock()
         self._portal: Portal | None = None
         self._is_open = False
 
     @property
     def session_id(self) -> str | None:
-        return self._station.session_id or self.options.resume
+        return self._station.session_id
 
     def __enter__(self) -> Self:
         self._portal, self._is_open = Portal().__enter__(), True
@@ -155,7 +157,9 @@ class Session(_Runs):
             if not self._is_open:
                 raise ConfigError("the session is not open; use it inside its `with` block")
             if not options.session:
-                options = options.updated(resume=self.session_id)
+                # The one that the session began with may have been lost since.
+                for_this_turn = None if options.resume == self.options.resume else options.resume
+                options = dataclasses.replace(options, resume=self.session_id or for_this_turn)
             return await _carry_out(Plan(task, options), self._station, also)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Awaitable
 from ..backends import Backend, Failure, Report, Turn
 from ..backends.turn import NATIVE_ROUTE
 from ..contract import files
-from ..errors import BillingError, RunError
+from ..errors import BillingError, InvalidOutputError, RunError
 from ..events import Emit, Event, Notice, Started, Text, ToolCall, UsageUpdate
 from ..options import Options
 from ..places.base import Aftermath
@@ -21,7 +21,7 @@ from .budget import Budget
 from .execution import Execution, execute, timed_out
 from .ledger import Ledger
 from .plan import Agent, Plan
-from .recovery import Outcome, Step, next_step
+from .recovery import Outcome, Step, is_native_schema_refused, next_step
 from .station import Station
 from .tasks import Answer, Cue
 
@@ -57,7 +57,9 @@ class Run:
 
     async def _on_site(self) -> Result:
         site = self._plan.site
-        await self._before_deadline(site.open(self._station.scratch), "before its place was ready")
+        await self._before_deadline(
+            site.open(self._station.scratch(self._plan.options)), "before its place was ready"
+        )
         async with contextlib.AsyncExitStack() as stack:
             await self._before_deadline(
                 stack.enter_async_context(self._task.opened(site.run_dir)),
@@ -93,7 +95,10 @@ class Run:
             labels.append(label)
             step = next_step(self._plan.rules, self._history)
             if step is None or self._budget.is_spent(result.usage):
-                raise wording.final_error(self._history, labels, result, is_spent=step is not None)
+                error = wording.final_error(self._history, labels, result, is_spent=bool(step))
+                if error.session_lost:
+                    await self._forget_session()
+                raise error
             for event in wording.announce(
                 step, self._history, label, self._agents[step.agent].name
             ):
@@ -149,6 +154,7 @@ class Run:
             worked=report.worked,
             has_paid_route=step.route + 1 < len(routes),
             found_process_dead=execution.was_reused and not report.began,
+            had_native_schema=execution.had_native_schema,
         )
         return result, execution.label, outcome
 
@@ -172,7 +178,9 @@ class Run:
 
     def _pose(self, agent: Agent, blank: Turn) -> Backend:
         warm = agent.backend.warm_variant(blank.options) if self._station.keeps_process else None
-        turn = self._task.pose(blank, warm or agent.backend, self._cue())
+        is_refused = is_native_schema_refused(self._history, self._step.agent)
+        cue = dataclasses.replace(self._cue(), may_use_native_schema=not is_refused)
+        turn = self._task.pose(blank, warm or agent.backend, cue)
         self._task.reset()
         if warm is None:
             return agent.backend(turn)
@@ -184,7 +192,9 @@ class Run:
     def _cue(self) -> Cue:
         step, history = self._step, self._history
         if step.says == "repair":
-            last = next(past for past in reversed(history) if not past.found_process_dead)
+            last = next(
+                p for p in reversed(history) if issubclass(p.failure.error, InvalidOutputError)
+            )
             return Cue(complaint=f"You {last.failure.message.splitlines()[0]}")
         if step.says == "continue":
             # In an older session, a CLI may have dropped the prompt of a turn that never began.
@@ -220,6 +230,11 @@ class Run:
         await self._emit(UsageUpdate(usage) if isinstance(event, UsageUpdate) else event)
         more_is_due = agent.backend.capabilities.reports_cost
         return self._budget.passed(usage, ledger.tool_calls, more_is_due=more_is_due)
+
+    async def _forget_session(self) -> None:
+        await self._station.end_process()
+        self._plan.sitting.forget()
+        self._station.session_id, self._station.stamp = None, self._plan.sitting.stamp
 
     def _remember(self, session_id: str | None) -> None:
         self._unsaved_session = None

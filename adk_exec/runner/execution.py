@@ -46,6 +46,7 @@ class Execution:
     seconds: float = 0.0
     was_started: bool = False
     was_reused: bool = False
+    had_native_schema: bool = False
     uncollected: RunError | None = None
     """Why its place could not bring its work back."""
 
@@ -73,7 +74,7 @@ async def execute(
         if turn.options.backend
         else Path(backend.program(turn.options, turn.env)[0]).name
     )
-    execution = Execution(label, backend.report)
+    execution = Execution(label, backend.report, had_native_schema=turn.schema is not None)
     captures = stdout, stderr = Capture(turn.options.stdout), Capture(turn.options.stderr)
     channel = None
 

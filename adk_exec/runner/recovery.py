@@ -51,13 +51,14 @@ class Outcome:
     worked: bool = False
     has_paid_route: bool = False
     found_process_dead: bool = False
+    had_native_schema: bool = False
 
 
 History = Sequence[Outcome]
 
 
 def next_step(rules: Rules, history: History) -> Step | None:
-    for policy in (_restart, _repair, _pay, _wait_for_capacity, _fall_back):
+    for policy in (_restart, _drop_native_schema, _repair, _pay, _wait_for_capacity, _fall_back):
         if step := policy(rules, history):
             return step
     return None
@@ -70,6 +71,19 @@ def _restart(rules: Rules, history: History) -> Step | None:
     if is_unharmed and last.failure.error is CrashError:
         return replace(last.step, reason="restart", delay=0)
     return None
+
+
+def _drop_native_schema(rules: Rules, history: History) -> Step | None:
+    last = history[-1]
+    if not (last.had_native_schema and last.failure.blames_schema):
+        return None
+    if last.worked:
+        return _again(history, "schema", last.step.route)
+    return replace(last.step, reason="schema", delay=0)
+
+
+def is_native_schema_refused(history: History, agent: int) -> bool:
+    return any(past.failure.blames_schema and past.step.agent == agent for past in history)
 
 
 def _repair(rules: Rules, history: History) -> Step | None:

@@ -26,7 +26,7 @@ class NamedSession:
     backend: str
     name: str
     id: str
-    """The CLI's own id for it."""
+    """The CLI's own id for it; empty if that conversation could not go on."""
     run_dir: str
     options: dict[str, Any]
     updated: str
@@ -85,6 +85,10 @@ def _read(path: Path) -> NamedSession | None:
     if record is None:
         return None
     return NamedSession(**{name: record[name] for name in names}, home=record.get("home"))
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 def _whereabouts(its_home: str | None, our_home: str | None) -> str:
@@ -148,7 +152,7 @@ class Sitting:
         kept = {name: check_option(name, value) for name, value in stored.options.items()}
         if given.acp_agent or given.acp_command:
             kept = {name: value for name, value in kept.items() if not name.startswith("acp_")}
-        return Options().updated(**kept | given.given() | {"resume": stored.id})
+        return Options().updated(**kept | given.given() | {"resume": stored.id or None})
 
     def remember(self, session_id: str | None, options: Options) -> None:
         if not self._given.session or not session_id:
@@ -159,8 +163,16 @@ class Sitting:
             session_id,
             str(self._run_dir),
             {name: value for name, value in options.given().items() if name in _RESTATED},
-            datetime.now(UTC).isoformat(timespec="milliseconds"),
+            _now(),
             self._home,
         )
+        self._write(session)
+
+    def forget(self) -> None:
+        """Drop the CLI's session. The name keeps its options, so its permissions do not widen."""
+        if self._given.session and (stored := _read(self._path)):
+            self._write(dataclasses.replace(stored, id="", updated=_now()))
+
+    def _write(self, session: NamedSession) -> None:
         self.stamp = session.updated
         write_record(self._path, dataclasses.asdict(session))

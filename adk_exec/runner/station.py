@@ -14,6 +14,7 @@ from ..backends import Backend, Channel, Command, Turn
 from ..events import Emit
 from ..options import SPECS, Options
 from ..process import Capture, Child
+from ..settings import state_directory
 from .budget import BUDGETS
 
 if TYPE_CHECKING:
@@ -48,11 +49,12 @@ class Station:
         self._lending: tuple[ToolServer, tuple[str, ...]] | None = None
         self._kept: _Kept | None = None
 
-    @property
-    def scratch(self) -> Path:
+    def scratch(self, options: Options) -> Path:
         if self._scratch is None:
-            folder = self._resources.enter_context(tempfile.TemporaryDirectory(prefix="adk-exec-"))
-            self._scratch = Path(folder).resolve()
+            # It is mounted, and an engine in a virtual machine may see nothing outside HOME.
+            parent = state_directory("scratch") if options.docker else None
+            folder = tempfile.TemporaryDirectory(prefix="adk-exec-", dir=parent)
+            self._scratch = Path(self._resources.enter_context(folder)).resolve()
         return self._scratch
 
     async def blank_turn(self, options: Options, run_dir: Path, env: Mapping[str, str]) -> Turn:
@@ -61,7 +63,7 @@ class Station:
 
             server = ToolServer(options.tools)
             self._lending = server, await self._resources.enter_async_context(server.serving())
-        turn = Turn("", options, run_dir, self.scratch, env)
+        turn = Turn("", options, run_dir, self.scratch(options), env)
         if options.tools and self._lending:
             self._lending[0].tools = options.tools
             return dataclasses.replace(turn, tool_server=self._lending[1])

@@ -38,6 +38,7 @@ class Cue:
     restates: bool = False
     work_done: str | None = None
     """By an agent that this one takes over from."""
+    may_use_native_schema: bool = True
 
 
 class TextTask:
@@ -126,6 +127,7 @@ class TypedTask:
 
     def pose(self, turn: Turn, backend: type[Backend], cue: Cue) -> Turn:
         dialect = backend.capabilities.native_schema if self._way == "message" else None
+        dialect = dialect if cue.may_use_native_schema else None
         self._native = native.adapt(self._output_schema.document, dialect) if dialect else None
         turn, attached = attach(turn)
         turn, given = self._input_section(turn, can_inline=backend is not Literal)

@@ -32,6 +32,8 @@ def announce(step: Step, history: History, label: str, next_agent: str) -> Itera
     elif step.reason == "fallback":
         yield Fallback(next_agent, failure.error.kind)
         yield Notice(f"{next_agent} takes over, as {cause}", "warning")
+    elif step.reason == "schema":
+        yield Notice(f"asking again with the schema in the prompt alone, as {cause}", "warning")
     else:
         yield Notice(f"asking again, as {cause}")
 
@@ -53,7 +55,11 @@ def final_error(
     for label, outcome, following in zip(labels, history, history[1:], strict=False):
         if following.step.reason == "fallback":
             message += f"\nEarlier, {label} {shorten(outcome.failure.message.splitlines()[0])}"
-    return error(message, result)
+    if last.failure.spoils_session:
+        message += "\nThat conversation cannot go on, so the next turn must start a new one."
+    raised = error(message, result)
+    raised.session_lost = last.failure.spoils_session and last.step.agent == 0
+    return raised
 
 
 def explained(problem: RunError, execution: Execution, options: Options) -> Failure:

@@ -61,7 +61,7 @@ class _Player(Backend):
             await channel.emit(item)
         report.began = report.ended = True
         if isinstance(item, RunError):
-            report.fail(Failure(type(item), str(item)))
+            report.fail(Failure(type(item), str(item), spoils_session=item.session_lost))
             return
         report.message = message = item if isinstance(item, str) else strict_json.dump(item)
         await channel.emit(Text(message))

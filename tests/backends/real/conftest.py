@@ -94,3 +94,13 @@ def put():
         path.write_text(content)
 
     return write
+
+
+@pytest.fixture
+def short_retries(model, put):
+    with Path("~/.codex/config.toml").expanduser().open("a") as config:
+        config.write("request_max_retries = 0\nstream_max_retries = 0\n")
+    os.environ["CLAUDE_CODE_MAX_RETRIES"] = "0"
+    put("~/.gemini/settings.json", {"general": {"maxAttempts": 1, "enableAutoUpdate": False}})
+    retry = {"maxRetries": 1, "baseDelayMs": 1, "provider": {"maxRetries": 0}}
+    put("~/.pi/agent/settings.json", {"retry": retry})

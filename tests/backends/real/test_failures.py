@@ -12,16 +12,6 @@ from adk_exec import AuthError, CapacityError, ExecRunner, QuotaError
 AT_ONCE = {"retry-after-ms": "1"}  # opencode has no setting for retries, but obeys this.
 
 
-@pytest.fixture
-def short_retries(model, put):
-    with Path("~/.codex/config.toml").expanduser().open("a") as config:
-        config.write("request_max_retries = 0\nstream_max_retries = 0\n")
-    os.environ["CLAUDE_CODE_MAX_RETRIES"] = "0"
-    put("~/.gemini/settings.json", {"general": {"maxAttempts": 1, "enableAutoUpdate": False}})
-    retry = {"maxRetries": 1, "baseDelayMs": 1, "provider": {"maxRetries": 0}}
-    put("~/.pi/agent/settings.json", {"retry": retry})
-
-
 @thorough_when_warm
 def test_a_rejected_key_is_not_retried_for_long(run, model):
     model.reply({"status": 401, "message": "That one is no good"})
