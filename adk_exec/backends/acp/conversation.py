@@ -187,6 +187,7 @@ class Conversation(Backend):
                 if self._session.is_prompting and is_ours:
                     for amended in self.manners.amended(update):
                         yield from self._update(amended, record)
+                    self.manners.review(self.report)
                 elif self._session.is_prompting:
                     yield Unknown(record)
             case _:

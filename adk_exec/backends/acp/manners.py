@@ -48,6 +48,9 @@ class Manners:
         """
         yield update
 
+    def review(self, report: Report) -> None:
+        """A look after each update, to abandon a turn that would never end."""
+
     def unsent(self) -> Iterable[Record]:
         """The tool calls that the agent has still not told of, now that its turn is over."""
         return ()
