@@ -14,6 +14,8 @@ from google.adk.events import Event, EventActions
 from google.genai import types
 
 from .. import events as cli
+from .. import settings
+from .._secrets import Masker
 from ..contract import strict_json
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..errors import CrashError, ExecError, InputError, RunError
@@ -38,7 +40,8 @@ class Call:
         self._options = self._runner.options
         self._output_schema = self._options.output_schema or DEFAULT_OUTPUT
         streams = ctx.run_config is not None and ctx.run_config.streaming_mode.value == "sse"
-        self._activity = Activity(self._options.secrets, streams=streams)
+        self._masker = Masker(self._options.secrets, settings.environment())
+        self._activity = Activity(self._masker, streams=streams)
         self._outbox = Outbox(self._is_aborted, agent.timeout if entry else None)
         self._conversation: Conversation | None = None
         self._has_started = False
@@ -54,7 +57,7 @@ class Call:
                 async for event in passing:
                     yield event
         except ExecError as error:
-            error.args = (self._activity.masked(str(error)),)
+            error.args = (self._masker.masked(str(error)),)
             failure = self._failure(error)
             # ADK stores an event of its own when a node raises.
             if self._is_tool or not self._entry or failure.actions.state_delta:
@@ -63,6 +66,8 @@ class Call:
                 raise
         else:
             if self._outbox.result is not None:
+                for content, _ in self._activity.held_back():
+                    yield self._event(content, partial=True)
                 yield await self._answer(self._outbox.result)
 
     def _is_aborted(self) -> bool:
@@ -169,11 +174,19 @@ class Call:
             event.actions.escalate = True
         return event
 
+    def _loss(self, talk: Conversation, error: ExecError) -> str | None:
+        """What became of the CLI's session, if it is of no more use."""
+        if isinstance(error, RunError) and error.session_lost:
+            return "cannot go on"
+        # The subclasses name another cause.
+        if type(error) is CrashError and talk.session_id and not self._has_started:
+            return "did not resume"
+        return None
+
     def _failure(self, error: ExecError) -> Event:
-        was_resuming = self._conversation and self._conversation.session_id
-        if was_resuming and isinstance(error, CrashError) and not self._has_started:
-            self._remember(None)  # Or a session that the CLI has lost would fail every turn.
-            error.args = (f"{error}\nIts session did not resume; the next turn starts a new one.",)
+        if (talk := self._conversation) and (loss := self._loss(talk, error)):
+            self._actions.state_delta.update(talk.forgetting())  # Or every turn would fail.
+            error.args = (f"{error}\nIts session {loss}; the next turn starts a new one.",)
         value = {"error": str(error), "kind": error.kind}
         content = _said(strict_json.dump(value)) if self._is_tool else None
         event = self._event(content, error_code=type(error).__name__, error_message=str(error))

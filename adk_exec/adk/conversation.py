@@ -35,7 +35,10 @@ class Conversation:
     def last_turn(self) -> str | None:
         return self._state[self._key].get("turn") if self.session_id else None
 
+    def forgetting(self) -> dict[str, Any]:
+        return {self._key: None}
+
     def delta(self, session_id: str | None) -> dict[str, Any]:
-        """The change of state that remembers this session, or with None forgets it."""
+        """The change of state that remembers this session. A turn with none ends the last one."""
         record = {"format": 1, "owner": self.owner, "id": session_id, "turn": self.turn}
         return {self._key: session_id and record} if session_id or self.session_id else {}

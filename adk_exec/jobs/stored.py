@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import settings
+from .._secrets import Masker
 from ..contract import Schema
 from ..contract.files import existing_directory
 from ..errors import ConfigError
@@ -55,12 +56,10 @@ def variables_of(options: Options) -> dict[str, str]:
     return {name: value for table in tables for name, value in table.items()}
 
 
-def masked(text: str, stored: Stored) -> str:
-    """Without the values of the job's variables, which a failing agent may print."""
-    for name in variable_names(stored):
-        if len(value := settings.environment().get(name, "")) >= 8:
-            text = text.replace(value, "***")
-    return storable(text)
+def masker(stored: Stored) -> Masker:
+    """For the job's variables, with the values that they have in the current environment."""
+    environment = settings.environment()
+    return Masker([environment.get(name, "") for name in variable_names(stored)], environment)
 
 
 def storable(text: str) -> str:

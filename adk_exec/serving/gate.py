@@ -7,18 +7,20 @@ import hashlib
 import hmac
 import ipaddress
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..errors import ConfigError
+from ..limits import DOCUMENT_BYTES, MB
 
 if TYPE_CHECKING:
     from .turns import ServedRunner
 
 _TOKEN = re.compile(r"[!-~]{16,}")
+_TOO_LARGE = 413, f"the request is larger than the limit of {DOCUMENT_BYTES // MB} MB"
 _HOST = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d+)?")
 
 
@@ -33,7 +35,8 @@ def is_loopback(host: str) -> bool:
 class Gate:
     """An ASGI app that admits holders of the token or, with no token, this machine alone.
 
-    Either way it refuses what a browser sends on behalf of another site.
+    Either way it refuses what a browser sends on behalf of another site, and a body that is over
+    the size limit.
     """
 
     def __init__(self, app: ASGIApp, runner: ServedRunner, token: str | None) -> None:
@@ -55,6 +58,10 @@ class Gate:
             return await self._app(scope, receive, send)
         if refusal := self._refusal(scope):
             return await refuse(scope, receive, send, *refusal)
+        if scope["type"] == "http":
+            if (bounded := await _bounded(Headers(scope=scope), receive)) is None:
+                return await refuse(scope, receive, send, *_TOO_LARGE)
+            receive = bounded
         if self.has_token:
             # Origin is checked by now, and ADK's own check would refuse a proxy's public name.
             scope = {**scope, "headers": [h for h in scope["headers"] if h[0] != b"origin"]}
@@ -91,6 +98,27 @@ async def refuse(scope: Scope, receive: Receive, send: Send, status: int, reason
         for scheme in ("Bearer", "Basic"):
             response.headers.append("WWW-Authenticate", f'{scheme} realm="adk-exec"')
     return await response(scope, receive, send)
+
+
+async def _bounded(headers: Headers, receive: Receive) -> Receive | None:
+    """A `receive` for a body within the limit. A longer one is not read past the limit."""
+    declared = headers.get("content-length", "")
+    if declared.isdecimal() and "transfer-encoding" not in headers:
+        return receive if float(declared) <= DOCUMENT_BYTES else None  # int() limits its digits.
+    # Read here, since the app would turn a refusal in mid-body into an error of its own. It is
+    # one buffer because a message for each tiny chunk would take far more room than the body.
+    body, message = bytearray(), dict[str, Any](type="http.request", more_body=True)
+    while message.get("more_body"):
+        message = dict(await receive())
+        body += message.get("body", b"")
+        if len(body) > DOCUMENT_BYTES:
+            return None
+    unread = [message | {"body": bytes(body)}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
 
 
 def _is_for_another_site(headers: Headers) -> bool:

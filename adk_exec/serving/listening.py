@@ -11,10 +11,12 @@ from collections.abc import Iterator
 import uvicorn
 
 from ..errors import ConfigError
+from ..limits import MB
 from .gate import Gate, is_loopback
 from .turns import log
 
 _SECONDS_TO_FINISH = 10
+_WEBSOCKET_MESSAGE_BYTES = 16 * MB  # An ASGI app sees only whole messages, so Gate cannot do this.
 
 
 async def serve(app: Gate, *, host: str = "127.0.0.1", port: int = 8000) -> None:
@@ -29,7 +31,11 @@ async def serve(app: Gate, *, host: str = "127.0.0.1", port: int = 8000) -> None
             await app.runner.close()
             raise
         config = uvicorn.Config(
-            app, lifespan="on", log_config=None, timeout_graceful_shutdown=_SECONDS_TO_FINISH
+            app,
+            lifespan="on",
+            log_config=None,
+            timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+            ws_max_size=_WEBSOCKET_MESSAGE_BYTES,
         )
         server = _Server(config)
         serving = asyncio.create_task(server.serve([listener]))

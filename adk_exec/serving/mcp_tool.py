@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
 import json
-import os
 import re
-import threading
-from collections.abc import AsyncIterator
 from typing import Any
 
 from mcp import types
 from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
 
 from ..adk import ask, overriding, schemas_of
 from ..adk.asking import Launchable, as_app
 from ..contract import strict_json
 from ..errors import ConfigError, ExecError, InputError, unknown
+from .mcp_stdio import stdio_streams
 from .turns import settled
 
 _LOCAL_POINTER = re.compile(r"#(/.*)?")
@@ -69,8 +64,7 @@ def mcp_server(agent: Launchable, **options: Any) -> Server[Any]:
 async def serve_mcp(agent: Launchable, **options: Any) -> None:
     """Speak MCP on stdin and stdout, until stdin closes or this is cancelled."""
     server = mcp_server(agent, **options)
-    lines: Any = _stdin_lines()
-    async with stdio_server(stdin=lines) as (incoming, outgoing):
+    async with stdio_streams() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
@@ -105,22 +99,3 @@ def _moved(part: Any) -> Any:
     if isinstance(target := part.get("$ref"), str) and _LOCAL_POINTER.fullmatch(target):
         moved["$ref"] = f"#/properties/value{target[1:]}"
     return moved
-
-
-async def _stdin_lines() -> AsyncIterator[str]:
-    """The SDK's own reader cannot be cancelled while it waits, so a signal would not end us."""
-    loop = asyncio.get_running_loop()
-    lines: asyncio.Queue[str | None] = asyncio.Queue()
-
-    def read() -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has closed.
-            try:
-                with os.fdopen(os.dup(0), encoding="utf-8", errors="replace") as stdin:
-                    for line in stdin:
-                        loop.call_soon_threadsafe(lines.put_nowait, line)
-            finally:
-                loop.call_soon_threadsafe(lines.put_nowait, None)
-
-    threading.Thread(target=read, daemon=True).start()
-    while (line := await lines.get()) is not None:
-        yield line

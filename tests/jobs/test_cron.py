@@ -59,7 +59,8 @@ def test_a_text_job_reads_its_prompt_file_each_time_and_stores_no_secret(work):
     fake_codex("""
         begin()
         if "fail" in prompt: fail("no luck with " + os.environ["MINE"])
-        finish(prompt.strip() + " " + os.environ["MINE"])
+        tool(os.environ["MINE"])
+        finish(prompt.strip())
     """)
     os.environ["MINE"] = "a-made-up-value"
     (work / "task.md").write_text("first")
@@ -68,7 +69,8 @@ def test_a_text_job_reads_its_prompt_file_each_time_and_stores_no_secret(work):
     assert "inbox is active" in cli("cron", "add", *line.split()).stdout
 
     good = ended("inbox")
-    assert (good.exit_code, good.final_message) == (0, "first ***")
+    assert (good.exit_code, good.final_message) == (0, "first")
+    assert '"***"' in good.log
     trace = [json.loads(line) for line in good.log.splitlines()]
     assert (trace[0]["type"], trace[-1]) == ("thread.started", {"usage": good.usage})
 
@@ -80,7 +82,7 @@ def test_a_text_job_reads_its_prompt_file_each_time_and_stores_no_secret(work):
     assert ended("inbox", lambda run: "prompt-file" in (run.error or "")).exit_code == 2
     cron.pause("inbox")
     shown = cli("cron", "view", "inbox", "--last", 50)
-    assert "message: first ***" in shown.stdout
+    assert "message: first" in shown.stdout
     assert "failed, exit code 1" in shown.stdout
     assert "task.md is missing" in shown.stderr
     assert cli("cron", "view", "inbox", "--log", good.number).stdout == good.log

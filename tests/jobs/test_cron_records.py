@@ -8,6 +8,7 @@ import pytest
 from support import fake, fake_codex
 
 from adk_exec import ConfigError, ExecRunner, Invocation
+from adk_exec._secrets import Masker
 from adk_exec.jobs import cron
 from adk_exec.jobs.cron import api, chain, log, work
 from adk_exec.jobs.cron.records import jobs
@@ -87,7 +88,7 @@ def test_each_cron_directory_has_its_own_jobs(by_hand, variable):
 
 def test_a_log_masks_secrets_however_they_are_cut_or_spelt():
     variables = {"MINE": 'pass"word-1', "SOME_API_KEY": "sk-123456789", "PLAIN": "not-a-secret"}
-    kept = log.Log(variables, ["MINE"])
+    kept = log.Log(Masker([variables["MINE"]], variables))
     out, err = kept.stream(), kept.stream()
     for character in json.dumps(list(variables.values())) + " sk":
         out.write(character)
@@ -100,7 +101,7 @@ def test_a_log_masks_secrets_however_they_are_cut_or_spelt():
 
 
 def test_a_log_keeps_its_end():
-    kept = log.Log({}, [])
+    kept = log.Log(Masker([], {}))
     kept.stream().write("x" * 3 * log.MOST_CHARACTERS + "end")
 
     assert len(kept.text()) == log.MOST_CHARACTERS

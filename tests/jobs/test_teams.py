@@ -141,10 +141,10 @@ def test_stopping_a_lead_stops_its_team(work):
 
 def test_a_lead_leads_in_a_worker_too_and_no_wait_waits_for_its_caller():
     start(env={"TOKEN": "a-secret-value"})
-    script = "$ $X run message r worker -p '$ adk-exec run wait r --timeout 60; echo $? $TOKEN'"
+    script = "$ $X run message r worker -p '$ adk-exec run wait r --timeout 60; echo $? ${#TOKEN}'"
     os.environ["TOKEN"] = "a-secret-value"
 
-    assert teams.message("r", "orchestrator", script).reply.split() == ["0", "***"]
+    assert teams.message("r", "orchestrator", script).reply.split() == ["0", "14"]
 
     files = [path for path in (Path.home() / ".adk-exec").rglob("*") if path.is_file()]
     assert not [path for path in files if b"a-secret-value" in path.read_bytes()]

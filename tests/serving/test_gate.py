@@ -5,6 +5,7 @@ import base64
 
 import httpx
 import pytest
+from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 
 from adk_exec import ConfigError
@@ -73,3 +74,33 @@ def test_a_browser_is_asked_for_the_token_and_may_not_frame_the_page():
 def test_a_weak_token_is_refused(token):
     with pytest.raises(ConfigError, match="16 or more"):
         get({}, token)
+
+
+def post(megabytes, headers=None):
+    """The status and text of the response, and how many of the megabytes were read."""
+    read = []
+
+    async def body():
+        for _ in range(megabytes):
+            read.append(1)
+            yield bytes(2**20)
+
+    async def measure(scope, receive, send):
+        size = len(await Request(scope, receive).body())
+        await PlainTextResponse(str(size // 2**20))(scope, receive, send)
+
+    transport = httpx.ASGITransport(Gate(measure, None, None))
+    client = httpx.AsyncClient(transport=transport, base_url="http://localhost")
+    response = asyncio.run(client.post("/", content=body(), headers=headers))
+    return response.status_code, response.text, len(read)
+
+
+@pytest.mark.parametrize(("headers", "read"), [({"Content-Length": str(150 * 2**20)}, 0), ({}, 65)])
+def test_an_oversized_body_is_refused_before_it_is_read(headers, read):
+    refusal = '{"detail":"the request is larger than the limit of 64 MB"}'
+    assert post(150, headers) == (413, refusal, read)
+
+
+@pytest.mark.parametrize("headers", [{"Content-Length": str(64 * 2**20)}, {}])
+def test_a_body_at_the_limit_arrives_whole(headers):
+    assert post(64, headers) == (200, "64", 64)

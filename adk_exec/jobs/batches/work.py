@@ -74,7 +74,7 @@ async def _attempt(due: Row) -> tuple[dict[str, Any], Result | None]:
             (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
         )
         partial = error.result if isinstance(error, RunError) else None
-        return _failure(kind, stored.masked(words, due.job)), partial
+        return _failure(kind, stored.storable(stored.masker(due.job).masked(words))), partial
     return {"status": "ok", "output": _encodable(result.output_json or "")}, result
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ... import settings
 from ...errors import ConfigError, CrashError, ExecError, RunError, exit_code_for, shorten
 from ...events import Event, Notice
 from ...results import Result
@@ -61,7 +60,7 @@ async def execute(shift: Shift, job_id: str, number: int) -> None:
         return
     job, starts = begun
     async with shift.environment_of(job_id, job.options):
-        log = Log(settings.environment(), stored.variable_names(job.options))
+        log = Log(stored.masker(job.options))
         running = asyncio.create_task(_outcome(job, starts, log))
         try:
             await _watch(shift, running, is_ours, log)
@@ -99,8 +98,8 @@ async def _watch(
 
 
 async def _outcome(job: Row, starts: int, log: Log) -> dict[str, Any]:
-    def kept(text: str) -> str:
-        return shorten(stored.storable(log.masked(text)), MOST_CHARACTERS)
+    def masked(text: str) -> str:
+        return shorten(stored.storable(log.masker.masked(text)), MOST_CHARACTERS)
 
     task = Task(**job.task)
     result: Result | None
@@ -113,15 +112,17 @@ async def _outcome(job: Row, starts: int, log: Log) -> dict[str, Any]:
             (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
         )
         outcome = {"status": "failed", "exit_code": exit_code_for(error)}
-        outcome |= {"error": kept(words), "error_kind": kind}
+        outcome |= {"error": masked(words), "error_kind": kind}
+        if result:  # What it said last is progress, and not an answer.
+            outcome["final_message"] = masked(result.final_message)
         log.line(f"adk-exec: {words}")
     else:
         if not task.logs_trace:
             log.line(result.output_json or result.final_message)
-        if result.output_json is not None and len(result.output_json) <= MOST_CHARACTERS:
-            outcome["output_json"] = kept(result.output_json)
+        outcome["final_message"] = stored.storable(result.final_message)
+        outcome["output_json"] = result.output_json and stored.storable(result.output_json)
     if result:
-        outcome |= {"final_message": kept(result.final_message), "usage": result.usage.to_json()}
+        outcome["usage"] = result.usage.to_json()
         outcome["branch"] = result.changes and result.changes.branch
         if task.logs_usage:
             log.line(json.dumps({"usage": outcome["usage"]}))

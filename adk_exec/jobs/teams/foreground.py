@@ -23,9 +23,10 @@ from ..twins import blocking, threaded
 from . import post
 from .api import Caller, aview
 from .leading import means_of
+from .log import log_path
 from .records import Coordination, Node, letters
 from .roster import checked_name, enrol, roster
-from .turns import Turn, log_path
+from .turns import Turn
 
 OnStatus = Callable[[Node], object]
 
@@ -58,7 +59,7 @@ async def astart(
         means_of(options, has_team=True)
     members = roster(run, options, node, team, coordination)
     name, interval = members[0].name, _status_interval()
-    ExecRunner(**options.given()).check(task)
+    await threaded(ExecRunner(**options.given()).check)(task)
     db, id = await threaded(database)(), os.urandom(8).hex()
     lease = db.lease_seconds
     await threaded(post.reap)(db)

@@ -83,6 +83,7 @@ def settle(
     error: dict[str, str] | None = None,
     usage: Usage | None = None,
     session: str | None = None,
+    session_lost: bool = False,
 ) -> None:
     """Record a message's outcome, unless it has one."""
     node = named(connection, letter.run, letter.node)
@@ -100,7 +101,7 @@ def settle(
         node.name,
         status=status,
         last_message=error["message"] if error else reply,
-        session=session or node.session,
+        session=None if session_lost else session or node.session,
         tokens=node.tokens + (usage.tokens.total if usage else 0),
         cost=node.cost + (usage.known_cost if usage else 0),
     )

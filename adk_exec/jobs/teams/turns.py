@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import inspect
-import json
-from pathlib import Path
 from typing import Any
 
 from ... import settings
@@ -20,21 +18,19 @@ from ..database import Row
 from . import mailbox
 from .api import NODE_VARIABLE, RUN_VARIABLE, Caller
 from .leading import leading
+from .log import Log, log_path
 from .roster import tmux_name
-
-
-def log_path(run: str, node: str) -> Path:
-    return settings.state_directory("teams", run) / f"{node}.log"
 
 
 class Turn:
     def __init__(self, node: Row, letter: Row) -> None:
-        self._node, self._log = node, log_path(node.run, node.name)
+        self._node, self._masker = node, stored.masker(node.job)
+        self._log = Log(log_path(node.run, node.name), self._masker)
         self._announced: str | None = None
         self._has_fallen_back = False
         self.outcome: dict[str, Any] = {}
         """Keywords for `post.settle`."""
-        self._note({"type": "message", "from": letter.sender, "prompt": letter.prompt})
+        self._log.record({"type": "message", "from": letter.sender, "prompt": letter.prompt})
 
     async def run(self, caller: Caller, options: Options, task: Invocation | str) -> Result:
         node, theirs = self._node, options.on_event
@@ -70,7 +66,7 @@ class Turn:
         self.outcome["session"] = session.name
         sent = await session.asend(prompt, timeout=launch.options.timeout)
         reply = await session.await_turn(sent, timeout=launch.options.timeout)
-        self._note({"type": "result", "final_message": reply})
+        self._log.record({"type": "result", "final_message": reply})
         self._succeed(reply)
 
     def fail(self, error: BaseException) -> None:
@@ -81,11 +77,16 @@ class Turn:
             kind, words = "error", repr(error)
         if isinstance(error, RunError) and error.result:
             self.outcome["usage"] = error.result.usage
-        self.outcome["error"] = {"kind": kind, "message": stored.masked(words, self._node.job)}
-        self._note({"type": "error"} | self.outcome["error"])
+        if isinstance(error, RunError) and error.session_lost and not self._has_fallen_back:
+            self.outcome["session_lost"] = True
+        message = stored.storable(self._masker.masked(words))
+        self.outcome["error"] = {"kind": kind, "message": message}
+        self._log.end_streams()
+        self._log.record({"type": "error"} | self.outcome["error"])
 
     def _succeed(self, reply: str) -> None:
-        self.outcome["reply"] = stored.masked(reply, self._node.job)
+        self._log.end_streams()
+        self.outcome["reply"] = stored.storable(reply)
 
     def _variables(self, options: Options) -> dict[str, str]:
         ours = {RUN_VARIABLE: self._node.run, NODE_VARIABLE: self._node.name}
@@ -94,7 +95,7 @@ class Turn:
         return {**(options.env or {}), **ours}
 
     def _watch(self, event: Event) -> None:
-        self._note(event.to_json())
+        self._log.event(event)
         if isinstance(event, Fallback):
             self._has_fallen_back = True
         elif isinstance(event, Started):
@@ -105,8 +106,3 @@ class Turn:
     def _keep(self, session: str | None) -> None:
         if session and self._node.coordination == "session" and not self._has_fallen_back:
             self.outcome["session"] = session
-
-    def _note(self, record: dict[str, Any]) -> None:
-        line = stored.masked(json.dumps(record, default=str), self._node.job)
-        with contextlib.suppress(OSError), self._log.open("a") as file:  # It is only a log.
-            file.write(f"{line}\n")

@@ -16,8 +16,9 @@ from ..shift import MOST_STARTS, Shift
 from ..twins import threaded
 from . import post
 from .api import POLL_SECONDS, Caller, owner
+from .log import log_path
 from .records import letters
-from .turns import Turn, log_path
+from .turns import Turn
 
 
 async def deliver(shift: Shift, run: str, name: str, number: int) -> None:
