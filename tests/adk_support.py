@@ -12,7 +12,7 @@ from google.genai import types
 
 
 class ScriptedLlm(BaseLlm):
-    """Each reply is a text, or a (tool name, arguments) pair. The last one repeats."""
+    """Each reply is a text, a (tool name, arguments) pair or an LlmResponse. The last repeats."""
 
     model: str = "scripted"
     replies: list = []  # noqa: RUF012 - pydantic copies it
@@ -21,6 +21,9 @@ class ScriptedLlm(BaseLlm):
     async def generate_content_async(self, llm_request, stream=False):
         reply = self.replies[min(len(self.requests), len(self.replies) - 1)]
         self.requests.append(llm_request)
+        if isinstance(reply, LlmResponse):
+            yield reply
+            return
         if isinstance(reply, str):
             part = types.Part(text=reply)
         else:

@@ -9,6 +9,11 @@ from opentelemetry import trace
 from ..results import Result
 
 
+def is_accounted(event: Event) -> bool:
+    """Whether the event ends a run of an ExecAgent."""
+    return "adk_exec" in (event.custom_metadata or {})
+
+
 def account(result: Result, event: Event) -> None:
     """Put the usage on the event and on the current span, which is the agent's."""
     tokens = result.usage.tokens

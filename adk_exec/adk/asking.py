@@ -23,14 +23,13 @@ from ..errors import (
     ExecError,
     InputError,
     InvalidOutputError,
-    NoAnswerError,
     RunError,
     RunTimeoutError,
     shorten,
 )
 from . import overrides
 from .agent import ExecAgent
-from .messages import text_of
+from .outcome import Outcome
 
 Launchable = BaseAgent | BaseNode | App
 
@@ -131,24 +130,15 @@ def _message(root: Any, text: str | None, takes: Schema) -> str:
 
 
 async def _last_answer(app: App, text: str) -> Any:
-    answer, complaint = None, None
+    outcome = Outcome(app.name)
     async with InMemoryRunner(app=app) as runner:
         session = await runner.session_service.create_session(app_name=app.name, user_id="user")
         message = types.Content(role="user", parts=[types.Part(text=text)])
         events = runner.run_async(user_id="user", session_id=session.id, new_message=message)
         async with contextlib.aclosing(events):
             async for event in events:
-                if event.error_code:
-                    complaint = f"{event.author} failed: {event.error_message or event.error_code}"
-                elif event.output is not None:
-                    answer, complaint = event.output, None
-                elif event.is_final_response() and event.content:
-                    answer, complaint = text_of(event.content), None
-    if complaint:
-        raise RunError(complaint)
-    if answer is None:
-        raise NoAnswerError(f"{app.name} gave no answer")
-    return answer
+                outcome.observe(event)
+    return outcome.answer()
 
 
 def _as_json(answer: Any, gives: Schema) -> str:

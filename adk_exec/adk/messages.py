@@ -21,9 +21,9 @@ _A2A_DATA = re.compile(rb"<a2a_datapart_json>(.*)</a2a_datapart_json>", re.DOTAL
 _SAVED_FILE = re.compile(r'\[Uploaded Artifact: "(.+)"\]')
 
 
-def text_of(content: types.Content | None) -> str:
+def text_of(content: types.Content | None, separator: str = "\n") -> str:
     """Every part that is not a thought or a file."""
-    return "\n".join(filter(None, map(_part_text, (content and content.parts) or ())))
+    return separator.join(filter(None, map(_part_text, (content and content.parts) or ())))
 
 
 def _part_text(part: types.Part) -> str | None:

@@ -69,6 +69,8 @@ def _executor(runner: Runner) -> Any:
 
 
 class _TaskRunner(ServedRunner):
+    needs_answer = True
+
     async def run_async(self, **request: Any) -> AsyncGenerator[Event, None]:
         try:
             async with contextlib.aclosing(super().run_async(**request)) as events:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import json
 import signal
 import sys
 import uuid
@@ -14,11 +13,11 @@ from typing import Any
 from google.genai import types
 
 from ..adk.asking import Launchable
+from ..adk.outcome import CONFIRMATION, INPUT, REQUESTS, Outcome, call_to_confirm, paused
 from ..errors import ExecError
 from .transcript import Transcript
 from .turns import ServedRunner
 
-_CONFIRMATION, _INPUT = "adk_request_confirmation", "adk_request_input"
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -31,9 +30,11 @@ def console(
 ) -> None:
     """Take each line of stdin as a turn, until it ends. Call it from the main thread.
 
-    Ctrl-C ends the turn that is running. Between turns it raises KeyboardInterrupt.
+    Ctrl-C ends the turn that is running. Between turns it raises KeyboardInterrupt. If piped
+    input ends while the agent waits for a reply, it raises NoAnswerError.
     """
     runner = ServedRunner(agent, session_db, options)
+    runner.needs_answer = True
     with asyncio.Runner() as loop:
         try:
             loop.run(runner.check_sessions())
@@ -63,7 +64,12 @@ class _Chat:
     def converse(self) -> None:
         while True:
             questions, self._questions = self._questions, []
-            parts = [self._reply_to(question) for question in questions]
+            try:
+                parts = [self._reply_to(question) for question in questions]
+            except EOFError:
+                if self._is_terminal:
+                    raise
+                raise paused(self._runner.app_name, questions) from None
             if not parts and (line := self._read("> ")).strip():
                 parts = [types.Part(text=line)]
             if parts:
@@ -80,9 +86,8 @@ class _Chat:
     def _reply_to(self, question: types.FunctionCall) -> types.Part:
         asked = question.args or {}
         reply: dict[str, Any]
-        if question.name == _CONFIRMATION:
-            call = asked.get("originalFunctionCall") or {}
-            self._transcript.note(f"Allow {call.get('name')} {json.dumps(call.get('args', {}))}?")
+        if question.name == CONFIRMATION:
+            self._transcript.note(f"Allow {call_to_confirm(question)}?")
             reply = {"confirmed": self._read("[y/N] ").strip().lower() in ("y", "yes")}
         else:
             self._transcript.note(str(asked.get("message") or "The agent needs an answer."))
@@ -94,19 +99,19 @@ class _Chat:
         events = self._runner.run_async(
             user_id="user", session_id=self._session_id, new_message=message
         )
-        questions: list[types.FunctionCall] = []
+        outcome = Outcome(self._runner.app_name)
         try:
             async with contextlib.aclosing(events):
                 async for event in events:
-                    calls = event.get_function_calls()
-                    if asked := [call for call in calls if call.name in (_CONFIRMATION, _INPUT)]:
-                        questions += asked
-                    else:
+                    outcome.observe(event)
+                    if not any(call.name in REQUESTS for call in event.get_function_calls()):
                         self._transcript.show(event)
         except ExecError as error:
             self._transcript.failure(str(error))
         else:
-            self._questions = questions
+            self._questions = [c for c in outcome.waiting if c.name in (CONFIRMATION, INPUT)]
+            if others := [call for call in outcome.waiting if call not in self._questions]:
+                self._transcript.failure(str(paused(self._runner.app_name, others)))
         finally:
             self._transcript.end_turn()
 

@@ -19,6 +19,7 @@ from google.adk.runners import Runner
 
 from ..adk import overrides
 from ..adk.asking import Launchable, as_app, limit_on_whole, named_failures, out_of_time
+from ..adk.outcome import Outcome
 from ..contract.files import existing_directory
 from ..errors import ExecError, RunError
 from . import sessions
@@ -37,6 +38,9 @@ def settled(options: Mapping[str, Any]) -> dict[str, Any]:
 
 class ServedRunner(Runner):
     """Applies the server's options to each turn, names every failure, and can end all turns."""
+
+    needs_answer = False
+    """Whether a turn that ends in silence has failed. A client of ADK's API reads state too."""
 
     def __init__(
         self, agent: Launchable, session_db: str | None, options: Mapping[str, Any]
@@ -87,9 +91,13 @@ class ServedRunner(Runner):
     async def _in_order(self, request: Mapping[str, Any]) -> AsyncGenerator[Event, None]:
         """One turn at a time in a session: ADK fails a turn if another writes to its session."""
         busy = self._busy.setdefault((request["user_id"], request["session_id"]), asyncio.Lock())
+        outcome = Outcome(self.app_name)
         async with busy, contextlib.aclosing(super().run_async(**request)) as events:
             async for event in events:
+                outcome.observe(event)
                 yield event
+        if not ((abort := request.get("abort_signal")) and abort.is_set()):
+            outcome.check(needs_answer=self.needs_answer)
 
     async def _turn(
         self, events: AsyncGenerator[Event, None], seconds: float | None

@@ -86,6 +86,16 @@ def test_each_cron_directory_has_its_own_jobs(by_hand, variable):
     assert [(job.state, job.timing) for job in cron.list_all()] == [("active", "every 1h")]
 
 
+def test_an_answer_is_kept_whole_and_only_its_log_is_masked(by_hand):
+    os.environ["SOME_API_KEY"] = "production"
+    fake("answer({'output': 'x' * 300_000 + ' production'})")
+    by_hand()
+
+    [run] = cron.executions("j")
+    assert json.loads(run.output_json) == {"output": "x" * 300_000 + " production"}
+    assert run.log.endswith(' ***"}\n')
+
+
 def test_a_log_masks_secrets_however_they_are_cut_or_spelt():
     variables = {"MINE": 'pass"word-1', "SOME_API_KEY": "sk-123456789", "PLAIN": "not-a-secret"}
     kept = log.Log(Masker([variables["MINE"]], variables))

@@ -10,8 +10,10 @@ from pathlib import Path
 import pytest
 from support import ADK_EXEC, cli, eventually, fake_codex, flag_value, is_alive, notes
 
-from adk_exec import ConfigError, CrashError, ExecRunner, RunTimeoutError
+from adk_exec import ConfigError, ContextLimitError, CrashError, ExecRunner, RunTimeoutError
+from adk_exec.events import Text, ToolCall
 from adk_exec.jobs import teams, workers
+from adk_exec.testing import FakeBackend
 
 # It acts on the last line of its prompt. After "$ ", that is a script for the shell.
 AGENT = """
@@ -137,6 +139,35 @@ def test_stopping_a_lead_stops_its_team(work):
     eventually(lambda: not any(map(is_alive, notes("pids"))))
     assert [m.error_kind for m in teams.messages("r", "worker")] == ["cancelled"] * 2
     assert len(turns("worker")) == 1
+
+
+def test_a_reply_is_never_masked_and_its_log_is():
+    os.environ |= (env := {"STAGE": "production", "MINE": 'pass"word-1'})
+    start(env=env)
+    assert teams.message("r", "orchestrator", "production").reply == "did production"
+
+    pieces = [Text('It is pass"'), Text("word-1, p"), ToolCall("1", "sh", {"c": env["MINE"]})]
+    with FakeBackend(*pieces, "production", name="codex"):
+        start(node="solo", team=(), env=env)
+
+    assert teams.messages("r", "solo")[-1].reply == "production"
+    log = Path(teams.view("r").nodes["solo"].log).read_text()
+    records = [json.loads(line) for line in log.splitlines()]
+    assert "".join(r["text"] for r in records if r["type"] == "text") == "It is ***, p***"
+    assert [r["input"] for r in records if r["type"] == "tool_call"] == [{"c": "***"}]
+
+
+@pytest.mark.parametrize("is_lost", [True, False])
+def test_a_node_forgets_only_a_session_that_cannot_go_on(is_lost):
+    full = ContextLimitError("too long")
+    full.session_lost = is_lost
+    with FakeBackend("Hello", Text("Well"), full, "Again", name="codex") as backend:
+        first = start(node="solo", team=())
+        with pytest.raises(ContextLimitError):
+            start(node="solo", team=())
+        start(node="solo", team=())
+
+    assert backend.turns[-1].session_id == (None if is_lost else first.session_id)
 
 
 def test_a_lead_leads_in_a_worker_too_and_no_wait_waits_for_its_caller():

@@ -38,6 +38,22 @@ def test_it_runs_the_agent_in_the_work_directory(work):
     assert notes("calls")[0]["cwd"] == str(work / "there")
 
 
+def test_a_pause_is_a_failure_that_gives_the_question(work):
+    (work / "flow.py").write_text(
+        "from google.adk.events import RequestInput\n"
+        "from google.adk.workflow import Workflow\n"
+        "def which(): yield RequestInput(message='Which branch?')\n"
+        "root_agent = Workflow(name='Flow', edges=[('START', which)])\n"
+    )
+
+    done = cli("launch", "flow.py", "--input", "go")
+
+    assert (done.returncode, done.stdout) == (1, "")
+    assert (
+        "Flow paused before it finished, and waits for an answer to: Which branch?" in done.stderr
+    )
+
+
 def test_a_timeout_ends_it():
     fake("hang()")
 

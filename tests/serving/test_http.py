@@ -51,6 +51,9 @@ def test_api_runs_the_agent_and_leaves_nothing_running(start, agents, hanging, w
         from_a_page = {"Origin": "http://page.invalid"}
         assert client.post("/run", json=turn("Go"), headers=from_a_page).status_code == 403
         assert client.get("/dev-ui/").status_code == 404
+        too_much = bytes(65 * 2**20)
+        for body in (too_much, iter([too_much])):  # With a length, and in chunks.
+            assert client.post("/run", content=body).status_code == 413
         assert len(notes("calls")) == 3
 
         for nth, path in enumerate(["/run", "/run_sse"], 1):

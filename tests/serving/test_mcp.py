@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from google.adk.agents import ParallelAgent
 from google.adk.workflow import Workflow
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 from pydantic import BaseModel
 from support import ADK_EXEC, eventually, fake, notes, survivors
 
@@ -47,6 +47,9 @@ def test_the_command_answers_fails_and_cancels(agents, hanging, work):
             running.cancel()
             await asyncio.to_thread(eventually, all_gone)
 
+            with pytest.raises(MCPError, match="larger than the limit of 64 MB"):
+                await client.call_tool("Coder", {"input": "x" * 65 * 2**20})
+
             done = await client.call_tool("Coder", {"input": "Go"})
             assert done.structured_content == {"output": "All done"}
 
@@ -73,6 +76,20 @@ def test_it_ends_with_its_client_or_on_a_signal(agents, hanging, ending, code):
 
         assert (server.wait(30), server.stderr.read()) == (code, "")
     assert survivors() == []
+
+
+@pytest.mark.thorough
+def test_an_oversized_request_is_refused_under_its_id_wherever_that_stands(agents):
+    params = {"params": {"id": 9, "text": "x" * 66 * 2**20, "inner": {"id": 8}}}
+    requests = [{"id": 1} | params, params | {"id": "two"}, params, {"id": 4}]
+    lines = "".join(f"{json.dumps(r | {'jsonrpc': '2.0', 'method': 'ping'})}\n" for r in requests)
+    command = [ADK_EXEC, "launch", "agents.py:coder", "mcp"]
+    with subprocess.Popen(command, stdin=-1, stdout=-1, text=True) as server:
+        print(lines, end="", file=server.stdin, flush=True)
+        replies = [json.loads(server.stdout.readline()) for _ in requests]
+
+    refused = [(reply["id"], "64 MB" in str(reply)) for reply in replies]
+    assert refused == [(1, True), ("two", True), (None, True), (4, False)]
 
 
 class Item(BaseModel):

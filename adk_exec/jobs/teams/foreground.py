@@ -59,7 +59,7 @@ async def astart(
         means_of(options, has_team=True)
     members = roster(run, options, node, team, coordination)
     name, interval = members[0].name, _status_interval()
-    await threaded(ExecRunner(**options.given()).check)(task)
+    await asyncio.to_thread(ExecRunner(**options.given()).check, task)
     db, id = await threaded(database)(), os.urandom(8).hex()
     lease = db.lease_seconds
     await threaded(post.reap)(db)
