@@ -114,10 +114,14 @@ class Guard:
 
         if (agent := self._reported("pid")) is None:
             return
-        with contextlib.suppress(psutil.Error):
-            for process in psutil.Process(agent).children(recursive=True):
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                if os.getsid(process.pid) == agent:
+                    found += [process, *process.children(recursive=True)]
+        for process in found:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
         with contextlib.suppress(OSError):
             os.killpg(agent, signal.SIGKILL)
 

@@ -2,6 +2,7 @@
 
 It runs under `python -I -S`, with the arguments CALLER_PID CONTROL_FD [HELD_FD...]. Every run pays
 for its imports, so it takes the C modules behind os, signal and ctypes, which halves its start-up.
+It needs nothing that a build of CPython may lack, such as poll or posix_spawn's setsid.
 
 On the control socket the caller sends the command, then at most b"T" (terminate) and b"K" (kill
 now); closing the socket, as the caller's death does, means b"T". The guard answers with lines:
@@ -9,6 +10,7 @@ now); closing the socket, as the caller's death does, means b"T". The guard answ
 left.
 """
 
+import errno
 import marshal
 import select
 import sys
@@ -18,6 +20,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import os
     import signal
+
+    import psutil
 else:
     import _signal as signal
     import posix as os
@@ -42,6 +46,7 @@ class Guard:
         self.sources = [control, self.signals]
         self.adopts = _become_subreaper()
         self.marker = os.urandom(8).hex()
+        self.sessions: set[int] = set()
 
     def run(self) -> None:
         argv, env, cwd, cleanup, sys.path[len(sys.path) :] = self._receive()
@@ -49,10 +54,7 @@ class Guard:
             env[MARKER] = self.marker
         try:
             os.chdir(cwd)
-            inherited_as_ignored = (signal.SIGPIPE, signal.SIGXFSZ)
-            self.agent = os.posix_spawn(
-                argv[0], argv, env, setsid=True, setsigdef=inherited_as_ignored, setsigmask=()
-            )
+            self.agent = _spawn(argv, env)
         except OSError as error:
             self._tell(f"error {error.errno}")
             return
@@ -64,6 +66,7 @@ class Guard:
             while self.status is None and not self.orders and os.getppid() == self.caller:
                 self._wait(0.5)
                 self._reap()
+                self._note_sessions()
             if self.status is not None:
                 self._tell(f"exit {os.waitstatus_to_exitcode(self.status)}")
         finally:
@@ -88,10 +91,7 @@ class Guard:
             pass  # The caller is gone, which the next wait finds out.
 
     def _wait(self, seconds: float) -> None:
-        poller = select.poll()  # Unlike select(), it takes the high descriptors of a busy caller.
-        for source in self.sources:
-            poller.register(source, select.POLLIN)
-        for source, _ in poller.poll(seconds * 1000):
+        for source in select.select(self.sources, [], [], seconds)[0]:
             try:
                 data = os.read(source, 4096)
             except ConnectionError:
@@ -124,10 +124,12 @@ class Guard:
         return False
 
     def _end_tree(self) -> None:
-        if not self._outlasts(0):
+        if self.adopts and not self._reap():
             return
-        # The group is usually all there is, and signalling it needs no search.
-        _send(-self.agent, signal.SIGTERM)
+        try:
+            self._note_sessions()  # While the parents that lead to them still live.
+        finally:
+            _send(-self.agent, signal.SIGTERM)  # The group is usually all there is.
         if not self._outlasts(0.05):
             return
         for pid, group in self._descendants():
@@ -145,14 +147,46 @@ class Guard:
             if not self._outlasts(0.02) or (reached and not any(reached)):
                 return
 
+    def _note_sessions(self) -> None:
+        if not self.adopts:
+            self._trace(by_marker=False)
+
+    def _trace(self, *, by_marker: bool) -> "set[psutil.Process]":
+        """The descendants, where orphans go to init and so cannot be found from us downwards.
+
+        A process cannot join a session, so all in a session that a descendant began are ours.
+        """
+        import psutil
+
+        ours = {os.getpid(), self.agent, *self.sessions}
+        found, sessions = [], {}
+        children: dict[int, list[psutil.Process]] = {}
+        for process in psutil.process_iter():
+            try:
+                sessions[process] = os.getsid(process.pid)
+                children.setdefault(process.ppid(), []).append(process)
+                if sessions[process] in ours or (
+                    by_marker and process.environ().get(MARKER) == self.marker
+                ):
+                    found.append(process)
+            except (psutil.Error, OSError):  # macOS hides the environment of its own programs.
+                continue
+        found += children.pop(os.getpid(), [])
+        for process in found:  # It grows as we go.
+            found += children.pop(process.pid, [])
+        # An empty session is forgotten, as its number may be given to a stranger.
+        self.sessions = {sessions[process] for process in found} - {os.getsid(0)}
+        return {process for process in found if process.pid != os.getpid()}
+
     def _descendants(self) -> list[tuple[int, int]]:
         """Each living descendant's pid and process group."""
         import psutil
 
-        found = set(psutil.Process().children(recursive=True))
-        if not self.adopts:  # Orphans go to init there, and are known only by their environment.
-            everyone = psutil.process_iter(["environ"])
-            found |= {p for p in everyone if (p.info["environ"] or {}).get(MARKER) == self.marker}
+        found = (
+            psutil.Process().children(recursive=True)
+            if self.adopts
+            else self._trace(by_marker=True)
+        )
         living = []
         for process in found:
             try:
@@ -163,11 +197,35 @@ class Guard:
         return living
 
 
+def _spawn(argv: list[str], env: dict[str, str]) -> int:
+    """Start a program in a session of its own, or raise the OSError that says why not."""
+    heard, told = os.pipe()  # A successful exec closes it.
+    if (pid := os.fork()) == 0:
+        try:
+            os.setsid()
+            for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+                signal.signal(ignored_by_python, signal.SIG_DFL)
+            os.execve(argv[0], argv, env)
+        except (OSError, ValueError) as error:
+            os.write(told, b"%d" % getattr(error, "errno", errno.EINVAL))
+        finally:
+            os._exit(127)
+    os.close(told)
+    failure = os.read(heard, 16)
+    os.close(heard)
+    if failure:
+        os.waitpid(pid, 0)
+        raise OSError(int(failure), os.strerror(int(failure)))
+    return pid
+
+
 def _clean_up(argv: list[str], env: dict[str, str]) -> None:
     """In a session of its own, so that it goes on if a caller in a hurry kills us."""
-    quiet = [(os.POSIX_SPAWN_OPEN, stream, "/dev/null", os.O_RDWR, 0) for stream in range(3)]
-    try:  # noqa: SIM105
-        os.waitpid(os.posix_spawn(argv[0], argv, env, file_actions=quiet, setsid=True), 0)
+    try:
+        nothing = os.open("/dev/null", os.O_RDWR)
+        for stream in range(3):
+            os.dup2(nothing, stream)
+        os.waitpid(_spawn(argv, env), 0)
     except OSError:
         pass  # There is no one left to tell.
 
@@ -175,12 +233,16 @@ def _clean_up(argv: list[str], env: dict[str, str]) -> None:
 def _become_subreaper() -> bool:
     if sys.platform != "linux":
         return False
-    import _ctypes
+    try:
+        import _ctypes
+
+        address = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
+    except (ImportError, OSError):  # Built without libffi, or linked statically.
+        return False
 
     class Function(_ctypes.CFuncPtr):
         _flags_ = _ctypes.FUNCFLAG_CDECL
 
-    address = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
     return bool(Function(address)(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
 
 
@@ -199,5 +261,7 @@ def main() -> None:
     caller_pid, control_fd, *held_fds = map(int, sys.argv[1:])
     for descriptor in (control_fd, *held_fds):
         os.set_inheritable(descriptor, False)
-    Guard(control_fd, caller_pid).run()
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # The calling thread may have blocked some.
+    # A copy has a low number, which select() needs and a busy caller's descriptors lack.
+    Guard(os.dup(control_fd), caller_pid).run()
     os._exit(0)  # The caller is waiting, and there is nothing to flush.

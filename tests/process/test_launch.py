@@ -113,6 +113,7 @@ HOSTS = {
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 1200), hard))
         files = [os.dup(2) for _ in range(1100)]
     """,
+    "blocked signals": "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD, signal.SIGTERM])",
     "ignored SIGCHLD": "signal.signal(signal.SIGCHLD, signal.SIG_IGN)",
 }
 

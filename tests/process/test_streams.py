@@ -8,7 +8,7 @@ import sys
 
 import psutil
 import pytest
-from support import fake, notes, survivors
+from support import fake, is_alive, notes, survivors
 
 from adk_exec import CrashError, ExecRunner, Invocation, LimitError, RunError, RunTimeoutError
 from adk_exec.process import Capture, Child, Command, LineReader, OutputTooLarge, OversizeLine
@@ -153,4 +153,4 @@ def test_a_spool_stops_at_the_limit_on_disk(work):
     agent = fake(f"os.ftruncate(1, {4096 * MB + 1}); hang()", reads=False)  # It takes no space.
     with pytest.raises(OutputTooLarge):
         spooled_lines(agent, work)
-    assert not any(map(psutil.pid_exists, notes("pids")))
+    assert not any(map(is_alive, notes("pids")))

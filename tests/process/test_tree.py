@@ -14,11 +14,17 @@ from adk_exec import CrashError, ExecRunner, Invocation, RunTimeoutError
 ADA = Invocation(input={"input": "Ada"})
 
 # A child in the agent's group, one in a session of its own, and a daemon that has no parent.
-# All of them hold the agent's stdout and stderr.
+# All of them hold the agent's stdout and stderr. Without a subreaper, the guard knows a session
+# only by seeing it, so there the agent lets it look before any parent goes.
 FAMILY = """
 sleeper()
 sleeper(start_new_session=True)
-subprocess.run(["sh", "-c", "sleep 120 &"], start_new_session=True, env={"HOME": NOTES})
+shell = ["sh", "-c", "sleep 120 & cat"]
+with subprocess.Popen(shell, stdin=-1, start_new_session=True, env={"HOME": NOTES}):
+    if looks := os.environ.get("GUARD_LOOKS"):
+        before = os.path.getsize(looks)
+        while os.path.getsize(looks) < before + 2:
+            time.sleep(0.02)
 """
 STUBBORN = "signal.signal(signal.SIGTERM, signal.SIG_IGN)\n"  # Its children inherit this.
 
@@ -41,6 +47,34 @@ def caller(agent, before=""):
 def test_children_that_hold_the_pipes_end_with_the_agent(temper, tty):
     result = ExecRunner([fake(f"{temper}{FAMILY}greet()")], use_tty=tty).run(ADA)
     assert result.output == {"output": "Hello, Ada!"}
+    assert survivors() == []
+
+
+@pytest.mark.parametrize("system", ["linux", "macos"], indirect=True)
+@pytest.mark.parametrize("start", ["", "set -m;", "trap '' TERM;"])
+def test_an_orphan_with_another_environment_ends_with_the_agent(start, system):
+    script = f'{start} env -i HOME="$HOME" sleep 120 & echo $!'
+
+    orphan = ExecRunner(["bash", "-c", script]).run("Go").final_message
+
+    assert not is_alive(int(orphan))
+
+
+@pytest.mark.parametrize("system", ["without ctypes"], indirect=True)
+def test_without_a_subreaper_a_daemon_is_known_by_its_environment(system):
+    daemon = 'subprocess.run(["sh", "-c", "sleep 120 &"], start_new_session=True); greet()'
+
+    ExecRunner([fake(daemon)]).run(ADA)
+
+    assert survivors() == []
+
+
+@pytest.mark.parametrize("system", ["macos"], indirect=True)
+def test_without_a_subreaper_a_stranger_is_spared(system):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as stranger:
+        ExecRunner([fake(f"{FAMILY}greet()")]).run(ADA)
+
+        assert stranger.poll() is None
     assert survivors() == []
 
 

@@ -36,6 +36,7 @@ class PaneGuard(Guard):
             while self.status is None and not self.orders and os.getppid() == self.caller:
                 self._wait(1)
                 self._collect()
+                self._note_sessions()
         finally:
             self._end_tree()
         code = os.waitstatus_to_exitcode(self.status or 0)
