@@ -12,13 +12,16 @@ from support import fake, notes, survivors
 
 from adk_exec import (
     AuthError,
+    BlockedError,
     CapacityError,
+    ContextLimitError,
     CrashError,
     ExecRunner,
     Invocation,
     PermissionDeniedError,
     QuotaError,
     RunTimeoutError,
+    TruncatedError,
 )
 from adk_exec.backends.acp import session
 from adk_exec.host import Tool
@@ -282,8 +285,11 @@ FAULTS = [
     (refusing("load", {"message": "Lost"}), {"resume": "s9"}, CrashError, "s9 could not be.*Lost"),
     ("ABILITIES = {}", {"resume": "s1"}, CrashError, "cannot load sessions"),
     ("", {"model": "big"}, CrashError, "no choice of model"),
-    (stopping("max_tokens"), {}, CrashError, "cut off"),
-    (stopping("refusal"), {}, CrashError, "refused"),
+    (stopping("max_tokens"), {}, TruncatedError, "cut off"),
+    (stopping("refusal"), {}, BlockedError, "refused"),
+    (stopping("max_turn_requests"), {}, BlockedError, "limit of model requests"),
+    (stopping("cancelled"), {}, CrashError, "cancelled the turn"),
+    (refusing("turn", {"message": "Prompt is too long"}), {}, ContextLimitError, "too long"),
     (stopping(None), {}, CrashError, "stopped early"),
     ("def turn(params): text('partial'); sys.exit('Boom')", {}, CrashError, "(?s)code 1.*Boom"),
     ("def turn(params): text('partial'); sys.exit(0)", {}, CrashError, "before its turn was"),
@@ -363,7 +369,7 @@ def test_attached_files_come_with_the_prompt(work):
 
 def test_gemini_s_silent_denials_are_found_while_it_is_still_writing_its_transcript():
     code = """
-    import itertools, threading
+    import threading
     path = Path.home() / ".gemini/tmp/p/chats/session-1-s1.jsonl"
     path.parent.mkdir(parents=True)
     transcript = path.open("a", buffering=1)
@@ -373,7 +379,7 @@ def test_gemini_s_silent_denials_are_found_while_it_is_still_writing_its_transcr
         print(json.dumps({"type": "gemini", "id": step, "toolCalls": made}), file=transcript)
 
     def keep_writing():
-        for id in itertools.count(1000):
+        for id in range(1000, 1500):
             calls("second", "read_file", id)
             time.sleep(0.001)
 
@@ -382,9 +388,12 @@ def test_gemini_s_silent_denials_are_found_while_it_is_still_writing_its_transcr
         error = {"error": 'Tool "write_file" not found in registry.'}
         results = [{"functionResponse": {"id": str(id), "response": error}} for id in range(1000)]
         print(json.dumps({"type": "user", "content": results}), file=transcript)
-        threading.Thread(target=keep_writing, daemon=True).start()
+        (writer := threading.Thread(target=keep_writing)).start()
         update("usage_update", used=1, size=10)
         text("I could not.")
+        writer.join()
+        print(json.dumps({"type": "gemini", "id": "3", "content": "I could not."}), file=transcript)
+        update("usage_update", used=2, size=10)
     """
     command, events = [acp_agent(code, name="gemini"), "--acp"], []
     gemini = ExecRunner(backend="acp", acp_command=command, allow="read-only")

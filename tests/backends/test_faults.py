@@ -213,7 +213,7 @@ def test_unknown_and_misshapen_events_break_nothing(cli):
 @every_cli
 def test_an_error_under_exit_0_fails_in_the_cli_s_words(cli):
     with pytest.raises(AuthError, match=REJECTED) as caught:
-        run(cli, "start", "text", "answer({'output': 'half done'})", "failure")
+        run(cli, "start", "tool", "text", "answer({'output': 'half done'})", "failure")
 
     assert (caught.value.exit_code, caught.value.session_id) == (0, SESSION)
     assert len(notes("calls")) == 1
@@ -314,7 +314,10 @@ def test_a_prompt_that_gemini_would_cut_short_is_refused():
 
 def test_progress_in_gemini_s_plain_text_is_not_part_of_the_answer():
     result = run(
-        "gemini", "print('I will look.\\n[1] is a note.')", f"print({ANSWER!r})", need_events=False
+        "gemini",
+        "print('I will look.\\n[1] is a note.')",
+        f"print({ANSWER!r})",
+        extra_args=["-o=text"],
     )
 
     assert result.output == HELLO
@@ -324,4 +327,4 @@ def test_no_piece_of_gemini_s_broken_plain_answer_passes_for_it():
     broken = f'{{"results":\n{ANSWER}'
 
     with pytest.raises(InvalidOutputError):
-        run("gemini", f"print({broken!r})", need_events=False, max_repairs=0)
+        run("gemini", f"print({broken!r})", extra_args=["-o=text"], max_repairs=0)

@@ -257,7 +257,7 @@ def test_gemini_in_plain_text_is_repaired_in_its_session(model, work):
         fenced(HELLO),
     )
 
-    result = ExecRunner(backend="gemini", need_events=False).run(GREET)
+    result = ExecRunner(backend="gemini", extra_args=["-o", "text"]).run(GREET)
 
     first, second = result.attempts
     assert result.output == HELLO

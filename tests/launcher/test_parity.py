@@ -13,7 +13,7 @@ STRING = """'{"type":"string"}'"""
 LINES = {
     "exec codex --input=Ada --extra-args=--model=m,--json --work-dir=.": "codex --model=m --json",
     f"codex --input-schema={STRING} --output-schema={STRING} --input=Ada": "--output-schema",
-    "gemini --model=m --prompt=Greet --input=Ada --work-dir=.": "--output-format text",
+    "gemini --model=m --prompt=Greet --input=Ada --work-dir=.": "--output-format stream-json",
     "opencode --model=p/m --prompt=Greet --input=Ada --debug": "opencode run",
     "codex --prompt Go --agent-model m --reasoning-effort high": "model_reasoning_effort",
     "codex --prompt Go --profile research": "--profile research",

@@ -7,26 +7,19 @@ import contextlib
 import importlib
 from collections.abc import Iterable
 
-from ...errors import CrashError
 from ...events import Event, Notice, Reasoning, Text, Unknown
 from ...results import Denial
 from ...usage import Charge
 from ..base import Backend, Channel, Record
-from ..turn import Failure, Turn
+from ..turn import Turn
 from . import permissions
 from .calls import Call, Calls
-from .faults import Fault, Gone
+from .faults import Fault, Gone, stop_failure
 from .manners import Manners
 from .meter import Meter
 from .session import Session
 from .shapes import part
 
-_STOPS = {
-    "max_tokens": "the model's reply was cut off",
-    "max_turn_requests": "the agent reached its limit of model requests",
-    "refusal": "the agent refused to go on",
-    "cancelled": "the agent cancelled the turn",
-}
 _BOOKKEEPING = {
     "available_commands_update",
     "config_option_update",
@@ -79,7 +72,7 @@ class Conversation(Backend):
                 await self._open()
                 await self._take_turn()
         except Fault as fault:  # With no session ready, the process is of no more use.
-            self.report.abandon(fault.failure)
+            self.report.abandon(fault.read_with(self.manners.error_patterns))
         except Gone:
             pass  # Its exit code and its last words tell why.
         finally:
@@ -118,11 +111,9 @@ class Conversation(Backend):
         self._has_prompted, failure = True, None
         try:
             response = await session.prompt(self.blocks())
-            if (reason := str(response.get("stopReason"))) != "end_turn":
-                meaning = _STOPS.get(reason, "the turn stopped early")
-                failure = Failure(CrashError, f"{meaning} (stop reason: {reason})")
+            failure = stop_failure(str(response.get("stopReason")))
         except Fault as fault:
-            failure = fault.failure
+            failure = fault.read_with(self.manners.error_patterns)
         finally:  # A turn that is cut short has cost something too.
             report.charges = self._charges(response)
         for update in self.manners.unsent():
@@ -176,7 +167,7 @@ class Conversation(Backend):
             case {"id": _, "method": "session/request_permission"}:
                 self._for_link = record
                 if self._session.is_prompting:
-                    call = self.calls.updated(record["params"]["toolCall"], is_asking=True)
+                    call = self.calls.updated(part(record, "params", "toolCall"), is_asking=True)
                     yield from self.calls.events(call, is_asking=True)
             case {"id": _, "method": str()} | {"id": _, "result": _} | {"id": _, "error": _}:
                 self._for_link = record

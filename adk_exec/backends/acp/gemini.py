@@ -10,9 +10,10 @@ from ...process import Command
 from ...usage import Charge
 from ..arguments import Arguments
 from ..base import Record
-from ..gemini import confinement
-from ..gemini.transcript import Transcript, disown_if_empty
+from ..gemini import confinement, ending, errors, responses
+from ..gemini.transcript import Transcript
 from ..turn import Failure, Report, Turn
+from .faults import STOPS
 from .manners import Manners, said
 from .shapes import part, parts
 
@@ -21,6 +22,7 @@ _NEWS = {  # What it sends as if the model had said or thought it.
     "agent_message_chunk": re.compile(r"\[MODE_UPDATE\] \w+$"),
     "agent_thought_chunk": re.compile(r"\[Retry \d+/\d+\] |_\[Stream interrupted"),
 }
+_DROPPED = Failure(CrashError, "gemini dropped a reply that was empty, malformed or blocked")
 _KINDS = {"run_shell_command": "execute", "write_file": "edit", "replace": "edit"}
 
 
@@ -41,6 +43,7 @@ def trusting(arguments: Arguments, turn: Turn, *, is_wanted: bool) -> None:
 
 class GeminiManners(Manners):
     marks_messages = True
+    error_patterns = errors.PATTERNS
     _transcript: Transcript
 
     def __init__(self, turn: Turn) -> None:
@@ -48,13 +51,18 @@ class GeminiManners(Manners):
         self._told: set[str] = set()
         self._steps = self._restarts = 0
         self._is_retrying = False
+        self._pieces: list[str] = []
+        self._finished_pieces = 0
 
     def confined(self, argv: list[str]) -> Command:
         arguments = Arguments(argv, ())
         # It starts no MCP server in a folder that it does not trust.
         trusting(arguments, self.turn, is_wanted=bool(self.turn.tool_server))
         if self.turn.allow == "read-only":
-            confinement.withhold(arguments, self.turn)
+            confinement.withhold(arguments, self.turn, "read-only")
+        elif arguments.given("--approval-mode") != "plan":
+            confinement.withhold(arguments, self.turn, "yolo")  # It asks about the rest.
+        responses.record(arguments, self.turn)
         return Command(arguments.ending_with(), confinement.distrust(self.turn))
 
     def text(self, prompt: str) -> list[Record]:
@@ -64,6 +72,7 @@ class GeminiManners(Manners):
 
     def begin(self, session_id: str) -> None:
         self._transcript = Transcript(self.turn.env, session_id)
+        responses.forget(self.turn)
 
     def amended(self, update: Record) -> Iterable[Record]:
         what, text = update["sessionUpdate"], str(part(update, "content").get("text"))
@@ -73,12 +82,14 @@ class GeminiManners(Manners):
             yield {"sessionUpdate": "notice", "title": text}
         elif what == "agent_message_chunk":
             self._restarts += bool(part(update, "_meta").get("reset"))
+            self._pieces.append(text)
             yield update | {"messageId": f"{self._steps}.{self._restarts}"}
         elif what in ("tool_call", "tool_call_update"):
             yield self._named(update)
         else:
             if what == "usage_update":  # One comes at the end of each of the model's replies.
                 self._steps, self._is_retrying = self._steps + 1, False
+                self._finished_pieces = len(self._pieces)
             yield update
 
     def _named(self, update: Record) -> Record:
@@ -112,9 +123,21 @@ class GeminiManners(Manners):
         return self._transcript.charges()
 
     def conclude(self, report: Report) -> None:
-        disown_if_empty(self.turn, report)
+        if report.message and self._transcript.last == "reply":
+            last = ending.last_message(self._pieces, self._transcript.reply) or ""
+            report.message = min(report.message, last, key=len) or None
+        ending.settle_session(self.turn, report, self._transcript, has_spoken=bool(self._pieces))
 
     def failure(self, told: Failure | None) -> Failure | None:
-        if self._is_retrying and not told:  # When its retries run out it reports an ordinary end.
-            return Failure(CrashError, "the model's reply was cut off")
-        return told
+        self._transcript.catch_up()
+        if told == STOPS["max_tokens"]:  # It never means the reply by that.
+            return ending.TOO_LONG
+        if told:
+            return told
+        # It reports an ordinary end when its retries run out, or a stream ends after a tool call.
+        has_new_text = len(self._pieces) > self._finished_pieces
+        seems_broken = self._is_retrying or (self._steps > 0 and has_new_text)
+        unsent = None if has_new_text else ending.STOPPED
+        failure = ending.failure(self.turn, self._transcript, unsent, seems_broken=seems_broken)
+        is_dropped = failure == ending.STOPPED and self._transcript.last == "rollback"
+        return _DROPPED if is_dropped else failure

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import ClassVar
 
 from ...host import SERVER_NAME
 from ...process import Command
 from ...usage import Charge
 from ..base import Record
+from ..failures import ErrorPatterns
 from ..turn import Failure, Report, Turn
 from . import permissions
 from .choices import Choice
@@ -18,6 +20,7 @@ class Manners:
 
     marks_messages = False
     """Whether a new `messageId` is known to mean that what came before is not the answer."""
+    error_patterns: ClassVar[ErrorPatterns] = {}
 
     def __init__(self, turn: Turn) -> None:
         self.turn = turn

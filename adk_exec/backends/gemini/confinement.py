@@ -5,15 +5,21 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+from ...options import Allow
 from ...results import Denial
 from ..arguments import Arguments
 from ..dotenv import blanked
 from ..turn import Turn
+from .settings import own_policies
 
 _MODES = {"read-only": "default", "edit": "auto_edit", "yolo": "yolo"}
-# Leaving plan mode switches to yolo, so no approval mode is a boundary without this.
-_ESCAPES = ["enter_plan_mode", "exit_plan_mode", "run_shell_command"]
-_DENIED = {"edit": _ESCAPES, "read-only": [*_ESCAPES, "write_file", "replace", "save_memory"]}
+# In plan mode the model waits for a person, and leaving that mode switches to yolo.
+_PLANNING = ["enter_plan_mode", "exit_plan_mode"]
+_DENIED = {
+    "yolo": _PLANNING,
+    "edit": [*_PLANNING, "run_shell_command"],
+    "read-only": [*_PLANNING, "run_shell_command", "write_file", "replace", "save_memory"],
+}
 _OUTSIDE = "Path not in workspace"
 _SAFE_FROM_A_REPOSITORY = (  # What gemini itself takes from a folder that it does not trust.
     "GEMINI_API_KEY",
@@ -41,23 +47,27 @@ def repository_settings(run_dir: Path, home: Path) -> Path | None:
 def permit(arguments: Arguments, turn: Turn) -> None:
     if turn.readable:
         arguments.add(f"--include-directories={turn.readable}")
-    if arguments.given("--approval-mode", "--yolo", "-y") is None:
+    mode = arguments.given("--approval-mode", "--yolo", "-y")
+    if mode is None:
         arguments.add("--approval-mode", _MODES[turn.allow])
-        withhold(arguments, turn)
+        withhold(arguments, turn, turn.allow)
+    elif mode != "plan":
+        withhold(arguments, turn, "yolo")
 
 
-def withhold(arguments: Arguments, turn: Turn) -> None:
-    """Take tools away, whatever the user's settings grant."""
-    if denied := _DENIED.get(turn.allow):
-        policy = turn.scratch / "policy.toml"
-        rule = f'toolName = {json.dumps(denied)}\ndecision = "deny"\npriority = 999'
-        policy.write_text(f"[[rule]]\n{rule}\n")
-        arguments.add(f"--policy={policy}")
+def withhold(arguments: Arguments, turn: Turn, allow: Allow) -> None:
+    """Take away the tools that this level lacks, whatever the user's settings grant."""
+    policy = turn.scratch / "policy.toml"
+    rule = f'toolName = {json.dumps(_DENIED[allow])}\ndecision = "deny"\npriority = 999'
+    policy.write_text(f"[[rule]]\n{rule}\n")
+    # The flag replaces the user's own policies, so those are named again.
+    theirs = own_policies(turn.env) if arguments.given("--policy") is None else []
+    arguments.add(*(f"--policy={path}" for path in (policy, *theirs)))
 
 
 def denial(turn: Turn, tool: str, error: str) -> Denial | None:
     """What a failed call was denied, if that is why it failed."""
-    if tool in _DENIED.get(turn.allow, ()):
+    if turn.allow != "yolo" and tool in _DENIED[turn.allow]:
         return Denial(tool)
     if turn.allow == "edit" and error.startswith(_OUTSIDE):
         return Denial(tool, "outside the working directory")

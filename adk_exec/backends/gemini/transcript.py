@@ -1,4 +1,4 @@
-"""gemini's record of a session, for what its ACP mode leaves out."""
+"""gemini's record of a session, for what its streams leave out."""
 
 from __future__ import annotations
 
@@ -6,25 +6,19 @@ import collections
 import contextlib
 import glob
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
-from ...errors import CapacityError
 from ...files import open_regular
 from ...usage import Charge, Tokens
 from ..base import Record
-from ..turn import Report, Turn
+from .settings import own_folder
 
-
-def own_folder(env: Mapping[str, str]) -> Path:
-    return Path(env.get("GEMINI_CLI_HOME") or env.get("HOME") or Path.home(), ".gemini")
-
-
-def disown_if_empty(turn: Turn, report: Report) -> None:
-    """gemini drops a prompt that failed at once, so a retry must not resume what that began."""
-    is_retried = report.failure and report.failure.error is CapacityError
-    if is_retried and not report.worked and not turn.session_id:
-        report.session_id = None
+CONTEXT = "<session_context>"
+"""How the message starts that gemini itself opens a session with."""
+Entry = Literal["nothing", "request", "calls", "reply", "uncounted reply", "rollback"]
 
 
 def charge(model: str, stats: Mapping[str, int]) -> Charge:
@@ -37,15 +31,23 @@ def charge(model: str, stats: Mapping[str, int]) -> Charge:
 class Transcript:
     """What is added from now on. A file that is missing or of another shape tells nothing."""
 
-    def __init__(self, env: Mapping[str, str], session: str) -> None:
+    def __init__(self, env: Mapping[str, str], session: str, *, from_start: bool = False) -> None:
         pattern = f"tmp/*/chats/session-*-{glob.escape(session[:8])}.jsonl"
         self._offsets: dict[Path, int] = {}
         with contextlib.suppress(OSError, ValueError):
-            self._offsets = {path: path.stat().st_size for path in own_folder(env).glob(pattern)}
+            paths = sorted(own_folder(env).glob(pattern), key=os.path.getmtime) if session else []
+            self._offsets = {path: 0 if from_start else path.stat().st_size for path in paths}
+        self.last: Entry | None = "nothing" if self._offsets else None
+        """The latest entry. An uncounted reply lacks the token counts that earlier ones had."""
+        self.reply = ""
         self._steps: dict[str, tuple[str, dict[str, int]]] = {}
         self.calls: dict[str, tuple[int, str, Record]] = {}
         """By id, and in order: the number of the step that made it, its tool and its input."""
         self.errors: dict[str, str] = {}
+
+    @property
+    def has_replies(self) -> bool:
+        return bool(self._steps)
 
     def catch_up(self) -> None:
         for path, offset in self._offsets.items():
@@ -63,11 +65,27 @@ class Transcript:
                 number = list(self._steps).index(step)
                 for call in record.get("toolCalls") or ():
                     self.calls[call["id"]] = (number, str(call["name"]), dict(call["args"]))
+                self._note_reply(record)
+            case {"$rewindTo": _} | {"$patch": {"removeIds": _}} if self.last == "request":
+                self.last = "rollback"
+            case {"type": "user", "content": [{"text": str(text)}, *_]} if text.startswith(CONTEXT):
+                pass
             case {"type": "user", "content": list(pieces)}:
+                self.last = "request"
                 for piece in pieces:
                     match piece:
                         case {"functionResponse": {"id": id, "response": {"error": str(error)}}}:
                             self.errors[id] = error
+
+    def _note_reply(self, record: Record) -> None:
+        content = record.get("content")
+        if record.get("toolCalls"):
+            self.last = "calls"
+        elif isinstance(content, str):
+            is_uncounted = not record.get("tokens") and self.charges()
+            self.last, self.reply = "uncounted reply" if is_uncounted else "reply", content
+        elif not content:  # Any other list is a message that gemini made up or copied.
+            self.last, self.reply = "reply", ""
 
     def charges(self) -> list[Charge]:
         models: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import re
 import uuid
 from collections.abc import Iterable
 
-from ...errors import ConfigError, CrashError
+from ...errors import BlockedError, ConfigError, CrashError, TruncatedError
 from ...process import Command
 from ..base import Record
-from ..failures import provider_failure
 from ..tui import End, Mark, Prompt, Tui, Work, text_of
 from ..turn import Failure
-from . import confinement
+from . import confinement, errors
 from .cli import Gemini
-from .transcript import own_folder
+from .settings import own_folder
+from .transcript import CONTEXT
 
+_LOOP_ADVICE = "System: Potential loop detected."
 _HEADLESS_IF_SET = ("CI", "GITHUB_ACTIONS")
 
 
@@ -24,6 +24,8 @@ class GeminiTui(Tui):
     ready = r"^[ │]*[>*] +Type your message"
     dialogs = r"Do you trust .*|How would you like to authenticate|^│ +● +\d+\. .*"
     busy = r"\(esc to cancel, \d"
+    _warning: Failure | None = None
+    """What it said of a reply, which it records before the reply itself."""
 
     def command(self, cli: Gemini) -> Command:
         turn, arguments, folder = cli.turn, cli.arguments(), own_folder(cli.turn.env)
@@ -42,16 +44,22 @@ class GeminiTui(Tui):
     def translate(self, record: Record) -> Iterable[Mark]:
         match record:
             case {"type": "user", "content": content}:
-                if not (text := text_of(content)):
+                text, warning, self._warning = text_of(content), self._warning, None
+                is_from_a_hook = warning and warning.message.endswith(f"blocked: {text.strip()}")
+                if not text or is_from_a_hook or text.startswith(_LOOP_ADVICE):
                     yield Work()
-                elif not text.startswith("<session_context>"):
+                elif not text.startswith(CONTEXT):
                     yield Prompt(text)
             case {"type": "gemini", "toolCalls": [_, *_]}:  # The same message, written again.
                 yield Work()
-            case {"type": "gemini", "content": content}:
-                yield End(text_of(content))
+            case {"type": "gemini", "content": str() | [] as content}:  # It makes up any other.
+                yield End(failure=self._warning) if self._warning else End(text_of(content))
             case {"type": "error", "content": str(message)}:
-                status = re.search(r'(?:"code": ?|Status: )(\d{3})', message)
-                yield End(failure=provider_failure(message, int(status[1]) if status else None))
+                yield End(failure=errors.failure(message))
             case {"type": "info", "content": "Request cancelled."}:
                 yield End(failure=Failure(CrashError, "the turn was interrupted"))
+            case {"type": "info" | "warning", "content": str(message)}:
+                failure = errors.failure(message)
+                if failure.error in (BlockedError, TruncatedError):
+                    self._warning = failure
+                    yield End(failure=failure)

@@ -5,48 +5,33 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from ... import settings
-from ...files import read_regular
 from ...options import Options
 from ...process import Command
+from ...settings import environment
 from ..acp.conversation import Conversation
 from ..acp.gemini import GeminiManners, trusting
 from ..base import Record
 from ..turn import Turn
-from . import confinement
+from . import confinement, responses, settings
 from .cli import Gemini
-from .transcript import own_folder
 
 _MENTION = re.compile(r"(?<!\S)@([^\s,;!?()\[\]{}]*[^\s,;!?()\[\]{}.])")
-_HOOKS = re.compile(rb'"hooks"(?!\s*:\s*\{\s*\})')
-_SYSTEM_FOLDERS = ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
 
 
 def can_serve(options: Options) -> bool:
     """Whether ACP mode would do all that the headless one does."""
     if options.extra_args or len(options.cmd or ()) > 1 or options.docker or options.modal:
         return False
-    env = {**settings.environment(), **(options.env or {})}
-    own = own_folder(env)
+    env = {**environment(), **(options.env or {})}
     # It does not work out a way to log in from the variables, and then cannot load a session.
-    if b'"selectedType"' not in _content(own / "settings.json"):
+    if not settings.names_a_login(env):
         return False
     run_dir = Path(options.run_dir or ".").expanduser()
-    repository = confinement.repository_settings(run_dir, own.parent)
+    repository = confinement.repository_settings(run_dir, settings.own_folder(env).parent)
     if repository and options.allow == "read-only":  # It would have to ignore GEMINI.md as well.
         return False
     # It runs no hooks round a tool call or a session, and a hook may be a safeguard.
-    files = [Path(folder, "settings.json") for folder in (own, *_SYSTEM_FOLDERS)]
-    files += map(Path, filter(None, [repository, env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH")]))
-    files += own.glob("extensions/*/hooks/hooks.json")
-    return not any(_HOOKS.search(_content(path)) for path in files)
-
-
-def _content(path: Path) -> bytes:
-    try:
-        return read_regular(path)
-    except OSError:
-        return b""
+    return not settings.has_hooks(env, run_dir)
 
 
 class WarmGemini(Conversation):
@@ -65,6 +50,7 @@ class WarmGemini(Conversation):
         arguments.switch("--acp")
         trusting(arguments, self.turn, is_wanted=True)
         confinement.permit(arguments, self.turn)
+        responses.record(arguments, self.turn)
         arguments.value(self.options.model, "--model", "-m")
         return Command(arguments.ending_with(), confinement.distrust(self.turn))
 

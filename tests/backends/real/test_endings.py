@@ -19,8 +19,6 @@ from adk_exec import (
 # The quick set has each case once on each CLI, cold and in text mode.
 pytestmark = pytest.mark.thorough(run=["warm"])
 
-GIVES_NO_SIGN_OF_A_TOKEN_LIMIT = {"gemini"}
-
 
 @pytest.fixture(params=["text", pytest.param("prose", marks=pytest.mark.thorough)])
 def ask(run, request):
@@ -33,8 +31,6 @@ def ask(run, request):
 
 
 def test_a_reply_cut_at_the_token_limit_is_whole_or_an_error(cli, ask, model):
-    if cli in GIVES_NO_SIGN_OF_A_TOKEN_LIMIT:
-        pytest.skip("it gives no sign of the cut")
     model.reply({"text": "Steps 1 to 5, and", "ending": "token_limit"}, {"text": " then 6 to 9."})
 
     try:

@@ -30,7 +30,7 @@ def test_a_limit_is_told_from_an_overload(status, error, cli, run, model, short_
     with pytest.raises(error, match=r"Come back later|429") as caught:
         run("Hello.")
 
-    assert bool(caught.value.session_id) == ((cli, status) != ("gemini", 503))  # Nothing to resume.
+    assert bool(caught.value.session_id) == (cli != "gemini")  # Nothing to resume.
     assert caught.value.result.final_message == ""
 
 
