@@ -68,9 +68,8 @@ class Config:
     def applied(self, given: Options, backend: type[Backend]) -> Options:
         """`given`, with what it leaves unset taken from variables, its role and the file."""
         if given.backend is None:
-            return given.updated(
-                timeout=self.general.get("timeout") if given.timeout is None else None
-            )
+            unset = {"timeout", "private_io"} - given.given().keys()
+            return given.updated(**{name: self.general.get(name) for name in unset})
         role = self.role(given.role) if given.role else {}
         general = {name: value for name, value in self.general.items() if name in SPECS}
         from_variables = backend.defaults({**settings.environment(), **(given.env or {})})

@@ -8,3 +8,7 @@ NESTING_LEVELS = 200
 SPOOL_BYTES = 4096 * MB
 CAPTURE_BYTES = 8 * MB
 INLINE_INPUT_BYTES = 32 * KB
+
+VALIDATION_SECONDS, VALIDATION_SECONDS_PER_MB = 60, 10
+PATTERN_SECONDS = 2  # For one match, and as much again for each MB of its text.
+PATTERN_SIZE = 200_000  # With its fixed repeats written out.

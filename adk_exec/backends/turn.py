@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .._sync import in_daemon_thread
 from ..errors import LimitError, RunError
 from ..frozen import frozen
 from ..host import PermissionRequest
@@ -56,7 +56,7 @@ class Turn:
         decide = self.options.on_permission
         try:
             # In a thread, because it may wait for a person.
-            verdict = await asyncio.to_thread(decide, request) if decide else False
+            verdict = await in_daemon_thread(decide, request) if decide else False
             return (await verdict if inspect.isawaitable(verdict) else verdict) is True
         except Exception:
             import logging

@@ -1,32 +1,27 @@
-"""input.json and output.json, and whose turn it is to use those names."""
+"""input.json and output.json, in the run directory or in a folder of one run's own."""
 
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
+import re
 import stat
-import threading
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextvars import ContextVar
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
 
 from ..errors import RunDirError
-from ..files import lock, try_lock, write_atomically
+from ..files import try_lock, write_atomically
 from ..frozen import frozen
 from . import strict_json
 from .strict_json import Unfit
 
 INPUT_VARIABLE, OUTPUT_VARIABLE = "ADK_EXEC_INPUT", "ADK_EXEC_OUTPUT"
-_ANCESTORS_VARIABLE = "ADK_EXEC_ANCESTORS"
+PRIVATE = ".adk-exec"
 
-Sharing = Literal["wait", "step-aside", "private"]
-
-waiting_thread: ContextVar[int | None] = ContextVar("waiting_thread", default=None)
-"""The thread that can do nothing else until this run has ended."""
-_holding_threads: dict[Path, int] = {}
+_RUN_FOLDER = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
+_KEPT_SECONDS = 24 * 3600
+_MOST_REMOVED = 200  # By one run, which should not pay for a large batch of yesterday's.
 
 
 @frozen
@@ -34,6 +29,8 @@ class ContractFiles:
     directory: Path
     held: tuple[int, ...] = ()
     """The descriptor that locks the directory, if these are its shared files."""
+    own_folder: Path | None = None
+    """Where the files go after the run, if their names are borrowed from an outer run."""
 
     @property
     def input(self) -> Path:
@@ -47,15 +44,20 @@ class ContractFiles:
     def variables(self) -> dict[str, str]:
         return {INPUT_VARIABLE: str(self.input), OUTPUT_VARIABLE: str(self.output)}
 
+    def holds(self, path: Path, data: bytes) -> bool:
+        try:
+            return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
+        except OSError:
+            return False
+
     def keep(self, path: Path, data: bytes) -> None:
         """Make the file hold `data`, leaving it alone if it does."""
-        with _explained(f"cannot write {path}"):
-            is_alike = path.is_file() and path.stat().st_size == len(data)
-            if not is_alike or path.read_bytes() != data:
+        with explained(f"cannot write {path}"):
+            if not self.holds(path, data):
                 write_atomically(path, data)
 
     def clear_output(self) -> None:
-        with _explained(f"cannot remove the old {self.output}"):
+        with explained(f"cannot remove the old {self.output}"):
             if self.output.is_dir() and not self.output.is_symlink():
                 self.output.rmdir()  # Only if it is empty: files in it are not ours to delete.
             else:
@@ -75,7 +77,7 @@ class ContractFiles:
 
 
 def existing_directory(path: Path | None) -> Path:
-    with _explained(f"cannot use the run directory {path or '.'}"):
+    with explained(f"cannot use the run directory {path or '.'}"):
         try:
             directory = (path or Path()).expanduser().resolve()
         except RuntimeError as error:  # An unknown ~user, or a loop of links.
@@ -86,59 +88,40 @@ def existing_directory(path: Path | None) -> Path:
     return directory
 
 
-def inherited(run_dir: Path) -> ContractFiles | None:
-    """The files of the run whose agent we are, if that run is in this same directory."""
-    directory = Path(os.environ.get(OUTPUT_VARIABLE, "/")).parent
-    is_here = OUTPUT_VARIABLE in os.environ and (
-        directory == run_dir or directory.parent == run_dir / ".adk-exec"
-    )
-    return ContractFiles(directory) if is_here else None
+def unique_name() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
 
 
-def ancestry(run_dir: Path) -> dict[str, str]:
-    """The variable that tells nested runs, at any depth, which directories wait for them."""
-    return {_ANCESTORS_VARIABLE: " ".join([*_ancestors(), _token(run_dir)])}
+def private_folder(run_dir: Path, prefix: str = "") -> Path:
+    """A new folder under `.adk-exec/`, which git ignores. Those of old runs are removed."""
+    folder = run_dir / PRIVATE / (prefix + unique_name())
+    with explained(f"cannot create {folder}"):
+        folder.mkdir(parents=True)
+        if not os.path.lexists(ignore := folder.with_name(".gitignore")):
+            write_atomically(ignore, b"*\n")
+    _remove_old_folders(folder.parent)
+    return folder
 
 
-def _ancestors() -> list[str]:
-    return os.environ.get(_ANCESTORS_VARIABLE, "").split()
+def _remove_old_folders(parent: Path) -> None:
+    names = sorted(filter(_RUN_FOLDER.fullmatch, os.listdir(parent)))  # noqa: PTH208
+    for name in names[:_MOST_REMOVED]:
+        with contextlib.suppress(OSError):
+            old = ContractFiles(parent / name)
+            found = old.directory.lstat()
+            is_old = stat.S_ISDIR(found.st_mode) and time.time() - found.st_mtime > _KEPT_SECONDS
+            if is_old and not _is_in_use(old.directory):
+                old.input.unlink(missing_ok=True)
+                old.output.unlink(missing_ok=True)
+                old.directory.rmdir()  # Only if it is empty: other files are not ours to delete.
 
 
-def _token(run_dir: Path) -> str:
-    return run_dir.as_uri()  # It has no spaces.
-
-
-@contextlib.asynccontextmanager
-async def claim(run_dir: Path, sharing: Sharing) -> AsyncIterator[ContractFiles]:
-    """Take the directory's own two names, or else a folder of this run's own."""
-    with contextlib.ExitStack() as stack:
-        if sharing != "private" and _token(run_dir) not in _ancestors():
-            with _explained(f"cannot lock {run_dir} (private_io needs no lock)"):
-                descriptor = os.open(run_dir, os.O_RDONLY)
-                stack.callback(os.close, descriptor)
-                if sharing == "wait":
-                    _refuse_deadlock(run_dir)
-                    await lock(descriptor)
-                is_ours = try_lock(descriptor)
-            if is_ours:
-                # Closing is not enough: a fork of this process may have a copy.
-                stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
-                _holding_threads[run_dir] = threading.get_ident()
-                stack.callback(_holding_threads.pop, run_dir, None)
-                yield ContractFiles(run_dir, (descriptor,))
-                return
-        private = run_dir / ".adk-exec" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
-        with _explained(f"cannot create {private}"):
-            private.mkdir(parents=True)
-        yield ContractFiles(private)
-
-
-def _refuse_deadlock(run_dir: Path) -> None:
-    if (holder := _holding_threads.get(run_dir)) is not None and holder == waiting_thread.get():
-        raise RunDirError(
-            f"{run_dir} is in use by a run on the event loop that this call blocks; "
-            "await arun() instead, or set private_io"
-        )
+def _is_in_use(folder: Path) -> bool:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        return not try_lock(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _open_regular(name: str, flags: int) -> int:
@@ -146,7 +129,7 @@ def _open_regular(name: str, flags: int) -> int:
 
 
 @contextlib.contextmanager
-def _explained(failure: str) -> Iterator[None]:
+def explained(failure: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

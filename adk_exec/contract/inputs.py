@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ..limits import DOCUMENT_BYTES
-from . import strict_json
+from . import strict_json, time_limit
 from .schema import Mismatch, Schema
 from .strict_json import NotJson, TooLarge
 
@@ -29,6 +29,10 @@ def from_message(text: str, schema: Schema) -> str:
     if _fits(as_json, schema):
         return as_json
     return as_string if _fits(as_string := _as_string(text), schema) else as_json
+
+
+async def afrom_message(text: str, schema: Schema) -> str:
+    return await time_limit.off_loop(lambda: from_message(text, schema))
 
 
 def _as_string(text: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from ..frozen import frozen
@@ -24,6 +25,13 @@ _LOCAL_REFERENCE = re.compile(r"#/(\$defs|definitions)/[\w.-]+")
 _WRAPPED = re.compile(r'\s*\{\s*"value"\s*:(.*)\}\s*', re.DOTALL)
 _MOST_BYTES = 48 * KB  # It may have to fit in one argument.
 _MOST_LEVELS = 20
+
+# What providers refuse, though their CLIs pass it on.
+_OPEN_PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+_STRICT_ENUM_VALUES = 1000  # In the whole schema.
+_STRICT_LARGE_ENUM, _STRICT_LARGE_ENUM_CHARACTERS = 250, 15_000
+_STRICT_PROPERTIES = 5000
+_STRICT_LEVELS = 10
 
 
 class _Lossy(Exception):
@@ -58,8 +66,41 @@ def adapt(document: Any, dialect: Dialect) -> NativeSchema | None:
         closed = {"required": ["value"], "additionalProperties": False}
         root = {"type": "object", "properties": {"value": root}} | closed
     native = NativeSchema(root | shared, is_wrapped)
+    if _is_refused(native.document, strict):
+        return None
     # Measured as the backends write it, with all but ASCII escaped.
     return native if len(json.dumps(native.document)) <= _MOST_BYTES else None
+
+
+def _is_refused(document: dict[str, Any], strict: bool) -> bool:
+    parts = list(_parts(document, 0))
+    names = [name for part, _ in parts for name in part.get("properties", ())]
+    if not strict:
+        return not all(map(_OPEN_PROPERTY_NAME.fullmatch, names))
+    enums = [part.get("enum", [part["const"]] if "const" in part else []) for part, _ in parts]
+    texts = [[value for value in enum if isinstance(value, str)] for enum in enums]
+    return (
+        len(names) > _STRICT_PROPERTIES
+        or max(level for _, level in parts) > _STRICT_LEVELS
+        or sum(map(len, enums)) > _STRICT_ENUM_VALUES
+        or any(re.search(r'["\r\n]', text) for group in (names, *texts) for text in group)
+        or any(
+            len(group) > _STRICT_LARGE_ENUM and len("".join(group)) > _STRICT_LARGE_ENUM_CHARACTERS
+            for group in texts
+        )
+    )
+
+
+def _parts(schema: dict[str, Any], level: int) -> Iterator[tuple[dict[str, Any], int]]:
+    """Each subschema of an adapted one, with the number of objects and arrays down to it."""
+    level += "properties" in schema or "items" in schema
+    yield schema, level
+    inner = [*schema.get("properties", {}).values(), *schema.get("anyOf", ())]
+    inner += [schema.get("items"), schema.get("additionalProperties")]
+    inner += [part for key in _DEFINITIONS for part in schema.get(key, {}).values()]
+    for part in inner:
+        if isinstance(part, dict):
+            yield from _parts(part, level)
 
 
 def _adapt(schema: Any, strict: bool) -> dict[str, Any]:

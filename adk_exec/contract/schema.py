@@ -5,12 +5,13 @@ from __future__ import annotations
 import copy
 import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import shorten
-from . import strict_json
+from . import strict_json, time_limit
 from .strict_json import NotJson, Unfit
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Schema:
         self.document = document
         self.text = strict_json.dump(document)
         self._adapter = adapter
+        self._backtracking = None if adapter is None else _backtracking(adapter.core_schema)
 
     @classmethod
     def of(cls, source: Any) -> Schema:
@@ -72,11 +74,18 @@ class Schema:
     def _validator(self) -> Validator:
         from .validation import validator_for
 
-        # pydantic checks a type's patterns itself, in a dialect that `re` may not know.
-        return validator_for(self.text, patterns=self._adapter is None)
+        return validator_for(self.text, self._backtracking)
 
     def load(self, text: str) -> Any:
         """The value of a JSON text that fits, as the schema's type if it has one."""
+        with time_limit.limited(text):
+            return self._load(text)
+
+    async def aload(self, text: str) -> Any:
+        """Like `load`, but the event loop goes on meanwhile, and cancelling it stops the work."""
+        return await time_limit.off_loop(lambda: self.load(text))
+
+    def _load(self, text: str) -> Any:
         value = strict_json.parse(text)
         if not self._plainly_fits(value) and (problems := self._validator().problems(value)):
             raise Mismatch(problems)
@@ -110,6 +119,24 @@ class Schema:
             for annotation in ANNOTATIONS if isinstance(part, dict) else ():
                 part.pop(annotation, None)
         return shape == _text_in(key)
+
+
+def _backtracking(core_schema: Any) -> tuple[tuple[str, int], ...]:
+    """A type's patterns that pydantic gives to `re`, each with its flags."""
+    found, pending = {}, [(core_schema, False)]
+    while pending:
+        part, uses_re = pending.pop()
+        if isinstance(part, list | tuple):
+            pending += [(item, uses_re) for item in part]
+        elif isinstance(part, dict):
+            config = part["config"] if isinstance(part.get("config"), dict) else part
+            uses_re = uses_re or config.get("regex_engine") == "python-re"
+            if isinstance(pattern := part.get("pattern"), re.Pattern):
+                found[pattern.pattern] = pattern.flags
+            elif isinstance(pattern, str) and uses_re:
+                found[pattern] = 0
+            pending += [(value, uses_re) for key, value in part.items() if key != "metadata"]
+    return tuple(found.items())
 
 
 def _without_odd_defaults(part: Any) -> Any:

@@ -22,7 +22,11 @@ class NotJson(Unfit):
     pass
 
 
-class TooLarge(Unfit):
+class OverLimit(Unfit):
+    """It could not be checked, so nothing is known of whether it fits."""
+
+
+class TooLarge(OverLimit):
     def __init__(self) -> None:
         super().__init__(f"is larger than the limit of {DOCUMENT_BYTES // MB} MB")
 

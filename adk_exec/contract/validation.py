@@ -8,18 +8,19 @@ import json
 import re
 import sys
 from collections.abc import Iterator
-from fractions import Fraction
 from typing import Any
 
 import jsonschema
 import referencing.exceptions
 import referencing.jsonschema
-from jsonschema.exceptions import ValidationError, best_match
+from jsonschema.exceptions import best_match
 from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
 
 from ..errors import shorten
 from ..limits import NESTING_LEVELS
+from . import keywords, patterns
 from .strict_json import Unfit, depth
+from .time_limit import checkpoint
 
 _DRAFTS: dict[str, Any] = {
     "draft-04": jsonschema.Draft4Validator,
@@ -32,31 +33,24 @@ _DRAFT_NAME = re.compile(r"https?://json-schema\.org/(?:draft/)?([\w-]+)/schema#
 _MOST_PROBLEMS = 10
 _FRAMES_PER_LEVEL = 20
 
+Backtracking = tuple[tuple[str, int], ...] | None
+"""For a type, the patterns that pydantic gives to `re`, with their flags. None for a document."""
+
 
 class Validator:
     """A checked schema. Its references resolve within itself and the metaschemas only."""
 
-    def __init__(self, document: Any, *, patterns: bool) -> None:
+    def __init__(self, document: Any, backtracking: Backtracking) -> None:
         draft = _draft(document)
         _make_room(document)
-        formats = draft.FORMAT_CHECKER if patterns else None
+        formats = _formats(draft) if backtracking is None else None
         checker = draft(draft.META_SCHEMA, format_checker=formats, registry=REGISTRY)
         if error := best_match(checker.iter_errors(document)):
             raise Unfit(f"is not valid JSON Schema: {_describe(error)}{_older_draft(document)}")
         specification = referencing.jsonschema.specification_with(draft.META_SCHEMA["$schema"])
         resource = specification.create_resource(document)
         _check_references(resource, specification, checker)
-        keywords = {
-            "multipleOf": _multiple_of,
-            # Newer drafts renamed it; ignoring it would accept what its author meant to refuse.
-            "dependencies": jsonschema.Draft7Validator.VALIDATORS["dependencies"],
-        }
-        if not patterns:
-            keywords |= {"pattern": lambda *_: (), "patternProperties": _whatever_the_key}
-        if isinstance(document, dict):  # Or a "$ref" to the root would drop our keywords.
-            document = {key: value for key, value in document.items() if key != "$schema"}
-        extended = jsonschema.validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
-        self._validator = extended(document, registry=REGISTRY)
+        self._validator = _with_our_keywords(draft, backtracking)(document, registry=REGISTRY)
 
     def problems(self, value: Any) -> list[str]:
         _make_room(value)
@@ -64,14 +58,46 @@ class Validator:
             errors = list(itertools.islice(self._validator.iter_errors(value), _MOST_PROBLEMS))
         except RecursionError:
             return ["the schema refers to itself without end"]
-        except (referencing.exceptions.Unresolvable, re.error) as error:
+        except (referencing.exceptions.Unresolvable, patterns.BadPattern) as error:
             return [f"the schema cannot be applied: {shorten(str(error))}"]
         return [_describe(best_match([error])) for error in errors]
 
 
 @functools.lru_cache(maxsize=64)
-def validator_for(text: str, *, patterns: bool = True) -> Validator:
-    return Validator(json.loads(text), patterns=patterns)
+def validator_for(text: str, backtracking: Backtracking) -> Validator:
+    return Validator(json.loads(text), backtracking)
+
+
+@functools.lru_cache(maxsize=64)
+def _with_our_keywords(draft: Any, backtracking: Backtracking) -> Any:
+    ours = (
+        keywords.for_documents() if backtracking is None else keywords.for_types(dict(backtracking))
+    )
+    known = {k: v for k, v in ours.items() if k in draft.VALIDATORS or k == "dependencies"}
+    extended = jsonschema.validators.extend(draft, known)  # type: ignore[no-untyped-call]
+    usual_evolve = extended.evolve
+
+    def evolve(self: Any, **changes: Any) -> Any:
+        """It is called for each subschema, and goes back to a stock class at any "$schema"."""
+        checkpoint()
+        if type(evolved := usual_evolve(self, **changes)) is extended:
+            return evolved
+        fields = {f.alias: getattr(evolved, f.name) for f in evolved.__attrs_attrs__ if f.init}
+        stock: Any = type(evolved)
+        return _with_our_keywords(stock, backtracking)(**fields)
+
+    extended.evolve = evolve
+    return extended
+
+
+def _formats(draft: Any) -> jsonschema.FormatChecker:
+    """For checking a schema itself, whose patterns must suit the engine that will run them."""
+    checker = jsonschema.FormatChecker(())
+    checker.checkers = dict(draft.FORMAT_CHECKER.checkers)
+    checker.checks("regex", raises=patterns.BadPattern)(
+        lambda pattern: not isinstance(pattern, str) or bool(patterns.compiled(pattern))
+    )
+    return checker
 
 
 def _draft(document: Any) -> Any:
@@ -86,7 +112,7 @@ def _draft(document: Any) -> Any:
 def _older_draft(document: Any) -> str:
     if isinstance(document, dict) and "$schema" not in document:
         for draft in (_DRAFTS["draft-07"], _DRAFTS["draft-04"]):
-            if draft(draft.META_SCHEMA, format_checker=draft.FORMAT_CHECKER).is_valid(document):
+            if draft(draft.META_SCHEMA, format_checker=_formats(draft)).is_valid(document):
                 return f'. For that older form, add "$schema": "{draft.META_SCHEMA["$schema"]}"'
     return ""
 
@@ -122,13 +148,6 @@ def _references(resource: Any, resolver: Any, seen: set[int]) -> Iterator[tuple[
             yield from _references(part, resolver.in_subresource(part), seen)
 
 
-def _whatever_the_key(validator: Any, schemas: Any, value: Any, _: Any) -> Iterator[Any]:
-    """pydantic's patternProperties describe every value of a dict; it checks the keys itself."""
-    if validator.is_type(value, "object") and len(schemas) == 1:
-        for key, member in value.items():
-            yield from validator.descend(member, *schemas.values(), path=key)
-
-
 def _make_room(value: Any) -> None:
     """jsonschema recurses, and Python's default limit ends well short of our nesting limit."""
     needed = 1000 + NESTING_LEVELS * _FRAMES_PER_LEVEL
@@ -136,11 +155,6 @@ def _make_room(value: Any) -> None:
         sys.setrecursionlimit(needed)
 
 
-def _multiple_of(validator: Any, step: Any, value: Any, _: Any) -> Iterator[ValidationError]:
-    """In decimal, as written: binary floats deny that 19.99 is a multiple of 0.01."""
-    if validator.is_type(value, "number") and Fraction(repr(value)) % Fraction(repr(step)):
-        yield ValidationError(f"{value!r} is not a multiple of {step!r}")
-
-
 def _describe(error: Any) -> str:
-    return f"at {shorten(error.json_path, 120)}: {shorten(error.message)}"
+    cause = f" ({shorten(str(error.cause))})" if error.cause else ""
+    return f"at {shorten(error.json_path, 120)}: {shorten(error.message)}{cause}"

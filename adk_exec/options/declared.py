@@ -100,6 +100,7 @@ class Options:
         checks.boolean,
         "Keep input.json and output.json in a folder of this run's own.",
         "--private-io",
+        is_setting=True,
     )
     max_repairs: int | None = _option(
         checks.count,

@@ -92,7 +92,9 @@ class ExecRunner(_Runs):
 
     def check(self, task: Invocation | str, *options: Option, **keywords: Any) -> None:
         """Raise the ConfigError that the options or the input would cause, and start nothing."""
-        Plan(task, self._with(options, keywords)).agents()
+        plan = Plan(task, self._with(options, keywords))
+        plan.read_input()
+        plan.agents()
 
     def session(self, *options: Option, **keywords: Any) -> Session:
         """A conversation whose process is kept between turns, for `with` or `async with`."""

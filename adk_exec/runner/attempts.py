@@ -9,7 +9,8 @@ from collections.abc import Awaitable
 
 from ..backends import Backend, Failure, Report, Turn
 from ..backends.turn import NATIVE_ROUTE
-from ..contract import files
+from ..contract import claims
+from ..contract.time_limit import off_loop
 from ..errors import BillingError, InvalidOutputError, RunError
 from ..events import Emit, Event, Notice, Started, Text, ToolCall, UsageUpdate
 from ..options import Options
@@ -25,6 +26,8 @@ from .recovery import Outcome, Step, is_native_schema_refused, next_step
 from .station import Station
 from .tasks import Answer, Cue
 
+_LAST_CHECK_SECONDS = 2
+
 
 class Run:
     def __init__(self, plan: Plan, station: Station, emit: Emit) -> None:
@@ -38,6 +41,7 @@ class Run:
         self._deadline = asyncio.get_running_loop().time() + timeout if timeout else None
 
     async def result(self) -> Result:
+        await self._before_deadline(off_loop(self._plan.read_input), "while checking its input")
         async with contextlib.AsyncExitStack() as stack:
             await self._before_deadline(
                 stack.enter_async_context(self._plan.sitting.taken()),
@@ -124,9 +128,14 @@ class Run:
         else:
             blank = await self._station.blank_turn(options, site.run_dir, env)
             turn = dataclasses.replace(blank, session_id=step.session_id, route=routes[step.route])
-            execution = await self._execute(self._pose(agent, turn))
+            try:
+                backend = self._pose(agent, turn)
+            finally:
+                await self._pass_on_notices()
+            execution = await self._execute(backend)
         report, usage = execution.report, Usage(agent.name, tuple(execution.report.charges))
-        answer = self._settle(execution, usage, options)
+        answer = await self._settle(execution, usage, options)
+        await self._pass_on_notices()
         attempt = Attempt(
             backend=agent.name,
             reason=step.reason,
@@ -185,7 +194,7 @@ class Run:
         if warm is None:
             return agent.backend(turn)
         # The same for every turn, or the process would have to start again.
-        env, readable = {**blank.env, **files.ancestry(turn.run_dir)}, turn.scratch / "files"
+        env, readable = {**blank.env, **claims.ancestry(turn.run_dir)}, turn.scratch / "files"
         readable.mkdir(exist_ok=True)
         return warm(dataclasses.replace(turn, is_warm=True, env=env, readable=readable))
 
@@ -203,18 +212,29 @@ class Run:
         has_begun = any(past.worked for past in history)
         return Cue(work_done=self._ledger.work_done() if has_begun else None)
 
-    def _settle(self, execution: Execution, usage: Usage, options: Options) -> Answer:
+    async def _settle(self, execution: Execution, usage: Usage, options: Options) -> Answer:
         """The answer, even of a failed attempt. It can still fail by its answer or its budget."""
         answer, self._ledger.current = Answer(), usage
         if execution.failure is None:
             total, calls = self._ledger.usage(usage.agent), self._ledger.tool_calls
             passed = self._budget.passed(total, calls, more_is_due=False)
             execution.failure = passed or self._budget.unmeasured(usage)
+        # A turn that used all of its time may still have left an answer.
+        soon = asyncio.get_running_loop().time() + _LAST_CHECK_SECONDS
         try:
-            answer = self._task.answer(execution)
+            async with asyncio.timeout_at(self._deadline and max(self._deadline, soon)):
+                answer = await self._task.answer(execution)
+        except TimeoutError:
+            late = timed_out(options.timeout)
+            late = dataclasses.replace(late, message=f"{late.message} while its answer was checked")
+            execution.failure = execution.failure or late
         except RunError as problem:
             execution.failure = execution.failure or wording.explained(problem, execution, options)
         return answer
+
+    async def _pass_on_notices(self) -> None:
+        while self._task.notices:
+            await self._emit(self._task.notices.pop(0))
 
     async def _watch(self, event: Event) -> Failure | None:
         agent, ledger = self._agents[self._step.agent], self._ledger

@@ -7,11 +7,8 @@ import random
 
 from ..backends import Backend, get_backend
 from ..config import Config
-from ..contract import inputs
 from ..contract.files import existing_directory
-from ..contract.schema import DEFAULT_INPUT
-from ..contract.strict_json import Unfit
-from ..errors import ConfigError, InputError, shorten
+from ..errors import ConfigError, shorten
 from ..frozen import frozen
 from ..options import Options
 from ..places import Site
@@ -50,6 +47,9 @@ class Plan:
                 input_schema=task.input_schema,
                 output_schema=task.output_schema,
             )
+        elif not isinstance(task, str):
+            shown = shorten(repr(task), 80)
+            raise ConfigError(f"the task must be a prompt or an Invocation(input=...), not {shown}")
         self.given, self._backend = given, checked_backend(given)
         self._config = Config.load()
         self.options = options = self._agent(given, self._backend).options
@@ -61,7 +61,7 @@ class Plan:
         if isinstance(task, str) and not (given.input_schema or given.output_schema):
             self.task = TextTask(task, options)
         else:
-            self.task = TypedTask(_as_invocation(task, options), options, self.run_dir)
+            self.task = TypedTask(task, options, self.run_dir)
         usual_repairs = _BACKEND_REPAIRS if options.backend else 0
         repairs = usual_repairs if options.max_repairs is None else options.max_repairs
         self.rules = Rules(
@@ -70,6 +70,13 @@ class Plan:
             capacity_delays=_capacity_delays(options) if options.backend else (),
             may_rerun=options.backend is None,
         )
+
+    def read_input(self) -> None:
+        """Apart from the rest of the checks, because validation belongs under the deadline."""
+        if isinstance(self.task, TypedTask):
+            given = self.given
+            is_task_complete = bool(given.backend and given.prompt and not given.input_schema)
+            self.task.read_input(may_have_none=is_task_complete)
 
     def agents(self) -> list[Agent]:
         """The chosen one, then its stand-ins. A named session is read anew each time."""
@@ -102,18 +109,3 @@ def _capacity_delays(options: Options) -> tuple[float, ...]:
     return tuple(
         d * random.uniform(1 - _JITTER, 1 + _JITTER) for d in _CAPACITY_DELAYS[: int(count)]
     )
-
-
-def _as_invocation(task: object, options: Options) -> Invocation:
-    if isinstance(task, Invocation):
-        return task
-    if not isinstance(task, str):
-        raise ConfigError(
-            f"the task must be a prompt or an Invocation(input=...), not {shorten(repr(task), 80)}"
-        )
-    try:
-        return Invocation(
-            input_json=inputs.from_message(task, options.input_schema or DEFAULT_INPUT)
-        )
-    except Unfit as problem:
-        raise InputError(f"the input {problem}") from None

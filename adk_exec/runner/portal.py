@@ -9,7 +9,7 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, Self, TypeVar
 
-from ..contract.files import waiting_thread
+from ..contract.claims import waiting_thread
 
 T = TypeVar("T")
 

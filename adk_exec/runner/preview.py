@@ -41,6 +41,7 @@ class Preview:
 
 
 def preview(plan: Plan) -> Preview:
+    plan.read_input()
     agent, run_dir = plan.agents()[0], plan.run_dir
     backend, options = agent.backend, agent.options
     own = {**(options.env or {}), **(options.docker_env or {}), **(options.modal_env or {})}

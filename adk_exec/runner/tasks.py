@@ -10,16 +10,19 @@ from typing import Any
 
 from ..backends import Backend, Report, Turn
 from ..backends.literal import Literal
-from ..contract import files, native, prompts, strict_json
+from ..contract import inputs, is_ours, native, prompts, strict_json
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
-from ..contract.strict_json import TooLarge, Unfit
+from ..contract.strict_json import OverLimit, TooLarge, Unfit
+from ..contract.time_limit import off_loop
 from ..errors import InputError, InvalidOutputError, LimitError, NoAnswerError, shorten
+from ..events import Notice
 from ..frozen import frozen
 from ..limits import INLINE_INPUT_BYTES
 from ..options import Options
 from .attachments import attach, with_readable
 from .execution import Execution
 from .invocation import Invocation
+from .task_files import TaskFiles
 
 
 @frozen
@@ -52,6 +55,7 @@ class TextTask:
         if not text.strip():
             raise InputError("the prompt is empty")
         self._text = "\n\n".join(filter(None, [options.prompt, text]))
+        self.notices: list[Notice] = []
 
     @contextlib.asynccontextmanager
     async def opened(self, run_dir: Path) -> AsyncIterator[None]:
@@ -67,7 +71,7 @@ class TextTask:
             parts += [self._text, attached, prompts.handover(cue.work_done)]
         return _worded(turn, "\n\n".join(filter(None, parts)))
 
-    def answer(self, execution: Execution) -> Answer:
+    async def answer(self, execution: Execution) -> Answer:
         if execution.report.message is None:
             raise NoAnswerError("gave no answer")
         return Answer()
@@ -78,52 +82,64 @@ class TypedTask:
 
     can_be_repaired = True
 
-    def __init__(self, invocation: Invocation, options: Options, run_dir: Path) -> None:
-        self._options, self._run_dir = options, run_dir
+    def __init__(self, task: Invocation | str, options: Options, run_dir: Path) -> None:
+        self._task, self._options = task, options
         self._input_schema = options.input_schema or DEFAULT_INPUT
         self._output_schema = options.output_schema or DEFAULT_OUTPUT
         self._way = options.answer_by or ("message" if options.backend else "file")
         self._native: native.NativeSchema | None = None
-        self._is_opened = False
-        has_input = invocation.input is not None or invocation.input_json is not None
-        # An agent that is itself built on adk-exec, and is given no input, answers its caller.
-        outer = None if has_input else files.inherited(run_dir)
-        self._answers_outer = outer is not None
-        self._files = outer or files.ContractFiles(run_dir)
-        subject = "the input" if has_input else str(self._files.input)
+        self._input: str | None = None
+        self._is_given = (
+            isinstance(task, str) or task.input is not None or task.input_json is not None
+        )
+        self._files = TaskFiles(options, run_dir, has_input=self._is_given)
+        self.notices = self._files.notices
+
+    def read_input(self, *, may_have_none: bool) -> None:
+        """Raises InputError. This validates, so it may take long."""
+        path = self._files.paths.input
+        if not (self._is_given or path.is_file()):
+            if may_have_none:
+                return
+            raise InputError(f"there is no input: none was given, and there is no file {path}")
         try:
-            self._input = _given(invocation) if has_input else _existing(self._files.input)
-            self._input_bytes = strict_json.encode(self._input)
-            self._input_schema.load(self._input)
+            text = self._given() if self._is_given else strict_json.read_path(path)
+            self._input, self._files.input = text, strict_json.encode(text)
+            self._input_schema.load(text)
         except Unfit as problem:
-            raise InputError(f"{subject} {problem}") from None
+            raise InputError(f"{'the input' if self._is_given else path} {problem}") from None
+        self._files.input_is_in_place = not self._is_given
+        if not (self._is_given or self._files.answers_outer) and is_ours(path):
+            stale = f"no input was given, so the input is {path}, which an earlier run left"
+            self.notices.append(Notice(stale, "warning"))
+
+    def _given(self) -> str:
+        task = self._task
+        if isinstance(task, str):
+            return inputs.from_message(task, self._input_schema).removeprefix("\ufeff")
+        if task.input_json is None:
+            text = strict_json.dump(task.input)
+            # The CLIs' file tools cut long lines short.
+            return text if len(text) <= INLINE_INPUT_BYTES else strict_json.dump(task.input, 1)
+        if task.input is not None:
+            raise InputError("give input or input_json, not both")
+        if not isinstance(task.input_json, str):
+            raise InputError("input_json must be a string of JSON; give any other value as input")
+        return task.input_json.removeprefix("\ufeff")
 
     @property
     def held(self) -> tuple[int, ...]:
-        return self._files.held
+        return self._files.paths.held
 
     @property
     def contract_files(self) -> tuple[Path, ...]:
-        is_inside = self._files.directory.is_relative_to(self._run_dir)
-        return (self._files.input, self._files.output) if self._is_opened and is_inside else ()
+        return self._files.inside_run_dir
 
-    @contextlib.asynccontextmanager
-    async def opened(self, run_dir: Path) -> AsyncIterator[None]:
-        """Hold the contract's files, in the directory where the agent is to work."""
-        self._run_dir, self._is_opened = run_dir, True
-        if self._answers_outer:
-            yield
-            return
-        sharing: files.Sharing = "step-aside" if self._options.backend else "wait"
-        if self._options.private_io:
-            sharing = "private"
-        async with files.claim(self._run_dir, sharing) as self._files:
-            yield
+    def opened(self, run_dir: Path) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._files.opened(run_dir)
 
     def reset(self) -> None:
-        """Put the files as an attempt must find them, whatever the last one did."""
-        self._files.keep(self._files.input, self._input_bytes)
-        self._files.clear_output()
+        self._files.reset(agent_writes_output=self._way == "file")
 
     def pose(self, turn: Turn, backend: type[Backend], cue: Cue) -> Turn:
         dialect = backend.capabilities.native_schema if self._way == "message" else None
@@ -144,23 +160,25 @@ class TypedTask:
             _worded(turn, prompt),
             schema=self._native.document if self._native else None,
             is_verbatim=True,
-            env={**turn.env, **self._files.variables, **files.ancestry(self._run_dir)},
+            env={**turn.env, **self._files.variables},
         )
 
     def _input_section(self, turn: Turn, *, can_inline: bool) -> tuple[Turn, str]:
-        schema = self._input_schema
+        schema, data = self._input_schema, self._files.input
+        if self._input is None or data is None:
+            return turn, ""
         if not can_inline:
-            return turn, prompts.input_file(self._files.input, schema)
-        if len(self._input_bytes) <= INLINE_INPUT_BYTES:
+            return turn, prompts.input_file(self._files.paths.input, schema)
+        if len(data) <= INLINE_INPUT_BYTES:
             return turn, prompts.inline_input(self._input, schema, is_task=not self._options.prompt)
         # A copy, because gemini refuses to read a file that git ignores.
         turn, folder = with_readable(turn)
-        (folder / "input.json").write_bytes(self._input_bytes)
+        (folder / "input.json").write_bytes(data)
         return turn, prompts.input_file(folder / "input.json", schema)
 
     def _answer_section(self) -> str:
         if self._way == "file":
-            return prompts.answer_in_file(self._files.output, self._output_schema)
+            return prompts.answer_in_file(self._files.paths.output, self._output_schema)
         if self._way == "prose":
             return prompts.answer_in_prose()
         is_wrapped = self._native is not None and self._native.is_wrapped
@@ -168,24 +186,26 @@ class TypedTask:
             self._output_schema, is_native=self._native is not None, is_wrapped=is_wrapped
         )
 
-    def answer(self, execution: Execution) -> Answer:
+    async def answer(self, execution: Execution) -> Answer:
         """The first valid candidate, which output.json then holds."""
         problems: list[tuple[str, Unfit]] = []
         for subject, read in self._candidates(execution.report):
             try:
-                if (text := read()) is None:
+                if (text := await off_loop(read)) is None:
                     continue
-                answer = Answer(self._output_schema.load(text), text, self._files.output)
-                self._files.keep(self._files.output, strict_json.encode(text))
+                value, data = await self._output_schema.aload(text), strict_json.encode(text)
             except Unfit as problem:
                 problems.append((subject, problem))
             else:
-                return answer
+                path = self._files.store(data, is_from_file=read == self._written)
+                return Answer(value, text, path)
         if not problems:
-            missing = f": it did not write {self._files.output}" if self._way == "file" else ""
+            missing = (
+                f": it did not write {self._files.paths.output}" if self._way == "file" else ""
+            )
             raise NoAnswerError(f"gave no answer{missing}")
         subject, first = problems[-1 if self._way == "message" and len(problems) > 1 else 0]
-        error = LimitError if isinstance(first, TooLarge) else InvalidOutputError
+        error = LimitError if isinstance(first, OverLimit) else InvalidOutputError
         raise error(f"gave invalid output: {subject} {first}")
 
     def _candidates(self, report: Report) -> Iterator[tuple[str, Callable[[], str | None]]]:
@@ -198,7 +218,7 @@ class TypedTask:
             yield "its answer", lambda: _prose_as_json(message)
 
     def _written(self) -> str | None:
-        text = self._files.read_output()
+        text = self._files.paths.read_output()
         return text and strict_json.unfence(text)
 
     def _unwrapped(self, message: str) -> str:
@@ -207,24 +227,6 @@ class TypedTask:
 
 
 Task = TextTask | TypedTask
-
-
-def _given(invocation: Invocation) -> str:
-    if invocation.input_json is None:
-        text = strict_json.dump(invocation.input)
-        # The CLIs' file tools cut long lines short.
-        return text if len(text) <= INLINE_INPUT_BYTES else strict_json.dump(invocation.input, 1)
-    if invocation.input is not None:
-        raise InputError("give input or input_json, not both")
-    if not isinstance(invocation.input_json, str):
-        raise InputError("input_json must be a string of JSON; give any other value as input")
-    return invocation.input_json.removeprefix("\ufeff")
-
-
-def _existing(path: Path) -> str:
-    if not path.is_file():
-        raise InputError(f"there is no input: none was given, and there is no file {path}")
-    return strict_json.read_path(path)
 
 
 def _prose_as_json(message: str) -> str:

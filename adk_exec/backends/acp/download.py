@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
-import concurrent.futures
 import re
-import threading
 
+from ..._sync import in_daemon_thread
 from ...contract import Unfit, read
 from ...errors import ConfigError
 
@@ -43,15 +41,4 @@ def download(url: str) -> str:
 
 
 async def download_aside(url: str) -> str:
-    """On a daemon thread: with `to_thread`, a slow server would hold up a cancelled run's exit."""
-    outcome: concurrent.futures.Future[str] = concurrent.futures.Future()
-    outcome.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            outcome.set_result(download(url))
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=work, name="adk-exec-registry", daemon=True).start()
-    return await asyncio.wrap_future(outcome)
+    return await in_daemon_thread(download, url)

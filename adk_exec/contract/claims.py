@@ -1,0 +1,123 @@
+"""Whose turn it is to use a directory's input.json and output.json."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import threading
+from collections.abc import AsyncIterator, Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Literal
+
+from ..errors import RunDirError
+from ..files import lock, locked, try_lock
+from .files import OUTPUT_VARIABLE, PRIVATE, ContractFiles, explained, private_folder
+
+_ANCESTORS_VARIABLE = "ADK_EXEC_ANCESTORS"
+_HOLDS_NAMES = "#holds-names"
+
+Sharing = Literal["wait", "step-aside", "private"]
+
+waiting_thread: ContextVar[int | None] = ContextVar("waiting_thread", default=None)
+"""The thread that can do nothing else until this run has ended."""
+_holding_threads: dict[Path, int] = {}
+
+
+def inherited(run_dir: Path) -> ContractFiles | None:
+    """The files of the run whose agent we are, if that run is in this same directory."""
+    directory = Path(os.environ.get(OUTPUT_VARIABLE, "/")).parent
+    is_here = OUTPUT_VARIABLE in os.environ and (
+        directory == run_dir or directory.parent == run_dir / PRIVATE
+    )
+    return ContractFiles(directory) if is_here else None
+
+
+def ancestry(run_dir: Path, *, holds_names: bool = False) -> dict[str, str]:
+    """The variable that tells nested runs, at any depth, which directories wait for them."""
+    token = run_dir.as_uri()  # It has no spaces.
+    own = [token, token + _HOLDS_NAMES] if holds_names else [token]
+    return {_ANCESTORS_VARIABLE: " ".join([*_ancestors(), *own])}
+
+
+def _ancestors() -> list[str]:
+    return os.environ.get(_ANCESTORS_VARIABLE, "").split()
+
+
+@contextlib.asynccontextmanager
+async def claim(run_dir: Path, sharing: Sharing) -> AsyncIterator[ContractFiles]:
+    """Take the directory's own two names, or else a folder of this run's own."""
+    token = run_dir.as_uri()
+    if sharing == "wait" and (depth := _ancestors().count(token + _HOLDS_NAMES)):
+        folder = private_folder(run_dir)
+        async with _turn_at(folder.with_name(f"nested-{depth}.lock")) as descriptor:
+            with _borrowed(ContractFiles(run_dir, (descriptor,), folder), folder) as files:
+                yield files
+        return
+    with contextlib.ExitStack() as stack:
+        is_nested = token in _ancestors()
+        if sharing == "wait" or (sharing == "step-aside" and not is_nested):
+            with explained(f"cannot lock {run_dir} (private_io needs no lock)"):
+                descriptor = os.open(run_dir, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                if sharing == "wait" and not is_nested:  # The holder may be waiting for us.
+                    _refuse_deadlock(run_dir)
+                    await lock(descriptor)
+                is_ours = try_lock(descriptor)
+            if is_ours:
+                # Closing is not enough: a fork of this process may have a copy.
+                stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+                stack.enter_context(_held_by_this_thread(run_dir))
+                yield ContractFiles(run_dir, (descriptor,))
+                return
+        folder = private_folder(run_dir)
+        with contextlib.suppress(OSError):  # The lock only shows a later run that it is in use.
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            try_lock(descriptor)
+        yield ContractFiles(folder)
+
+
+@contextlib.asynccontextmanager
+async def _turn_at(path: Path) -> AsyncIterator[int]:
+    _refuse_deadlock(path)
+    async with locked(path) as descriptor:
+        with _held_by_this_thread(path):
+            yield descriptor
+
+
+@contextlib.contextmanager
+def _borrowed(files: ContractFiles, folder: Path) -> Iterator[ContractFiles]:
+    """A nested command may know only the two names, so the outer run's files wait in `folder`."""
+    pairs = [(path, folder / f"outer-{path.name}") for path in (files.input, files.output)]
+    with explained(f"cannot move the outer run's files to {folder}"):
+        for path, aside in pairs:
+            with contextlib.suppress(FileNotFoundError):
+                path.rename(aside)
+    try:
+        yield files
+    finally:
+        with explained(f"cannot put back the outer run's files from {folder}"):
+            for path, aside in pairs:
+                with contextlib.suppress(FileNotFoundError):
+                    path.rename(folder / path.name)
+                with contextlib.suppress(FileNotFoundError):
+                    aside.rename(path)
+
+
+@contextlib.contextmanager
+def _held_by_this_thread(path: Path) -> Iterator[None]:
+    _holding_threads[path] = threading.get_ident()
+    try:
+        yield
+    finally:
+        _holding_threads.pop(path, None)
+
+
+def _refuse_deadlock(path: Path) -> None:
+    if (holder := _holding_threads.get(path)) is not None and holder == waiting_thread.get():
+        raise RunDirError(
+            "the run directory is in use by a run on the event loop that this call blocks; "
+            "await arun() instead, or set private_io"
+        )

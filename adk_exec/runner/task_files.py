@@ -1,0 +1,129 @@
+"""A typed run's use of input.json and output.json, which destroys no file of the user's."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from .._sync import in_daemon_thread
+from ..contract import claims, ownership, strict_json
+from ..contract.files import ContractFiles
+from ..errors import RunDirError
+from ..events import Notice
+from ..options import Options
+
+
+class TaskFiles:
+    def __init__(self, options: Options, run_dir: Path, *, has_input: bool) -> None:
+        self._options, self._users_dir, self._run_dir = options, run_dir, run_dir
+        # An agent that is itself built on adk-exec, and is given no input, answers its caller.
+        outer = None if has_input else claims.inherited(run_dir)
+        self.answers_outer = outer is not None
+        self.paths = outer or ContractFiles(run_dir)
+        self.input: bytes | None = None
+        """What input.json must hold, if anything."""
+        self.input_is_in_place = False
+        """It came from input.json, which only a literal command needs as plain UTF-8."""
+        self.notices: list[Notice] = []
+        self._is_opened = self._guards = self._agent_writes_output = False
+
+    @property
+    def inside_run_dir(self) -> tuple[Path, ...]:
+        is_inside = self._is_opened and self.paths.directory.is_relative_to(self._run_dir)
+        return (self.paths.input, self.paths.output) if is_inside else ()
+
+    @property
+    def variables(self) -> dict[str, str]:
+        holds_names = bool(self.paths.held)
+        return self.paths.variables | claims.ancestry(self._run_dir, holds_names=holds_names)
+
+    @contextlib.asynccontextmanager
+    async def opened(self, run_dir: Path) -> AsyncIterator[None]:
+        """Hold the files, in the directory where the agent is to work."""
+        self._run_dir, self._is_opened = run_dir, True
+        if self.answers_outer:
+            yield
+            return
+        async with claims.claim(run_dir, await self._sharing()) as self.paths:
+            # A worktree holds only copies, and borrowed names hold nothing.
+            self._guards = self.paths.directory == self._users_dir and not self.paths.own_folder
+            try:
+                yield
+            finally:
+                self._adopt_output()
+
+    async def _sharing(self) -> claims.Sharing:
+        if self._options.private_io:
+            return "private"
+        usual = ContractFiles(self._run_dir)
+        names = [usual.input, usual.output] if self._must_write_input(usual) else [usual.output]
+        at_risk = [path for path in names if os.path.lexists(path)]
+        schemas = [path for path in at_risk if self._holds_a_schema(path)]
+        if not self._options.backend:
+            if schemas:
+                raise RunDirError(
+                    f"{schemas[0]} holds one of this run's schemas, and the run needs that name; "
+                    "rename the file, or set private_io"
+                )
+            return "wait"
+        if schemas or (at_risk and self._run_dir != self._users_dir):
+            return "private"
+        if await in_daemon_thread(ownership.is_any_tracked, at_risk):
+            self.notices.append(Notice("the run has a private folder, to spare a tracked file"))
+            return "private"
+        return "step-aside"
+
+    def _must_write_input(self, paths: ContractFiles) -> bool:
+        if self.input is None or paths.holds(paths.input, self.input):
+            return False
+        is_elsewhere = paths.directory != self._run_dir
+        return is_elsewhere or not (self.input_is_in_place and self._options.backend)
+
+    def _holds_a_schema(self, path: Path) -> bool:
+        given = filter(None, [self._options.input_schema, self._options.output_schema])
+        documents = [schema.document for schema in given if isinstance(schema.document, dict)]
+        if not documents or not path.is_file() or ownership.is_ours(path):
+            return False
+        try:
+            return strict_json.parse(strict_json.read_path(path)) in documents
+        except (strict_json.Unfit, MemoryError):
+            return False
+
+    def reset(self, *, agent_writes_output: bool) -> None:
+        """Put the files as an attempt must find them, whatever the last one did."""
+        self._adopt_output()
+        if self.input is not None and self._must_write_input(self.paths):
+            self._write(self.paths.input, self.input)
+        self._move_users_file(self.paths.output)
+        self.paths.clear_output()
+        self._agent_writes_output = agent_writes_output
+
+    def store(self, answer: bytes, *, is_from_file: bool) -> Path:
+        """Leave the answer in output.json, and say where it will be after the run."""
+        self._agent_writes_output |= is_from_file
+        self._adopt_output()
+        self._write(self.paths.output, answer)
+        return (self.paths.own_folder or self.paths.directory) / self.paths.output.name
+
+    def _adopt_output(self) -> None:
+        """An output.json that the agent was not asked for may be its work, and so the user's."""
+        if self._guards and self._agent_writes_output:
+            ownership.mark_as_ours(self.paths.output)
+        self._agent_writes_output = False
+
+    def _write(self, path: Path, data: bytes) -> None:
+        if not self.paths.holds(path, data):
+            self._move_users_file(path)
+            self.paths.keep(path, data)
+            if self._guards:
+                ownership.mark_as_ours(path)
+
+    def _move_users_file(self, path: Path) -> None:
+        is_file = path.is_symlink() or (path.exists() and not path.is_dir())
+        if self._guards and is_file and not ownership.is_ours(path):
+            moved = (
+                f"{path} was not written by adk-exec, so it is now at {ownership.move_aside(path)}"
+            )
+            self.notices.append(Notice(f"{moved}; private_io leaves such a file alone", "warning"))
