@@ -193,7 +193,8 @@ def test_a_launched_agent_whose_script_knows_only_the_two_names(work, caplog):
 def test_nested_commands_take_turns_and_answer_only_their_own_callers(work):
     (work / "main.py").write_text(
         "import asyncio; from adk_exec import ExecRunner, Invocation\n"
-        "copy = ExecRunner(['cp', 'input.json', 'output.json'], input_schema=int, output_schema=int)\n"
+        "cmd = ['cp', 'input.json', 'output.json']\n"
+        "copy = ExecRunner(cmd, input_schema=int, output_schema=int)\n"
         "async def main():\n"
         "    done = await asyncio.gather(*(copy.arun(Invocation(input=n)) for n in range(4)))\n"
         "    print([(r.output, r.output_file.read_text()) for r in done])\n"
