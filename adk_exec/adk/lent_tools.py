@@ -42,7 +42,7 @@ class Lender:
     def _lent(self, tool: BaseTool) -> Tool:
         if tool._get_declaration() is None:
             raise ConfigError(f"the tool {tool.name} is built into a model, and cannot be lent")
-        schema = adk_to_mcp_tool_type(tool).input_schema
+        schema = adk_to_mcp_tool_type(tool).model_dump(by_alias=True)["inputSchema"]
         return Tool(tool.name, tool.description, schema, functools.partial(self._call, tool))
 
     async def _call(self, tool: BaseTool, args: dict[str, Any]) -> Any:

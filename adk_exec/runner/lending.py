@@ -15,13 +15,12 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from mcp import types
-from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from ..contract import strict_json
 from ..host import SERVER_NAME, Tool
 from ..limits import DOCUMENT_BYTES
+from .mcp_sdk import tool_result, tool_server
 
 _BRIDGE = str(Path(__file__).with_name("bridge_main.py"))
 
@@ -29,7 +28,9 @@ _BRIDGE = str(Path(__file__).with_name("bridge_main.py"))
 class ToolServer:
     def __init__(self, tools: Sequence[Tool]) -> None:
         self.tools = tools
-        self._server = Server(SERVER_NAME, on_list_tools=self._list, on_call_tool=self._call)
+        self._server = tool_server(
+            SERVER_NAME, lambda: list(map(_declared, self.tools)), self._call
+        )
         self._connections: list[asyncio.Task[None]] = []
 
     @contextlib.asynccontextmanager
@@ -56,28 +57,20 @@ class ToolServer:
                 options = self._server.create_initialization_options()
                 await self._server.run(incoming, outgoing, options)
 
-    async def _list(self, *_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(
-            tools=[
-                types.Tool(
-                    name=tool.name,
-                    description=tool.description,
-                    # One schema without a type would spoil the whole list.
-                    input_schema={"type": "object", "properties": {}} | tool.input_schema,
-                )
-                for tool in self.tools
-            ]
-        )
-
-    async def _call(self, _: object, call: types.CallToolRequestParams) -> types.CallToolResult:
-        tool = next((tool for tool in self.tools if tool.name == call.name), None)
+    async def _call(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        tool = next((tool for tool in self.tools if tool.name == name), None)
         try:
             if tool is None:
-                raise LookupError(f"there is no tool {call.name!r}")
-            text, is_error = _as_text(await tool.call(call.arguments or {})), False
+                raise LookupError(f"there is no tool {name!r}")
+            return tool_result(_as_text(await tool.call(arguments)))
         except Exception as error:
-            text, is_error = f"{type(error).__name__}: {error}", True
-        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)
+            return tool_result(f"{type(error).__name__}: {error}", is_error=True)
+
+
+def _declared(tool: Tool) -> dict[str, Any]:
+    # One schema without a type would spoil the whole list.
+    schema = {"type": "object", "properties": {}} | tool.input_schema
+    return {"name": tool.name, "description": tool.description, "inputSchema": schema}
 
 
 def _as_text(value: Any) -> str:

@@ -11,10 +11,12 @@ import contextlib
 import json
 import os
 import re
+import sys
 import threading
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, BinaryIO
 
+import anyio
 from mcp import types
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
@@ -52,8 +54,21 @@ async def stdio_streams() -> AsyncIterator[tuple[Any, Any]]:
                 await outgoing.send(SessionMessage(item))
 
     lines: Any = accepted()
-    async with stdio_server(stdin=lines) as (incoming, outgoing):
-        yield incoming, outgoing
+    with _private_stdout() as stdout:
+        async with stdio_server(lines, stdout) as (incoming, outgoing):
+            yield incoming, outgoing
+
+
+@contextlib.contextmanager
+def _private_stdout() -> Iterator[anyio.AsyncFile[str]]:
+    """Whatever else is printed goes to stderr, which version 1 of the SDK does not see to."""
+    with os.fdopen(os.dup(1), "w", encoding="utf-8") as stdout:
+        os.dup2(2, 1)
+        try:
+            yield anyio.wrap_file(stdout)
+        finally:
+            sys.stdout.flush()
+            os.dup2(stdout.fileno(), 1)
 
 
 def _lines_or_refusals(stdin: BinaryIO) -> Iterator[str | types.JSONRPCError]:
@@ -75,4 +90,5 @@ def _refusal(start: bytes, end: bytes) -> types.JSONRPCError:
             id = json.loads(found[1])
     cause = f"the request is larger than the limit of {DOCUMENT_BYTES // MB} MB"
     error = types.ErrorData(code=types.INVALID_REQUEST, message=cause)
-    return types.JSONRPCError(jsonrpc="2.0", id=id, error=error)
+    # Unchecked, as version 1 of the SDK wants an id.
+    return types.JSONRPCError.model_construct(jsonrpc="2.0", id=id, error=error)

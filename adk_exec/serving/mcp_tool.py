@@ -6,13 +6,13 @@ import json
 import re
 from typing import Any
 
-from mcp import types
 from mcp.server.lowlevel import Server
 
 from ..adk import ask, overriding, schemas_of
 from ..adk.asking import Launchable, as_app
 from ..contract import strict_json
 from ..errors import ConfigError, ExecError, InputError, unknown
+from ..runner.mcp_sdk import tool_result, tool_server
 from .mcp_stdio import stdio_streams
 from .turns import settled
 
@@ -24,16 +24,16 @@ def mcp_server(agent: Launchable, **options: Any) -> Server[Any]:
     app, options = as_app(agent), settled(options)
     takes, gives = schemas_of(app)
     root: Any = app.root_agent
-    tool = types.Tool(
-        name=app.name,
-        description=root.description,
-        input_schema=_as_object(takes.document),
-        output_schema=_as_object(gives.document),
-    )
+    tool = {
+        "name": app.name,
+        "description": root.description,
+        "inputSchema": _as_object(takes.document),
+        "outputSchema": _as_object(gives.document),
+    }
 
-    async def answer(name: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        if name != tool.name:
-            raise ConfigError(unknown("tool", name, [tool.name]))
+    async def answer(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        if name != app.name:
+            raise ConfigError(unknown("tool", name, [app.name]))
         if not _is_object(takes.document) and "value" not in arguments:
             raise InputError("the input is missing: give it as the argument `value`")
         try:
@@ -47,18 +47,15 @@ def mcp_server(agent: Launchable, **options: Any) -> Server[Any]:
             text = await ask(app, given)
         if not _is_object(gives.document):
             text = f'{{"value": {text}}}'
-        return types.CallToolResult(content=_said(text), structured_content=json.loads(text))
+        return tool_result(text) | {"structuredContent": json.loads(text)}
 
-    async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[tool])
-
-    async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def call(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         try:
-            return await answer(params.name, params.arguments or {})
+            return await answer(name, arguments)
         except ExecError as error:
-            return types.CallToolResult(content=_said(f"{error.kind}: {error}"), is_error=True)
+            return tool_result(f"{error.kind}: {error}", is_error=True)
 
-    return Server(app.name, on_list_tools=list_tools, on_call_tool=call_tool)
+    return tool_server(app.name, lambda: [tool], call)
 
 
 async def serve_mcp(agent: Launchable, **options: Any) -> None:
@@ -66,10 +63,6 @@ async def serve_mcp(agent: Launchable, **options: Any) -> None:
     server = mcp_server(agent, **options)
     async with stdio_streams() as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
-
-
-def _said(text: str) -> list[types.ContentBlock]:
-    return [types.TextContent(type="text", text=text.encode(errors="backslashreplace").decode())]
 
 
 def _is_object(schema: Any) -> bool:
