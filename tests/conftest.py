@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -18,6 +19,11 @@ CLI_BIN = Path(__file__).parents[1] / ".clis/node_modules/.bin"
 AGENT_CLIS = {"agent", "agy", "claude", "codex", "cursor-agent", "gemini", "opencode", "pi"}
 SYSTEM_BINS = [Path("/usr/bin"), Path("/bin")]
 IN_CI = bool(os.environ.get("CI"))
+
+# git and the CLIs read files in every folder above theirs, and codex's sandbox makes a .git in /tmp
+# while it runs. tests/sealed puts an empty folder here.
+if os.access("/var/tmp", os.W_OK):
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
 
 collect_ignore = ["install"]  # It needs the package index: see `make test-install`.
 
@@ -68,8 +74,17 @@ def path_without_agents(tmp_path_factory):
     return os.pathsep.join(map(str, [Path(sys.executable).parent, *directories]))
 
 
+@pytest.fixture
+def tmux_folder():
+    """Where a tmux server of this test's own would listen. It ends with the test."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # A socket's path must be short.
+        yield folder
+        for socket in Path(folder).glob("tmux-*/*"):
+            subprocess.run(["tmux", "-S", socket, "kill-server"], capture_output=True)
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path_factory, path_without_agents):
+def isolated(tmp_path_factory, path_without_agents, tmux_folder):
     """Enter an empty directory, replace the environment, and return the directory."""
     root = tmp_path_factory.mktemp("t")
     home, work = root / "home", root / "work"
@@ -78,6 +93,7 @@ def isolated(tmp_path_factory, path_without_agents):
     environment = {
         "HOME": str(home),
         "TMPDIR": str(home / "tmp"),
+        "TMUX_TMPDIR": tmux_folder,
         "LANG": "C.UTF-8",
         "PATH": path_without_agents,
     }

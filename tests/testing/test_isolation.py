@@ -30,11 +30,19 @@ def look_around_sealed():
 
 
 def test_a_test_starts_with_nothing(work):
-    assert os.environ.keys() - {"PYTEST_CURRENT_TEST"} == {"HOME", "LANG", "PATH", "TMPDIR"}
+    names = {"HOME", "LANG", "PATH", "TMPDIR", "TMUX_TMPDIR"}
+    assert os.environ.keys() - {"PYTEST_CURRENT_TEST"} == names
+    assert list(Path(os.environ["TMUX_TMPDIR"]).iterdir()) == []
     assert (Path.cwd(), list(work.iterdir())) == (work, [])
     assert Path(tempfile.gettempdir()).parent == Path.home()
     assert not Path.home().is_relative_to(work)
     assert not any(map(shutil.which, ["codex", "claude", "gemini", "opencode", "pi"]))
+
+
+def test_nothing_that_a_cli_would_read_lies_above_a_test(work):
+    names = [".git", ".codex", ".agents", ".claude", "AGENTS.md", "CLAUDE.md", "input.json"]
+
+    assert [up / name for up in work.parents for name in names if (up / name).exists()] == []
 
 
 def test_sealed_gives_loopback_a_plain_user_and_a_throwaway_home(work):

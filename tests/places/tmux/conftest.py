@@ -1,9 +1,7 @@
 """Each test has a tmux server of its own."""
 
-import os
 import shutil
 import subprocess
-import tempfile
 
 import pytest
 from support import eventually, survivors
@@ -18,8 +16,6 @@ def tmux(isolated):
     def run(*words):
         return subprocess.run(["tmux", "-u", *words], capture_output=True, text=True).stdout
 
-    with tempfile.TemporaryDirectory(dir="/tmp") as short:  # A socket's path must be short.
-        os.environ["TMUX_TMPDIR"] = short
-        yield run
-        run("kill-server")
-        eventually(lambda: not survivors())
+    yield run
+    run("kill-server")
+    eventually(lambda: not survivors())
