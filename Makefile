@@ -8,10 +8,14 @@ PIP := $(BIN)/python -m pip --quiet --quiet --disable-pip-version-check
 VENV := .venv/.installed
 CLIS := $(if $(shell command -v npm),.clis/.installed)
 
+# The newest Python that ADK supports. conda-forge's builds lack calls that most others have.
+CONDA_PYTHON := 3.15
+MAMBA ?= $(firstword $(shell for name in micromamba mamba conda; do command -v $$name || :; done))
+
 # One more than the cores, as many tests spend their time waiting.
 JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
-.PHONY: help demo test test-containers test-oldest-adk test-install bench lint format
+.PHONY: help demo test test-containers test-oldest-adk test-install test-conda bench lint format
 
 help:
 	@echo "make demo          run an example pipeline; needs no account"
@@ -19,6 +23,7 @@ help:
 	@echo "make test-containers  run the tests that need podman; needs root"
 	@echo "make test-oldest-adk  run the ADK tests on the oldest google-adk that we support"
 	@echo "make test-install  install from a wheel and from git, and run both on the real CLIs"
+	@echo "make test-conda    the same on conda-forge's Python $(CONDA_PYTHON); needs micromamba"
 	@echo "make bench         measure beside ainvoke and Headless; ARGS=warm runs one benchmark"
 	@echo "make lint          check style, types and import layers"
 	@echo "make format        fix style, and regenerate docs/reference.md"
@@ -33,11 +38,23 @@ test-containers: $(VENV) $(CLIS)
 	$(AS_ROOT) tests/sealed-containers $(BIN)/python -B -m pytest -p no:cacheprovider \
 		tests/places/test_container.py tests/places/test_container_real.py $(ARGS)
 
-test-oldest-adk: .venv-oldest/.installed
-	tests/sealed .venv-oldest/bin/pytest -n auto -m "not real_cli" tests/adk tests/serving $(ARGS)
+test-oldest-adk: .venv-oldest/.installed $(CLIS)
+	tests/sealed .venv-oldest/bin/pytest -n auto -k "not real_cli or lent_tools" \
+		tests/adk tests/serving tests/backends/codex/test_lent_tools.py $(ARGS)
 
 test-install: $(VENV) $(CLIS)
-	tests/install/run
+	tests/install/run $(BIN)/python
+
+test-conda: $(VENV) $(CLIS) .venv-conda/.installed
+	tests/install/run .venv-conda/bin/python
+
+.venv-conda/.installed: Makefile
+	@test -n "$(MAMBA)" || \
+		{ echo "conda-forge's Python is needed: install micromamba, mamba or conda" >&2; exit 1; }
+	rm -rf .venv-conda
+	"$(MAMBA)" create --quiet --yes --prefix "$(CURDIR)/.venv-conda" \
+		--override-channels --channel conda-forge python=$(CONDA_PYTHON)
+	@touch $@
 
 bench: $(VENV) .clis/.installed .peers/.installed
 	tests/sealed $(BIN)/python benchmarks/run.py $(ARGS)
@@ -75,7 +92,7 @@ $(VENV): pyproject.toml setup.py | $(BIN)/pip
 .venv-oldest/.installed: pyproject.toml setup.py | $(BIN)/pip
 	$(BIN)/python -m venv --without-pip .venv-oldest
 	$(PIP) --python .venv-oldest install \
-		--editable '.[a2a]' google-adk==2.5.0 hypothesis pytest-timeout pytest-xdist
+		--editable '.[a2a]' google-adk==2.5.0 mcp==1.27.0 hypothesis pytest-timeout pytest-xdist
 	@touch $@
 
 .clis/.installed: tests/clis/package.json tests/clis/install

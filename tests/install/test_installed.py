@@ -70,6 +70,22 @@ def test_claude_as_a_backend_with_a_typed_answer(model, work):
     assert "Review the loop" in request["user_text"]
 
 
+def test_every_module_imports_beside_adks_mcp_toolset():
+    program = """
+import importlib, pkgutil, adk_exec
+from google.adk.tools.mcp_tool import McpToolset
+
+for module in pkgutil.walk_packages(adk_exec.__path__, "adk_exec."):
+    try:
+        if not module.name.endswith("__main__"):
+            print(importlib.import_module(module.name).__name__)
+    except ModuleNotFoundError as error:
+        assert error.name in ("modal", "pytest"), error
+"""
+
+    assert "adk_exec.serving.mcp_tool" in output_of(VENV / "bin/python", "-c", program).split()
+
+
 def test_version_shows_the_commit_and_build_date():
     version = output_of(ADK_EXEC, "version")
 
