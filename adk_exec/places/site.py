@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import asyncio
+import logging
 import pkgutil
+from collections.abc import Mapping
 from pathlib import Path
 
+from .. import settings
+from ..backends import Backend
 from ..errors import ConfigError
 from ..options import Options
+from . import piped
 from .base import Aftermath, Place
 
 _REMOTE = {"docker": "container:Container", "modal": "modal:ModalSandbox"}
+_log = logging.getLogger(__package__)
 
 
 def remote_name(options: Options) -> str | None:
@@ -46,7 +53,7 @@ class Site:
     """A worktree is a directory, so it can be combined with any place."""
 
     def __init__(self, options: Options, run_dir: Path) -> None:
-        self.run_dir = run_dir
+        self.run_dir, self._files = run_dir, options.files or ()
         remote = remote_name(options)
         kind = pkgutil.resolve_name(f"{__package__}.{_REMOTE[remote]}") if remote else Place
         self.place: Place = kind(options)
@@ -57,14 +64,48 @@ class Site:
             self._worktree = Worktree(run_dir, options.backend or "exec")
 
     async def open(self, scratch: Path) -> None:
+        await piped.save(self._files, scratch)
         if self._worktree:
             self.run_dir = await self._worktree.create()
         await self.place.open(self.run_dir, scratch)
+
+    def environment(self, backend: type[Backend], options: Options) -> Mapping[str, str]:
+        """The agent's variables, which become `Turn.env`."""
+        if self._worktree is None:
+            return self.place.environment(backend, options)
+        from .belongings import host_paths
+
+        inherited = self._worktree.environment(unchanged=host_paths(backend.installation))
+        with settings.using_environment(inherited):
+            return self.place.environment(backend, options)
 
     async def close(self, *, succeeded: bool, ours: tuple[Path, ...]) -> Aftermath:
         """`ours` are the contract's files, which are no part of the agent's changes."""
         try:
             left = await self.place.close(succeeded=succeeded)
-        finally:
-            work = await self._worktree.finish(ours) if self._worktree else Aftermath()
+        except BaseException:
+            _report(await self._finish_worktree(ours))
+            raise
+        work = await self._finish_worktree(ours)
         return Aftermath(work.changes or left.changes, left.notes + work.notes)
+
+    async def _finish_worktree(self, ours: tuple[Path, ...]) -> Aftermath:
+        """One cancellation waits for it. A second does not, and the worktree stays."""
+        if self._worktree is None:
+            return Aftermath()
+        finishing = asyncio.ensure_future(self._worktree.finish(ours))
+        try:
+            return await asyncio.shield(finishing)
+        except asyncio.CancelledError:
+            try:
+                _report(await finishing)
+            except asyncio.CancelledError:
+                if (path := self._worktree.path) and path.exists():
+                    _log.warning("the worktree %s stays as it is", path)
+            raise
+
+
+def _report(left: Aftermath) -> None:
+    """For when an exception leaves no result to carry the notes."""
+    for note in left.notes:
+        _log.warning("%s", note)

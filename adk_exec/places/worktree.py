@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import tempfile
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 from .. import settings
@@ -14,133 +14,144 @@ from ..errors import ConfigError
 from ..files import locked
 from ..limits import DOCUMENT_BYTES, MB
 from ..results import Changes
+from . import leftovers
 from .base import Aftermath
-from .tools import git_environment, output_of
-
-# Our commits must work with no identity set, and must run none of the repository's hooks.
-_SETTINGS = (
-    "user.name=adk-exec",
-    "user.email=adk-exec@localhost",
-    "core.hooksPath=/dev/null",
-    "core.fsmonitor=false",
-)
+from .checkout import Checkout, git, names
+from .leftovers import some
+from .tools import git_environment
 
 
 class Worktree:
     def __init__(self, run_dir: Path, agent: str) -> None:
         self._run_dir = run_dir
         self._name = f"{agent}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
-        self._path: Path | None = None
-        self._base = ""
+        self.path: Path | None = None
+        """Set before git is asked to make it."""
+        self._checkout: Checkout | None = None
+        """Set once an agent can work there."""
+        self._counterparts: dict[str, str] = {}
 
     async def create(self) -> Path:
         """The directory in the worktree that stands for the run directory."""
         try:
-            top = await _git("-C", self._run_dir, "rev-parse", "--show-toplevel")
+            top = await git("-C", self._run_dir, "rev-parse", "--show-toplevel")
         except ConfigError as error:
             raise ConfigError(
                 f"worktree needs a git repository at {self._run_dir}: {error}"
             ) from None
-        self._repository = repository = Path(top)
-        self._base = await self._snapshot(
-            repository, await self._git_dir(repository), "Work in progress"
-        )
-        path = settings.state_directory("worktrees").resolve() / self._name
-        # git reads every worktree's entry while it adds one, and fails on one that is half made.
-        async with locked(path.with_name(".lock")):
-            await _git(
-                "-C", repository, "worktree", "add", "--detach", "--no-checkout", path, self._base
-            )
-        # Noted now, as the agent could point the worktree's .git file at a config of its own.
-        self._own_git_dir = await self._git_dir(path)
-        await _git("-C", path, "reset", "--hard", "--quiet")
-        self._path = path
-        inside = path / self._run_dir.relative_to(repository)
-        inside.mkdir(parents=True, exist_ok=True)  # git keeps no empty or ignored directory.
+        self._origin = origin = await Checkout.at(Path(top))
+        start = await origin.snapshot("Work in progress")
+        self._base, self._stashes = start.commit, await leftovers.stashes(origin)
+        self.path = path = settings.state_directory("worktrees").resolve() / self._name
+        await self._manage("add", "--detach", "--no-checkout", path, self._base)
+        checkout = await Checkout.at(path)
+        # A smudge filter, as Git LFS has, can take any time.
+        await git(*checkout.flags, "reset", "--hard", "--quiet", can_be_killed=True)
+        inside = path / self._run_dir.relative_to(origin.path)
+        try:
+            self._checked_out_ns = (checkout.git_dir / "index").stat().st_mtime_ns
+            clones = (path / name for name in start.repositories if (origin.path / name).is_dir())
+            for folder in (inside, *clones):  # git keeps no empty or ignored directory.
+                folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(f"the worktree cannot be made: {error}") from None
+        self._counterparts = {top: str(path), str(self._run_dir): str(inside)}
+        self._checkout = checkout
         return inside
 
+    def environment(self, unchanged: Collection[str]) -> dict[str, str]:
+        """Our variables, with none that would lead the agent back to the user's checkout."""
+        env = git_environment()
+        env.pop("OLDPWD", None)
+        for name, value in env.items():
+            # A home or a folder of settings may itself be a repository.
+            if value.startswith("/") and name not in unchanged and not name.endswith("HOME"):
+                env[name] = self._counterparts.get(os.path.realpath(value), value)
+        return env
+
     async def finish(self, ours: tuple[Path, ...]) -> Aftermath:
-        if (path := self._path) is None:
+        if self.path is None:
             return Aftermath()
         try:
-            return await self._commit(path, ours)
+            if self._checkout:
+                return await self._commit(self._checkout, ours)
+            if self.path.exists():
+                await self._manage("remove", "--force", self.path)
         except (ConfigError, OSError) as error:
-            return Aftermath(notes=(f"the work is in {path}, and has no branch: {error}",))
+            if self._checkout is None:
+                return Aftermath(notes=(f"the unused worktree {self.path} stays: {error}",))
+            changes = Changes((), base=self._base, worktree=str(self.path))
+            return Aftermath(changes, (f"the work is in {self.path}, and has no branch: {error}",))
+        return Aftermath()
 
-    async def _commit(self, path: Path, ours: tuple[Path, ...]) -> Aftermath:
-        here = _within(path, self._own_git_dir)
+    async def _manage(self, *arguments: str | Path) -> None:
+        # git reads every worktree's entry while it adds one, and fails on one that is half made.
+        async with locked(settings.state_directory("worktrees") / ".lock"):
+            await git("-C", self._origin.path, "worktree", *arguments)
+
+    async def _commit(self, checkout: Checkout, ours: tuple[Path, ...]) -> Aftermath:
+        path, base = checkout.path, self._base
         for file in ours:
             file.unlink(missing_ok=True)
+            await checkout.git("update-index", "--force-remove", "--", file)
             with contextlib.suppress(ConfigError):  # It fails unless the user has such a file.
-                await _git(*here, "checkout", self._base, "--", file)
-        commit = await self._snapshot(path, self._own_git_dir, f"Work of {self._name}")
-        if commit == self._base:
-            if ignored := await _git(
-                *here, "ls-files", "--others", "--directory", "--no-empty-directory"
-            ):
-                first = ignored.partition("\n")[0]
-                return Aftermath(
-                    notes=(f"{path} is kept, as it has ignored files such as {first}",)
-                )
-            async with locked(path.with_name(".lock")):
-                await _git("-C", self._repository, "worktree", "remove", "--force", path)
-            return Aftermath()
-        # The worktree stays detached, so that the user can check the branch out.
-        branch = f"adk-exec/{self._name}"
-        await _git(*here, "branch", branch, commit)
-        await _git(*here, "reset", "--quiet", commit)
-        compare = (*here, "diff-tree", "-r", "--no-ext-diff", "--no-textconv", self._base, commit)
-        files = (await _git(*compare, "--name-only", "-z")).split("\0")
-        notes = (f"the changes are on the branch {branch}, and in {path}",)
+                await checkout.git("checkout", base, "--", file)
+        history = leftovers.History(checkout)
+        snapshot = await checkout.snapshot(f"Work of {self._name}", with_hidden_edits=True)
+        commit = snapshot.commit
+        nested = await leftovers.repositories(checkout, snapshot)
+        only_here = await self._only_here(checkout, commit, history, nested)
+        notes = [f"{path} is kept, as it has {what}" for what in only_here]
+        notes += await self._in_the_repository(checkout, commit, history)
+        if commit == base:
+            if not only_here:
+                await self._manage("remove", "--force", path)
+            changes = Changes(tuple(nested), "", None, base, str(path)) if nested else None
+            return Aftermath(changes, tuple(notes))
+        compare = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", base, commit)
+        files = names(await checkout.git(*compare, "--name-only", "-z"))
         with tempfile.NamedTemporaryFile() as patch:
-            await _git(*compare, "--patch", "--binary", f"--output={patch.name}")
+            await checkout.git(*compare, "--patch", "--binary", f"--output={patch.name}")
             data = patch.read(DOCUMENT_BYTES + 1)
         diff = os.fsdecode(data) if len(data) <= DOCUMENT_BYTES else None
-        more = (
-            ()
-            if diff is not None
-            else (f"the diff is over {DOCUMENT_BYTES // MB} MB, and is left out",)
+        if diff is None:
+            notes.append(f"the diff is over {DOCUMENT_BYTES // MB} MB, and is left out")
+        branch = f"adk-exec/{self._name}"
+        await checkout.git("branch", branch, commit)
+        with contextlib.suppress(ConfigError):  # A killed agent may have left git's lock.
+            # Detached, so that a branch that the agent checked out does not move.
+            await checkout.git("update-ref", "--no-deref", "HEAD", commit)
+            await checkout.git("read-tree", "--reset", commit)
+        changes = Changes((*files, *nested), diff, branch, base, str(path))
+        return Aftermath(
+            changes, (f"the changes are on the branch {branch}, and in {path}", *notes)
         )
-        changes = Changes(tuple(filter(None, files)), diff, branch, self._base, str(path))
-        return Aftermath(changes, notes + more)
 
-    async def _git_dir(self, checkout: Path) -> Path:
-        return Path(await _git("-C", checkout, "rev-parse", "--absolute-git-dir"))
+    async def _only_here(
+        self, checkout: Checkout, commit: str, history: leftovers.History, nested: list[str]
+    ) -> list[str]:
+        """What removing the worktree would destroy, although `commit` is kept."""
+        found = {
+            "work that no branch holds, in the submodule or nested repository": nested,
+            "ignored files such as": await leftovers.ignored_files(checkout),
+            "commits that no branch holds:": await history.commits_without_branch(commit),
+        }
+        if not nested and leftovers.has_submodule_history(checkout):
+            found["the history of a submodule, in"] = [str(checkout.git_dir / "modules")]
+        if commit == self._base:
+            staged = await checkout.git("diff-index", "--cached", "--name-only", "-z", commit, "--")
+            found["staged changes to"] = names(staged)
+            filtered = await leftovers.filtered_files(checkout, self._checked_out_ns)
+            found["edits that a git filter may hide, in"] = filtered
+        return [f"{what} {some(items)}" for what, items in found.items() if items]
 
-    async def _snapshot(self, checkout: Path, git_dir: Path, message: str) -> str:
-        """A commit of the files as they are, made without touching the checkout or its index."""
-        here = _within(checkout, git_dir)
-        with tempfile.TemporaryDirectory() as folder:
-            index = Path(folder, "index")
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copy2(git_dir / "index", index)
-            await _git(*here, "add", "--all", index=index)
-            private = (
-                "rm",
-                "--cached",
-                "-r",
-                "-f",
-                "--quiet",
-                "--ignore-unmatch",
-                ":(glob)**/.adk-exec/**",
-            )
-            await _git(*here, *private, index=index)
-            tree = await _git(*here, "write-tree", index=index)
-        parents: tuple[str, ...] = ()
-        with contextlib.suppress(ConfigError):  # A new repository has no commit.
-            head, head_tree = (await _git(*here, "rev-parse", "HEAD", "HEAD^{tree}")).split()
-            if tree == head_tree:
-                return head
-            parents = ("-p", head)
-        return await _git(*here, "commit-tree", "--no-gpg-sign", *parents, "-m", message, tree)
-
-
-def _within(checkout: Path, git_dir: Path) -> tuple[str | Path, ...]:
-    return "-C", checkout, f"--git-dir={git_dir}", f"--work-tree={checkout}"
-
-
-async def _git(*arguments: str | Path, index: Path | None = None) -> str:
-    env = git_environment()
-    env |= {"GIT_INDEX_FILE": str(index)} if index else {}
-    flags = (word for setting in _SETTINGS for word in ("-c", setting))
-    return os.fsdecode(await output_of("git", *flags, *arguments, env=env)).removesuffix("\n")
+    async def _in_the_repository(
+        self, checkout: Checkout, commit: str, history: leftovers.History
+    ) -> list[str]:
+        """Notes on work that outlasts the worktree, but that is not in `commit`."""
+        branches = await history.branches_besides(commit)
+        notes = [f"the agent committed to the branch {branch}" for branch in branches]
+        for stash, parent in (await leftovers.stashes(checkout)).items():
+            if stash not in self._stashes and parent in {self._base, *history.visited}:
+                notes.append(f"the stash {stash[:12]} was made during the run; see git stash list")
+        return notes

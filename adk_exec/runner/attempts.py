@@ -119,7 +119,7 @@ class Run:
         options = self._budget.left_in(agent.options, ledger.usage(agent.name))
         routes: tuple[str, ...] = (NATIVE_ROUTE,)
         site = self._plan.site
-        env = site.place.environment(agent.backend, options)
+        env = site.environment(agent.backend, options)
         try:
             routes = agent.backend.billing_routes(options, env)
         except BillingError as error:

@@ -45,7 +45,7 @@ def preview(plan: Plan) -> Preview:
     agent, run_dir = plan.agents()[0], plan.run_dir
     backend, options = agent.backend, agent.options
     own = {**(options.env or {}), **(options.docker_env or {}), **(options.modal_env or {})}
-    env = plan.site.place.environment(backend, options)
+    env = plan.site.environment(backend, options)
     scratch = Path(tempfile.mkdtemp(prefix="adk-exec-")).resolve()
     try:
         route = backend.billing_routes(options, env)[0]

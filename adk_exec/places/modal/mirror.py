@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import hashlib
 import io
 import os
@@ -41,6 +42,10 @@ class Mirror:
         self._bytes_left, self._files_left = rules.RETURN_BYTES, rules.RETURN_FILES
         stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
         self._aside = f"{rules.OURS}/conflicts/{stamp}"
+        self._ignored_folder = f"{rules.OURS}/ignored/{stamp}"
+        self._ignored: dict[str, State] = {}
+        """New files that git ignores, yet to be fetched."""
+        self._kept_ignored: set[str] = set()
         self.conflicts: dict[str, str] = {}
 
     @property
@@ -55,6 +60,9 @@ class Mirror:
         for name, reason in self._refused.items():
             by_reason[reason].append(name)
         notes = [f"{_some(names)} did not come back: {why}" for why, names in by_reason.items()]
+        if self._kept_ignored:
+            names, folder = sorted(self._kept_ignored), self._root / self._ignored_folder
+            notes.append(f"git ignores {_some(names)}; such new files are kept in {folder}")
         for name, kept in self.conflicts.items():
             theirs = f"the agent's version is {kept!r}" if kept else "the agent deleted it"
             notes.append(f"conflict: {name!r} also changed here and is left as it is; {theirs}")
@@ -98,6 +106,7 @@ class Mirror:
         too_much = await self._bring(await self._unignored(ignore_files))
         rest = {name: state for name, state in wanted.items() if name not in ignore_files}
         too_much += await self._bring(await self._unignored(rest))
+        await self._bring_ignored()
         self._seen = files
         if too_much:
             limit = f"{rules.RETURN_BYTES // MB} MB in {rules.RETURN_FILES:,} files"
@@ -133,36 +142,71 @@ class Mirror:
         new = [name for name in wanted if name not in self._agreed and not rules.is_git(name)]
         left = await asyncio.to_thread(ignored, self._root, new)
         self._refused |= dict.fromkeys(sorted(left), "git ignores such files")
+        for name in left:
+            if (state := wanted[name]) and not rules.is_made_again(name):
+                self._ignored[name] = state
         return {name: state for name, state in wanted.items() if name not in left}
 
     async def _bring(self, wanted: Wanted) -> list[str]:
         """Returns the names that are over the limits. Small files go first, to save the most."""
-        coming, too_much = {}, []
         present = {name: state for name, state in wanted.items() if state}
+        coming, too_much = self._within_limits(present)
+        # A rename must not become a deletion.
+        moved = {state.content for state in self._ignored.values() if not self._has_room(state)}
+        gone = [] if too_much else [name for name in wanted if name not in present]
+        gone = [n for n in gone if n not in self._agreed or self._agreed[n].content not in moved]
+        with tempfile.TemporaryFile() as data:
+            await self._download(coming, data)
+            await asyncio.to_thread(self._land_all, gone, coming, data, self._land)
+        return too_much
+
+    async def _bring_ignored(self) -> None:
+        """Into a folder of ours, as in place they could replace a file that was never uploaded."""
+
+        def keep(name: str, state: State | None, data: IO[bytes]) -> None:
+            with contextlib.suppress(OSError):  # It then stays among those that did not come back.
+                if state:
+                    self._set_aside(f"{self._ignored_folder}/{name}", state, data)
+                    self._kept_ignored.add(name)
+                    del self._refused[name]
+
+        (coming, _), self._ignored = self._within_limits(self._ignored), {}
+        with tempfile.TemporaryFile() as data:
+            await self._download(coming, data)
+            await asyncio.to_thread(self._land_all, [], coming, data, keep)
+
+    def _has_room(self, state: State) -> bool:
+        return state.size <= self._bytes_left and self._files_left > 0
+
+    def _within_limits(self, present: dict[str, State]) -> tuple[dict[str, State], list[str]]:
+        coming, too_much = {}, []
         for name, state in sorted(present.items(), key=lambda item: item[1].size):
-            if state.size > self._bytes_left or not self._files_left:
+            if not self._has_room(state):
                 too_much.append(name)
                 continue
             coming[name] = state
             self._bytes_left, self._files_left = self._bytes_left - state.size, self._files_left - 1
-        # A rename must not become a deletion.
-        gone = [] if too_much else [name for name in wanted if name not in present]
-        sizes = {name: state.size for name, state in coming.items() if state.kind == "file"}
-        with tempfile.TemporaryFile() as data:
-            if sizes:
-                asking = order([str(self._root / name) for name in sizes])
-                await self._call("get", io.BytesIO(asking), data, sum(sizes.values()))
-            await asyncio.to_thread(self._land_all, gone, coming, data)
-        return too_much
+        return coming, too_much
 
-    def _land_all(self, gone: list[str], coming: dict[str, State], data: IO[bytes]) -> None:
+    async def _download(self, coming: dict[str, State], data: IO[bytes]) -> None:
+        if sizes := {name: state.size for name, state in coming.items() if state.kind == "file"}:
+            asking = order([str(self._root / name) for name in sizes])
+            await self._call("get", io.BytesIO(asking), data, sum(sizes.values()))
+
+    def _land_all(
+        self,
+        gone: list[str],
+        coming: dict[str, State],
+        data: IO[bytes],
+        land: Callable[[str, State | None, IO[bytes]], None],
+    ) -> None:
         offset, problems = 0, []
         # Deletions first: a file may have given way to a folder, or a folder to a file.
         for name, state in (*((name, None) for name in gone), *coming.items()):
             data.seek(offset)
             offset += state.size if state and state.kind == "file" else 0
             try:
-                self._land(name, state, data)
+                land(name, state, data)
             except OSError as error:
                 problems.append(f"{name!r}: {error.strerror}")
         if problems:
@@ -175,7 +219,8 @@ class Mirror:
         if here != state:
             if here != self._agreed.get(name):
                 if state != self._agreed.get(name):
-                    self.conflicts[name] = self._set_aside(name, state, data) if state else ""
+                    kept = f"{self._aside}/{name}"
+                    self.conflicts[name] = self._set_aside(kept, state, data) if state else ""
                 return
             if state:
                 self._folder.write(name, state, data)
@@ -188,13 +233,18 @@ class Mirror:
         else:
             self._agreed.pop(name, None)
 
-    def _set_aside(self, name: str, state: State, data: IO[bytes]) -> str:
+    def _set_aside(self, kept: str, state: State, data: IO[bytes]) -> str:
+        if self._folder.state(ignore_file := f"{rules.OURS}/.gitignore") is None:
+            self._write_text(ignore_file, b"*\n")
         if state.kind == "link":  # From there it would lead elsewhere, so its target is the text.
-            target = os.fsencode(state.content)
-            state = State("file", hashlib.sha256(target).hexdigest(), 0o644, len(target))
-            data = io.BytesIO(target)
-        self._folder.write(kept := f"{self._aside}/{name}", state, data)
+            self._write_text(kept, os.fsencode(state.content))
+        else:
+            self._folder.write(kept, state, data)
         return str(self._root / kept)
+
+    def _write_text(self, name: str, text: bytes) -> None:
+        state = State("file", hashlib.sha256(text).hexdigest(), 0o644, len(text))
+        self._folder.write(name, state, io.BytesIO(text))
 
 
 def _some(names: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ...errors import CrashError
 from ...limits import MB
+from ..leftovers import CACHES
 from .folder import State
 
 RETURN_BYTES = 1024 * MB
@@ -49,6 +50,11 @@ def is_git(name: str) -> bool:
     return any(_plain(part) == ".git" for part in name.split("/"))
 
 
+def is_made_again(name: str) -> bool:
+    """Whether it is in a cache, or among the packages that were installed for the sandbox."""
+    return bool({*CACHES, "node_modules", ".venv"} & {*name.split("/")})
+
+
 def _is_path(text: str) -> bool:
     try:
         return bool(text) and b"\0" not in os.fsencode(text)
@@ -64,6 +70,8 @@ def objection(root: Path, name: str, state: State | None, *, with_git: bool) -> 
     if _plain(parts[0]) == OURS:
         return f"{OURS} is not the agent's"
     if is_git(name):
+        if not is_git(parts[0]):
+            return "a nested repository's files do, but not its history"
         if not with_git:
             return "git's own files need modal_include_git"
         is_history = _HISTORY.fullmatch(name) and not is_git(name.partition("/")[2])

@@ -81,7 +81,41 @@ def test_changes_come_back_even_from_a_failed_run(service, caplog):
     assert Path("to-folder/link").read_text() == "before"
     assert Path(":é big").read_bytes() == bytes(3_000_000)
     assert not Path("old").exists() and not Path("cache").exists()
-    assert "'cache/x' did not come back: git ignores" in caplog.text
+    assert "git ignores 'cache/x'; such new files are kept in" in caplog.text
+
+
+def test_work_in_ignored_files_and_nested_repositories_is_not_lost(service, caplog):
+    git("init")
+    git("init", "lib")
+    write({".gitignore": "*.log\nnode_modules\n", "notes": "mine", "a.log": "old", "lib/a": "a"})
+    before = git("status", "--porcelain")
+    script = """
+        mv notes notes.log; printf new > a.log; mkdir node_modules; touch node_modules/x
+        printf edited > lib/a; git init -q lib/new; printf b | tee lib/new/b
+    """
+
+    shell(script).run("Go")
+
+    kept = {path.name: path.read_text() for path in Path().glob(".adk-exec/ignored/*/*")}
+    assert kept == {"notes.log": "mine", "a.log": "new"}
+    assert [Path(name).read_text() for name in ("a.log", "lib/a", "lib/new/b")] == [
+        "old",
+        "edited",
+        "b",
+    ]
+    assert git("status", "--porcelain") == before.replace("?? notes\n", "")
+    assert "'node_modules/x' did not come back" in caplog.text
+    assert "but not its history" in caplog.text
+
+
+def test_a_worktree_stays_for_the_ignored_files_that_came_back(service):
+    git("init")
+    write({".gitignore": "*.log\n"})
+
+    shell("printf mine | tee a.log", worktree=True).run("Go")
+
+    [kept] = Path.home().glob(".adk-exec/worktrees/*/.adk-exec/ignored/*/a.log")
+    assert kept.read_text() == "mine"
 
 
 def test_a_file_that_also_changed_here_is_a_conflict(service, shared, caplog):

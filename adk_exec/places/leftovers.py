@@ -1,0 +1,100 @@
+"""What an agent has left in a worktree that a commit of its files does not hold."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import ConfigError
+from .checkout import OURS, Checkout, Snapshot, is_ours, names
+
+# Tools write these unasked, and make them again.
+CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
+_MOVES = ("checkout:", "reset:")
+
+
+def some(items: Sequence[str]) -> str:
+    more = f" and {len(items) - 5:,} more" if len(items) > 5 else ""
+    return ", ".join(items[:5]) + more
+
+
+async def repositories(checkout: Checkout, snapshot: Snapshot) -> list[str]:
+    """The nested repositories that are not empty. A worktree starts with none."""
+    found = {name for name in snapshot.repositories if _has_entries(checkout.path / name)}
+    # git takes no notice of a repository in a folder that has tracked files.
+    folders = await checkout.git("ls-tree", "-r", "-d", "-z", "--name-only", snapshot.commit)
+    found |= {name for name in names(folders) if (checkout.path / name / ".git/HEAD").exists()}
+    return sorted(f"{name}/" for name in found)
+
+
+def has_submodule_history(checkout: Checkout) -> bool:
+    """It is in the worktree's own git directory, even after `git submodule deinit`."""
+    return _has_entries(checkout.git_dir / "modules")
+
+
+async def ignored_files(checkout: Checkout) -> list[str]:
+    listing = await checkout.git("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+    return [name for name in names(listing) if _may_be_work(name)]
+
+
+def _may_be_work(ignored: str) -> bool:
+    if is_ours(ignored):  # A Modal run sets the agent's files aside there.
+        return f"{OURS}/ignored/" in ignored or f"{OURS}/conflicts/" in ignored
+    return not CACHES & {*ignored.split("/")}
+
+
+async def filtered_files(checkout: Checkout, since_ns: int) -> list[str]:
+    """Those written since then whose clean filter may drop the edit, as a notebook's does."""
+    found = names(await checkout.git("ls-files", "-z", ":(exclude,attr:!filter)"))
+    paths = {name: checkout.path / name for name in found}
+    return [n for n, path in paths.items() if path.is_file() and path.stat().st_mtime_ns > since_ns]
+
+
+async def stashes(checkout: Checkout) -> dict[str, str]:
+    """Each stash, with the commit that it was made on. All worktrees share one list."""
+    with contextlib.suppress(ConfigError):  # There is none.
+        listing = await checkout.git("rev-list", "--walk-reflogs", "refs/stash", "--")
+        if commits := listing.split():
+            parents = await checkout.git("rev-parse", *(f"{commit}^" for commit in commits))
+            return dict(zip(commits, parents.split(), strict=True))
+    return {}
+
+
+class History:
+    """Where the worktree's HEAD has been."""
+
+    def __init__(self, checkout: Checkout) -> None:
+        self._checkout = checkout
+        self.visited: set[str] = set()
+        self._made: list[str] = []
+        with contextlib.suppress(FileNotFoundError):
+            for line in os.fsdecode((checkout.git_dir / "logs/HEAD").read_bytes()).split("\n")[:-1]:
+                commit, action = line.split(" ")[1], line.partition("\t")[2]
+                self.visited.add(commit)
+                if action and not action.startswith(_MOVES) and commit.strip("0"):
+                    self._made.append(commit)
+
+    async def branches_besides(self, commit: str) -> list[str]:
+        """The branches with commits of the agent's that this one lacks."""
+        if not (others := await self._made_outside(commit)):
+            return []
+        containing = (f"--contains={other}" for other in others)
+        listing = await self._checkout.git(
+            "for-each-ref", "--format=%(refname:short)", *containing, "refs/heads"
+        )
+        return listing.split()
+
+    async def commits_without_branch(self, commit: str) -> list[str]:
+        return [other[:12] for other in await self._made_outside(commit, "--branches")]
+
+    async def _made_outside(self, *tips: str) -> list[str]:
+        if not self._made:
+            return []
+        listing = await self._checkout.git("rev-list", *self._made, "--not", *tips, "--")
+        return [commit for commit in listing.split() if commit in self._made]
+
+
+def _has_entries(folder: Path) -> bool:
+    return folder.is_dir() and any(folder.iterdir())
