@@ -14,11 +14,10 @@ from typing import Any, Self
 from ..errors import ConfigError
 from ..events import Emit, Event, Finished, Notice
 from ..options import Option, Options, as_keywords
-from ..places.site import is_disposable
 from ..process import one_at_a_time
 from ..results import Result
 from .attempts import Run
-from .compatibility import checked_backend
+from .compatibility import check_for_session, check_for_turn, checked_backend
 from .invocation import Invocation
 from .plan import Plan
 from .portal import Portal
@@ -110,11 +109,7 @@ class Session(_Runs):
     """Each turn continues the last. A process that has died, or no longer fits, is resumed."""
 
     def __init__(self, options: Options) -> None:
-        if options.backend is None:
-            raise ConfigError("a session needs a backend: a literal command has no way to resume")
-        checked_backend(options)
-        if is_disposable(options):
-            raise ConfigError("a kept process cannot be in a worktree, a container or Modal")
+        check_for_session(options)
         self.options = options
         self._station = Station(keeps_process=True)
         self._station.session_id = options.resume
@@ -158,6 +153,7 @@ class Session(_Runs):
         async with self._turn:
             if not self._is_open:
                 raise ConfigError("the session is not open; use it inside its `with` block")
+            check_for_turn(options, self.options, self.session_id)
             if not options.session:
                 # The one that the session began with may have been lost since.
                 for_this_turn = None if options.resume == self.options.resume else options.resume

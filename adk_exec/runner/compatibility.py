@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
-
-from ..backends import Backend, get_backend
-from ..backends.literal import Literal
+from ..backends import Backend
 from ..errors import ConfigError
 from ..options import SPECS, Options
-from ..places.site import check_combination
+from ..places.compatibility import checked_backend, honoured
+from ..places.site import is_disposable
+
+__all__ = ["check_for_session", "check_for_turn", "checked_backend", "for_stand_in", "honoured"]
 
 _FOR_ONE_AGENT = {
     *("cmd", "extra_args", "model", "profile", "fast", "billing", "session", "resume", "fallback"),
@@ -16,44 +16,22 @@ _FOR_ONE_AGENT = {
 }
 
 
-def checked_backend(options: Options) -> type[Backend]:
-    if options.backend is None and options.cmd is None:
-        raise ConfigError('give cmd, such as ["my-agent"], or backend, such as "codex"')
-    backend = get_backend(options.backend) if options.backend else Literal
-    for name, value in options.given().items():
-        applies_to = SPECS[name].applies_to
-        if value is False or (name, value) == ("billing", "auto"):
-            continue
-        if applies_to in ("backend", "some") and backend is Literal:
-            raise ConfigError(
-                f"{name} needs a backend: a literal command is run exactly as given. "
-                "Name a backend, or put the CLI's own flag in the command"
-            )
-        if applies_to == "command" and backend is not Literal:
-            raise ConfigError(f"{name} is for a literal command; {backend.name} runs without it")
-        is_lacking = applies_to == "some" and name not in backend.capabilities.options
-        if is_lacking and name != "reasoning_effort":
-            raise ConfigError(f"{backend.name} has no {name} setting; leave it unset")
-    check_combination(options)
-    for name in options.fallback or ():
-        get_backend(name)
-    if options.session and options.resume:
-        raise ConfigError("give session, which is a name of yours, or resume, not both")
-    if options.answer_by == "file" and options.allow == "read-only":
-        raise ConfigError("a read-only agent cannot answer by file; leave answer_by unset")
-    schema = options.output_schema
-    if options.answer_by == "prose" and schema and not schema.is_text_in("output"):
-        raise ConfigError("prose fits only the default output schema; leave answer_by unset")
-    return backend
+def check_for_session(options: Options) -> None:
+    if options.backend is None:
+        raise ConfigError("a session needs a backend: a literal command has no way to resume")
+    if is_disposable(options):
+        raise ConfigError("a kept process cannot be in a worktree, a container or Modal")
+    checked_backend(options)
 
 
-def honoured(options: Options) -> tuple[Options, list[str]]:
-    """Check options that settings have completed. An effort that is lacking is only a warning."""
-    backend = checked_backend(dataclasses.replace(options, resume=None))
-    if options.reasoning_effort and "reasoning_effort" not in backend.capabilities.options:
-        warning = f"{backend.name} has no reasoning effort setting, and runs without it"
-        return dataclasses.replace(options, reasoning_effort=None), [warning]
-    return options, []
+def check_for_turn(options: Options, of_session: Options, session_id: str | None) -> None:
+    """A turn's own options must be fit for a session, and must not name another conversation."""
+    check_for_session(options)
+    for name in ("backend", "session"):
+        if getattr(options, name) != getattr(of_session, name):
+            raise ConfigError(f"a turn cannot change {name}; open another session with it")
+    if session_id and options.resume not in (None, session_id, of_session.resume):
+        raise ConfigError("a turn cannot resume another conversation; open another session for it")
 
 
 def for_stand_in(given: Options, first: Options, backend: type[Backend]) -> Options:

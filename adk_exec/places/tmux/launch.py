@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import dataclasses
 import errno
 import hashlib
 import json
@@ -28,6 +27,7 @@ from ...process import find_program
 from ...process.guard import import_path
 from ...records import write_record
 from ...settings import environment, state_directory
+from ..compatibility import checked_backend, honoured
 from . import session as sessions
 from .pane import BlockedError
 from .server import TmuxError, atmux, blocking, deadline
@@ -37,6 +37,7 @@ _PANE_MAIN = str(Path(__file__).with_name("pane_main.py"))
 _SETTINGS = ("allow", "model", "reasoning_effort", "profile", "fast", "role")
 _HONOURED = {*_SETTINGS, "backend", "cmd", "prompt", "run_dir", "extra_args", "env"}
 _HONOURED |= {"timeout", "session", "distrust_repository"}
+_FOR_TYPED_RUNS = ("max_repairs", "private_io")
 _HANDOVER_SECONDS = 60
 
 
@@ -58,26 +59,16 @@ class Launch:
             if option not in _HONOURED and value is not False:
                 spelt = (*SPECS[option].flags, option)[0]
                 raise ConfigError(f"{spelt} cannot be used in tmux, where the CLI's own TUI runs")
-        self.options = Config.load().applied(given, backend)
-        self.warnings = [
+        checked_backend(given)
+        self.options, self.warnings = honoured(Config.load().applied(given, backend))
+        self.warnings += [
             f"{option} from your settings does not apply in tmux"
             for option, value in self.options.given().items()
-            if option not in {*_HONOURED, "max_repairs"} and value and value != "auto"
+            if option not in {*_HONOURED, *_FOR_TYPED_RUNS} and value and value != "auto"
         ]
-        self._drop_what_it_lacks()
         self.run_dir = existing_directory(given.run_dir).resolve()
         chosen = name if name is not None else given.session or os.urandom(3).hex()
         self.name = sessions.full_name(backend.name, chosen)
-
-    def _drop_what_it_lacks(self) -> None:
-        backend = self._backend
-        for option in ("model", "profile", "fast", "reasoning_effort"):
-            if not getattr(self.options, option) or option in backend.capabilities.options:
-                continue
-            if option != "reasoning_effort":
-                raise ConfigError(f"{backend.name} has no {option} setting; leave it unset")
-            self.warnings.append(f"{backend.name} has no effort setting, and runs without it")
-            self.options = dataclasses.replace(self.options, reasoning_effort=None)
 
     def preview(self) -> str:
         """A shell command that opens the same TUI, without our guard and with no secret."""
@@ -126,8 +117,11 @@ class Launch:
             return None
         if not self._given.session:
             raise ConfigError(f"{self.name} is already running; --session or `send` talks to it")
-        for option, value in self._settings().items():
-            if option in self._given.given() and record["settings"].get(option) != value:
+        settings = self._settings()
+        # An older record says nothing of these two, and distrust must not be assumed.
+        began_with = {"env": settings["env"], "distrust_repository": False} | record["settings"]
+        for option, value in settings.items():
+            if option in self._given.given() and began_with.get(option) != value:
                 raise ConfigError(
                     f"{self.name} was started with another {option}, and a running TUI cannot "
                     "change it; leave it unset, or choose another name"
@@ -135,11 +129,12 @@ class Launch:
         return session
 
     def _settings(self) -> dict[str, Any]:
-        """What cannot change later. Arguments may hold a secret, so only a digest is kept."""
+        """What cannot change later. Of what may hold a secret, only a digest is kept."""
         settings = {option: getattr(self.options, option) for option in _SETTINGS}
-        for option in ("cmd", "extra_args"):
-            words = json.dumps(getattr(self.options, option))
+        for option in ("cmd", "extra_args", "env"):
+            words = json.dumps(getattr(self.options, option), sort_keys=True)
             settings[option] = hashlib.sha256(words.encode()).hexdigest()
+        settings["distrust_repository"] = bool(self.options.distrust_repository)
         return settings | {"allow": self.options.allow or "edit", "run_dir": str(self.run_dir)}
 
     def _cli(self, scratch: Path) -> Backend:

@@ -68,6 +68,8 @@ def test_start_list_rename_send_and_kill(tmux, work):
     assert "already running" in cli("cursor", "--tmux", "--name", "work", "-p", "x").stderr
     wider = cli("cursor", "--tmux", "--session", "work", "--allow", "read-only", "-p", "x")
     assert "started with another allow" in wider.stderr
+    other = cli("cursor", "--tmux", "--session", "work", "--env", "STAGE=b", "-p", "x")
+    assert "started with another env" in other.stderr
     assert "already a session" in cli("rename", "work", "work-long").stderr
     assert cli("rename", "work", "play").stdout == "adk-exec-cursor-play\n"
     assert "unknown session 'work'" in cli("send", "work", "-p", "x").stderr
