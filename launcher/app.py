@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
-from adk_exec.errors import ExecError, exit_code_for, unknown
+from adk_exec.errors import ExecError, exit_code_for, shorten, unknown
 
 from .hurry import quick_imports
 
@@ -71,11 +71,18 @@ class App(click.Group):
         is_flag = (
             arguments and arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")
         )
-        if is_flag or not (arguments or sys.stdin.isatty() or _is_completing()):
+        is_prompt = self.agent is None and arguments and is_sentence(arguments[0])
+        is_piped = not (arguments or (sys.stdin and sys.stdin.isatty()) or _is_completing())
+        if is_flag or is_prompt or is_piped:
             from .oneshot import backend_command
 
             return backend_command(None), arguments
         return self, arguments
+
+
+def is_sentence(word: str) -> bool:
+    """A single word in a command's place is more likely a misspelt name than a prompt."""
+    return len(word.split()) > 1
 
 
 def _is_completing() -> bool:
@@ -101,5 +108,13 @@ def run(app: App, arguments: Sequence[str] | None, name: str | None) -> NoReturn
     try:
         command.main(words, name, obj=app)
     except ExecError as error:
-        click.echo(f"{name or os.path.basename(sys.argv[0])}: {error}", err=True)  # noqa: PTH119
-        sys.exit(exit_code_for(error))
+        message, code = str(error), exit_code_for(error)
+    except MemoryError:  # Said below, when the traceback no longer holds the memory.
+        message, code = "ran out of memory; an input, a schema or an answer is too large for it", 1
+    except Exception as error:
+        # The author of an agent needs to see where its code failed.
+        if app.agent is not None or words[:1] == ["launch"] or "--debug" in words:
+            raise
+        message, code = f"unexpected {type(error).__name__}: {shorten(str(error), 1000)}", 1
+    click.echo(f"{name or os.path.basename(sys.argv[0])}: {message}", err=True)  # noqa: PTH119
+    sys.exit(code)

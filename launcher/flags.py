@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterable
 from itertools import islice
@@ -10,8 +11,10 @@ from typing import Any
 
 import click
 
-from adk_exec import ConfigError, contract
+from adk_exec import ConfigError, SchemaError, contract
+from adk_exec.errors import shorten
 from adk_exec.options import SPECS
+from adk_exec.places.piped import is_stdin
 
 
 class Command(click.Command):
@@ -85,16 +88,43 @@ def read_either(given: dict[str, Any], name: str) -> str | None:
     text: str | None = given.pop(name)
     path, flag = given.pop(f"{name}_file"), f"--{name.replace('_', '-')}"
     if path is None:
+        if text is not None:
+            _check_is_no_path(flag, text)
         return text
     if text is not None:
         raise ConfigError(f"give {flag} or {flag}-file, not both")
-    text = read_text(path, subject := f"{flag}-file {path}")
+    subject = f"{flag}-file {shorten(path)}"
+    if path != "-" and _is_text(path) and not os.path.lexists(path):
+        raise ConfigError(
+            f"{subject} cannot be read: it is not a file; {flag} takes the text itself"
+        )
+    text = read_text(path, subject)
     if name == "prompt" and not text.strip():
         raise ConfigError(f"{subject} is empty")
     return text
 
 
+def _is_text(value: str) -> bool:
+    return value.lstrip().startswith(("{", "[", '"')) or (" " in value and "/" not in value)
+
+
+def _check_is_no_path(flag: str, text: str) -> None:
+    """A path is never a schema. It can be a prompt or an input, so there it is only a warning."""
+    path = text.removeprefix("@")
+    hint = f"{flag} takes the text itself; to read a file, give {flag}-file {path}"
+    is_file = os.path.isfile(path)  # noqa: PTH113 - Path's own raises on a long name
+    if flag.endswith("schema"):
+        is_like_a_path = is_file or path == "-" or "." in path or "/" in path
+        if is_like_a_path and not text.lstrip("\ufeff \t\r\n").startswith(("{", "[", "'")):
+            raise SchemaError(hint)
+    elif text == "-" or (
+        is_file and (path.endswith(".json") or (flag, path) == ("--prompt", text))
+    ):
+        click.echo(f"adk-exec: {hint}", err=True)
+
+
 def read_text(path: str, subject: str) -> str:
+    path = "-" if is_stdin(path) else path
     if path == "-" and sys.stdin is None:
         raise ConfigError(f"{subject} cannot be read: stdin is closed")
     try:

@@ -13,6 +13,7 @@ from adk_exec import ExecRunner, Invocation
 from adk_exec.backends import get_backend
 from adk_exec.config import Config
 from adk_exec.options import SPECS
+from adk_exec.places.piped import is_piped, label
 from adk_exec.runner import check_setup
 from adk_exec.settings import home
 
@@ -70,6 +71,13 @@ def show_config(runner: ExecRunner, as_json: bool) -> None:
 
 def print_command(runner: ExecRunner, task: Invocation | str, as_json: bool) -> None:
     preview = runner.preview(task)
+    if preview.options.worktree:
+        warning = (
+            f"this command would work in {preview.run_dir} itself; only a run makes a worktree"
+        )
+        click.echo(f"adk-exec: {warning}", err=True)
+    for path in filter(is_piped, preview.options.files or ()):
+        click.echo(f"adk-exec: this command lacks {label(path)}, which only a run reads", err=True)
     described = {
         "agent": preview.backend,
         "provider": preview.provider,

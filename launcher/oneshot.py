@@ -8,12 +8,15 @@ import click
 
 from adk_exec import ConfigError, ExecRunner, default_backend
 from adk_exec.backends import backend_names, get_backend, is_backend
-from adk_exec.errors import unknown
+from adk_exec.errors import shorten, unknown
 from adk_exec.options import SPECS
+from adk_exec.places.piped import is_stdin
 
 from . import flags, inspection, teams
+from .app import is_sentence
 from .exits import until_signalled
 from .output import Output, output_flags
+from .stdin import warning_if_unread
 from .tasks import take_task, task_flags
 
 
@@ -65,10 +68,38 @@ exec_command = flags.Command(
 )
 
 
+class _BackendCommand(flags.Command):
+    """Its arguments stand for the agent, where the command has no name, and for --prompt."""
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return ["[OPTIONS]", *([] if self.name else ["[AGENT]"]), "[PROMPT]"]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        rest = super().parse_args(ctx, args)
+        if ctx.resilient_parsing:
+            return rest
+        given, words = ctx.params, list(ctx.params.pop("words"))
+        if not self.name:
+            given["backend"] = words.pop(0) if words and not is_sentence(words[0]) else None
+            if (name := given["backend"]) and not is_backend(name):
+                raise ConfigError(unknown("agent", name, backend_names()))
+        if words and (given["prompt"] is not None or given["prompt_file"] is not None):
+            flag = "--prompt-file" if given["prompt"] is None else "--prompt"
+            raise ConfigError(
+                f"the prompt is given twice: by {flag}, and as the argument "
+                f"{shorten(words[0], 80)!r}; give one, in quotes"
+            )
+        if len(words) > 1:
+            raise ConfigError(f"the prompt is one argument, not {len(words)}; put it in quotes")
+        if words:
+            given["prompt"] = words[0]
+        return rest
+
+
 def backend_command(name: str | None) -> click.Command:
     """With no name, the agent may follow the flags, and is otherwise the default one."""
     parameters = [
-        *([] if name else [click.Argument(["backend"], required=False, metavar="[AGENT]")]),
+        click.Argument(["words"], nargs=-1),
         *task_flags("The task; in typed mode, the instructions."),
         *_common_flags("all", "backend", "some"),
         *_tmux_flags(),
@@ -80,7 +111,7 @@ def backend_command(name: str | None) -> click.Command:
         spec = SPECS.get(parameter.name or "")
         if isinstance(parameter, click.Option) and spec and spec.applies_to == "some":
             parameter.hidden = parameter.name not in honoured
-    return flags.Command(
+    return _BackendCommand(
         name,
         callback=lambda **given: _run_backend({"backend": name, **given}),
         params=parameters,
@@ -92,8 +123,7 @@ def backend_command(name: str | None) -> click.Command:
 
 
 def _run_backend(given: dict[str, Any]) -> None:
-    if (name := given["backend"]) and not is_backend(name):
-        raise ConfigError(unknown("agent", name, backend_names()))
+    name = given["backend"]
     if given.pop("check"):
         inspection.check(name, given["native"])
         return
@@ -126,5 +156,7 @@ def _run(given: dict[str, Any], placement: dict[str, Any] | None = None) -> None
         runner = teams.NodeRunner(placement, output, **given)
     if only_prints:
         inspection.print_command(runner, task, output.native)
-    else:
+        return
+    is_attached = any(map(is_stdin, runner.options.files or ()))
+    with warning_if_unread(None if is_attached else "--file - attaches it"):
         until_signalled(output.run(runner, task))

@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -58,11 +59,13 @@ class Output:
     async def run(self, runner: ExecRunner, task: Invocation | str) -> None:
         is_typed, backend = isinstance(task, Invocation), runner.options.backend
         options = flags.debug_sinks(self.debug) | {"on_event": self._show}
-        logging.getLogger("adk_exec").addHandler(logging.NullHandler())  # We print its warnings.
         if self.native:
             options["stdout"] = self._trace
         try:
             with contextlib.ExitStack() as stack:
+                log, handler = logging.getLogger("adk_exec"), _Warnings(self.say)
+                log.addHandler(handler)
+                stack.callback(log.removeHandler, handler)
                 if self._has_room_for_a_line:
                     from .progress import LiveLine
 
@@ -104,6 +107,18 @@ class Output:
 
     def _print(self, record: dict[str, Any]) -> None:
         self._trace.write_line(json.dumps(record))
+
+
+class _Warnings(logging.Handler):
+    """Shows what the library's parts log. Its top logger only repeats the run's notices."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        super().__init__(logging.WARNING)
+        self._say = say
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.name != "adk_exec":
+            self._say(record.getMessage())
 
 
 class _Trace:

@@ -10,6 +10,7 @@ import click
 from adk_exec import ConfigError, default_backend
 from adk_exec.backends import is_backend
 from adk_exec.options import SPECS
+from adk_exec.places.piped import is_piped
 
 from . import flags, oneshot
 
@@ -22,6 +23,11 @@ def parse_one_shot(words: Sequence[str], also: Collection[str] = ()) -> dict[str
     command = oneshot.exec_command if name == "exec" else oneshot.backend_command(name)
     context = command.make_context(name or "", list(words[1:] if name else words))
     given = dict(context.params)
+    for path in filter(is_piped, given["files"] or ()):
+        raise ConfigError(
+            f"--file {path} cannot be used in a job, which runs in another process and may run "
+            "again; save the data to a file, and attach that"
+        )
     for text in _TEXTS:
         if f"{text}_file" not in also:
             given[text] = flags.read_either(given, text)

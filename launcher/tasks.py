@@ -10,6 +10,7 @@ import click
 
 from adk_exec import ConfigError, InputError, Invocation, contract
 from adk_exec.options import check_option
+from adk_exec.places.piped import is_stdin
 
 from . import flags
 
@@ -23,23 +24,30 @@ def task_flags(prompt_help: str) -> list[click.Parameter]:
     ]
 
 
+def _stdin_readers(given: dict[str, Any]) -> list[str]:
+    paths = [(name, path) for name, path in given.items() if name.endswith("_file") and path]
+    paths += [("file", path) for path in given.get("files") or ()]
+    return [f"--{name.replace('_', '-')}" for name, path in paths if is_stdin(path)]
+
+
 def take_task(given: dict[str, Any]) -> Invocation | str:
     """Take the task's own flags out of `given`. A string is a prompt for text mode."""
-    if [value for name, value in given.items() if name.endswith("_file")].count("-") > 1:
-        raise ConfigError("only one of the --…-file flags can read stdin")
+    if len(readers := _stdin_readers(given)) > 1:
+        raise ConfigError(f"stdin can be read only once, and {' and '.join(readers)} both name it")
     prompt, text = flags.read_either(given, "prompt"), flags.read_either(given, "input")
     takes = check_option("input_schema", flags.read_either(given, "input_schema"))
     gives = check_option("output_schema", flags.read_either(given, "output_schema"))
     input_file = Path(given.get("run_dir") or ".", "input.json")
     if given.get("backend") and text is None and not takes and not gives:
-        if prompt is None and sys.stdin and not sys.stdin.isatty():
+        if prompt is None and not readers and sys.stdin and not sys.stdin.isatty():
             prompt = flags.read_text("-", "the prompt on stdin") or None
         if prompt is not None:
-            if input_file.is_file():
+            if input_file.is_file() and not contract.is_ours(input_file):
                 click.echo(f"adk-exec: {input_file} is not used; --input-file reads it", err=True)
             return prompt
         if input_file.parent.is_dir() and not input_file.is_file():
-            raise InputError("there is no task: give --prompt, --input, or a prompt on stdin")
+            ways = "--prompt or --input" if readers else "--prompt, --input, or a prompt on stdin"
+            raise InputError(f"there is no task: give {ways}")
     try:
         if text is not None:
             text = contract.from_argument(text, takes or contract.DEFAULT_INPUT)

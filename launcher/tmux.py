@@ -17,10 +17,12 @@ from adk_exec.places import tmux
 from . import flags
 from .exits import until_signalled
 from .inspection import print_table
+from .stdin import warning_if_unread
 from .tasks import take_task
 
 _OUTPUT_FLAGS = {"native": "--json", "events": "--events", "usage": "--usage", "debug": "--debug"}
 _TYPED = ("input", "input_schema", "output_schema")
+_STDIN_ADVICE = "a TUI takes only a prompt, which --prompt-file - reads; --file - needs a plain run"
 
 
 def run(given: dict[str, Any], *, name: str | None, wait: bool, delete: bool) -> None:
@@ -30,6 +32,8 @@ def run(given: dict[str, Any], *, name: str | None, wait: bool, delete: bool) ->
             raise ConfigError(f"{flag} cannot be used with --tmux: a TUI has no trace to read")
     if any(given[key] is not None or given[f"{key}_file"] is not None for key in _TYPED):
         raise ConfigError("--tmux takes a prompt; an input or a schema needs a run without it")
+    if given["files"]:
+        raise ConfigError("--file cannot be used with --tmux; name the file in the prompt")
     _check_waiting(wait, delete, given["timeout"])
     only_prints, prompt = given.pop("print_command"), take_task(given)
     if not isinstance(prompt, str):
@@ -40,7 +44,8 @@ def run(given: dict[str, Any], *, name: str | None, wait: bool, delete: bool) ->
         click.echo(launch.preview().encode(errors="replace"))
     else:
         timeout = launch.options.timeout if wait else None
-        until_signalled(_converse(launch, prompt, wait, delete, timeout))
+        with warning_if_unread(_STDIN_ADVICE):
+            until_signalled(_converse(launch, prompt, wait, delete, timeout))
 
 
 def _check_waiting(wait: bool, delete: bool, timeout: float | None) -> None:
@@ -135,7 +140,8 @@ def _send(name: str, wait: bool, delete: bool, timeout: float | None, **given: A
     if wait and timeout is None:
         config = Config.load()
         timeout = (config.general | config.agents.get(session.backend, {})).get("timeout")
-    until_signalled(_converse(session, prompt, wait, delete, timeout))
+    with warning_if_unread(_STDIN_ADVICE):
+        until_signalled(_converse(session, prompt, wait, delete, timeout))
 
 
 send = flags.Command(

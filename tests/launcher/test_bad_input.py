@@ -95,3 +95,24 @@ def test_a_legacy_code_page_is_refused_and_not_guessed(work):
     done = cli("exec", fake(), "--input=a", "--prompt-file=prompt.txt")
     assert (done.returncode, notes("calls")) == (2, [])
     assert "prompt.txt is not UTF-8 text" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
+def test_running_out_of_memory_is_named(work):
+    (work / "wide.json").write_text("[" + "{}," * 20_000_000 + "{}]")
+    done = capped(f"adk exec {fake()} --input-file wide.json --input-schema true")
+    assert (bool(done.returncode), done.stdout) == (True, "")
+    assert "memory" in done.stderr
+
+
+def test_an_unexpected_error_is_one_line_unless_debugging():
+    program = """
+from adk_exec.launcher import main, oneshot
+def fail(given): raise OverflowError("too big")
+oneshot.take_task = fail
+main()
+"""
+    argv = [sys.executable, "-c", program, "codex", "Go"]
+    done = cli(program=argv)
+    assert (done.returncode, done.stderr) == (1, "adk-exec: unexpected OverflowError: too big\n")
+    assert b"Traceback" in subprocess.run([*argv, "--debug"], capture_output=True).stderr

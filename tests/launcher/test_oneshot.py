@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support import ADK_EXEC, cli, eventually, fake, notes, survivors
+from support import ADK_EXEC, cli, eventually, fake, fake_codex, notes, survivors
 
 HELLO = {"output": "Hello, Ada!"}
 
@@ -129,3 +129,52 @@ def test_a_real_cli_answers_with_no_extra_flags(model, work, backend):
     assert json.loads(done.stdout) == HELLO
     assert done.stdout == (work / "output.json").read_text()
     assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["codex", "fix the bug"],
+        ["codex", "--model=m", "--", "fix the bug"],
+        ["--model=m", "codex", "fix the bug"],
+        ["fix the bug"],
+    ],
+)
+def test_a_bare_prompt_is_the_task(words):
+    fake_codex()
+
+    assert cli(*words).stdout == "Hi\n"
+    assert notes("calls")[0]["prompt"] == "fix the bug"
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        (["fix it", "--prompt=Go"], "given twice: by --prompt,"),
+        (["fix it", "--prompt-file=a.json"], "given twice: by --prompt-file"),
+        (["fix", "the", "bug"], "put it in quotes"),
+        (["Go", "--output-schema=a.json"], "give --output-schema-file a.json"),
+        (["Go", "--output-schema=@absent.json"], "give --output-schema-file absent.json"),
+        (["Go", "--input-schema=a.json"], "give --input-schema-file a.json"),
+        (["Go", "--output-schema-file={}"], "--output-schema takes the text itself"),
+        (["--prompt-file=fix the bug"], "--prompt takes the text itself"),
+    ],
+)
+def test_a_likely_slip_is_refused_with_a_hint(work, words, hint):
+    (work / "a.json").write_text("{}")
+
+    done = cli("codex", *words)
+
+    assert done.returncode == 2
+    assert hint in done.stderr
+
+
+@pytest.mark.parametrize("flag", ["--prompt", "--input"])
+def test_a_file_s_name_as_text_runs_with_a_hint(work, flag):
+    fake_codex("""begin(); finish('{"output": "Hi"}')""")
+    (work / "a.json").write_text("{}")
+
+    done = cli("codex", flag, "a.json")
+
+    assert done.returncode == 0
+    assert f"give {flag}-file a.json" in done.stderr

@@ -33,6 +33,25 @@ def test_an_input_file_is_used_only_with_no_prompt(work):
     assert cli("codex").stdout == '{"output": "Hi"}'
 
 
+def test_the_files_of_an_earlier_typed_run_are_not_taken_for_the_user_s():
+    fake_codex("""begin(); finish('{"output": "Hi"}')""")
+    listing = ("codex", "-p", "List the TODOs", "--output-schema", '{"type": "object"}')
+    assert cli(*listing).stdout == '{"output": "Hi"}'
+    assert cli("codex", "--input", "Ada").returncode == 0
+
+    assert cli("codex", "-p", "Go").stderr == ""
+    assert cli(*listing).stdout == '{"output": "Hi"}'
+    assert "Ada" not in notes("calls")[-1]["prompt"]
+
+
+def test_a_record_that_cannot_be_read_is_a_warning_on_stderr():
+    fake_codex("begin(); say({'type': 'turn.completed', 'usage': 'many'}); finish()")
+
+    done = subprocess.run([ADK_EXEC, "codex", "Go"], input="", capture_output=True, text=True)
+
+    assert done.stderr.startswith("adk-exec: could not read a record from codex")
+
+
 def test_usage_is_estimated_at_list_price():
     fake_codex()
 
