@@ -14,12 +14,13 @@ from google.adk.tools.base_toolset import BaseToolset
 from google.adk.workflow import BaseNode, Workflow
 from pydantic import Field, PrivateAttr, ValidationError
 
+from ..contract import time_limit
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
-from ..errors import ConfigError, unknown
+from ..errors import ConfigError, InvalidOutputError, unknown
 from ..options import Option, Options, as_keywords
 from ..results import Result
 from ..runner import ExecRunner
-from . import overrides
+from . import overrides, values
 from .call import Call
 from .fields import SHARED, OptionFields, as_field
 from .messages import text_of
@@ -159,14 +160,30 @@ class ExecAgent(OptionFields):
         entered = self.model_copy()
         is_single_turn = self.mode == "single_turn" and hasattr(self.parent_agent, "tools")
         entered._entry = NodeEntry(node_input, self._is_tool or is_single_turn)
-        has_output = False
         inherited = super(ExecAgent, entered)._run_impl(ctx=ctx, node_input=node_input)
         async with contextlib.aclosing(inherited) as events:
             async for event in events:
-                if not has_output and event.output is None and event.is_final_response():
-                    event.output = text_of(event.content) or None  # A callback answered for us.
-                has_output |= event.output is not None
                 yield event
+
+    async def _handle_before_agent_callback(self, ctx: InvocationContext) -> Event | None:
+        """What a callback says in place of a run is the answer, as it is for an LlmAgent."""
+        event = await super()._handle_before_agent_callback(ctx)
+        parts = (event and event.content and event.content.parts) or ()
+        has_text = any(part.text is not None and not part.thought for part in parts)
+        if not (event and has_text and (self.output_key or self._entry)):
+            return event
+        options, said = self.runner().options, text_of(event.content, separator="")
+        schema = options.output_schema or DEFAULT_OUTPUT
+        if not (said.strip() or schema.is_text_in("output")):
+            return event
+        subject = f"the answer of a callback of {self.name}"
+        async with values.validating(subject, InvalidOutputError, options.timeout):
+            value = await time_limit.off_loop(lambda: values.of_message(schema, said))
+        if self._entry:
+            event.output = value
+        if self.output_key:
+            event.actions.state_delta[self.output_key] = value
+        return event
 
     # We validate both ways ourselves, on every path and for every kind of schema.
 

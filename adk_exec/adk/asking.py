@@ -16,7 +16,7 @@ from google.adk.runners import InMemoryRunner
 from google.adk.workflow import BaseNode
 from google.genai import types
 
-from ..contract import files, inputs, strict_json
+from ..contract import files, inputs, strict_json, time_limit
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT, Schema
 from ..errors import (
     ConfigError,
@@ -30,6 +30,7 @@ from ..errors import (
 from . import overrides
 from .agent import ExecAgent
 from .outcome import Outcome
+from .values import validating
 
 Launchable = BaseAgent | BaseNode | App
 
@@ -88,33 +89,40 @@ async def ask(agent: Launchable, text: str | None = None) -> str:
     """
     app, (takes, gives) = as_app(agent), schemas_of(agent)
     is_agent = text is None and files.INPUT_VARIABLE in os.environ
-    message = _message(app.root_agent, text, takes)
-    seconds = limit_on_whole(app, overrides.current.get())
+    seconds, each = limit_on_whole(app, overrides.current.get()), _options(app).get("timeout")
     try:
         async with asyncio.timeout(seconds):
+            async with validating("the input", InputError, each):
+                message = await time_limit.off_loop(lambda: _message(app, text, takes))
             with named_failures(app):
                 # In its own task: a failing ParallelAgent can leave its task marked as cancelled.
                 answer = await asyncio.create_task(_last_answer(app, message))
+            async with validating(f"the answer of {app.name}", InvalidOutputError, each):
+                answer_json = await time_limit.off_loop(lambda: _checked(answer, gives))
     except TimeoutError:
         raise out_of_time(app, seconds) from None
-    try:
-        answer_json = _as_json(answer, gives)
-        if not isinstance(app.root_agent, ExecAgent):  # ADK enforces no schema given as a dict.
-            gives.load(answer_json)
-    except strict_json.Unfit as problem:
-        raise InvalidOutputError(f"the answer of {app.name} {problem}") from None
     if is_agent:
         output = Path(os.environ[files.OUTPUT_VARIABLE])
         files.ContractFiles(output.parent).keep(output, strict_json.encode(answer_json))
     return answer_json
 
 
-def _message(root: Any, text: str | None, takes: Schema) -> str:
+async def check_input(app: App, text: str, takes: Schema) -> None:
+    """For text that must be JSON: `ask` might take JSON that does not fit for plain text."""
+    async with validating("the input", InputError, _options(app).get("timeout")):
+        await takes.aload(text)
+
+
+def _options(app: App) -> Mapping[str, Any]:
+    root = app.root_agent
+    return root.runner().options.given() if isinstance(root, ExecAgent) else overrides.current.get()
+
+
+def _message(app: App, text: str | None, takes: Schema) -> str:
     subject = "the input"
     try:
         if text is None:
-            own = root.runner().options.given() if isinstance(root, ExecAgent) else {}
-            run_dir = files.existing_directory({**own, **overrides.current.get()}.get("run_dir"))
+            run_dir = files.existing_directory(_options(app).get("run_dir"))
             path = Path(os.environ.get(files.INPUT_VARIABLE) or files.ContractFiles(run_dir).input)
             if not path.is_file():
                 raise InputError(f"there is no input: none was given, and there is no file {path}")
@@ -125,7 +133,7 @@ def _message(root: Any, text: str | None, takes: Schema) -> str:
         value = takes.load(given)
     except strict_json.Unfit as problem:
         raise InputError(f"{subject} {problem}") from None
-    is_prose = takes.is_text_in("input") and not isinstance(root, ExecAgent)
+    is_prose = takes.is_text_in("input") and not isinstance(app.root_agent, ExecAgent)
     return str(value["input"]) if is_prose else given
 
 
@@ -139,6 +147,13 @@ async def _last_answer(app: App, text: str) -> Any:
             async for event in events:
                 outcome.observe(event)
     return outcome.answer()
+
+
+def _checked(answer: Any, gives: Schema) -> str:
+    """ADK enforces no schema given as a dict, and none on what a callback says."""
+    text = gives.with_aliases(_as_json(answer, gives))
+    gives.load(text)
+    return text
 
 
 def _as_json(answer: Any, gives: Schema) -> str:

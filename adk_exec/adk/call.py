@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import tempfile
+import time
 from collections.abc import AsyncGenerator, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,18 +17,19 @@ from google.genai import types
 from .. import events as cli
 from .. import settings
 from .._secrets import Masker
-from ..contract import strict_json
+from ..contract import strict_json, time_limit
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..errors import CrashError, ExecError, InputError, RunError
 from ..places.site import is_disposable
 from ..results import Result
 from ..runner import ExecRunner, Invocation
-from . import messages, templates
+from . import messages, templates, values
 from .accounting import account
 from .activity import Activity
 from .conversation import Conversation
 from .outbox import Outbox
 from .placement import NodeEntry, calling_context, outermost
+from .values import validating
 
 if TYPE_CHECKING:
     from .agent import ExecAgent
@@ -88,16 +90,14 @@ class Call:
 
     async def _run(self) -> Result:
         agent, ctx, options = self._agent, self._ctx, self._options
-        try:
-            given = messages.input_json(
-                ctx, agent.name, self._entry, options.input_schema or DEFAULT_INPUT
-            )
-        except strict_json.Unfit as problem:
-            raise InputError(f"the input {problem}") from None
+        began = time.monotonic()
+        given = await self._input()
         prompt = options.prompt
         if prompt and agent.fill_prompt:
             prompt = templates.filled(prompt, ctx.session.state, cli_may_expand=not options.backend)
         more: dict[str, Any] = {"on_event": self._relay}
+        if options.timeout and (spent := int(time.monotonic() - began)):
+            more["timeout"] = max(options.timeout - spent, 1)  # One limit covers both.
         if options.backend and self._output_schema.is_text_in("output"):
             more["answer_by"] = options.answer_by or "prose"
         has_own_session = options.session or options.resume or is_disposable(options)
@@ -118,6 +118,13 @@ class Call:
             turns, limits = (talk.last_turn, talk.turn), (agent.keep_warm, agent.max_warm)
             async with agent._warm.borrowed(runner, talk.owner, turns, *limits) as session:
                 return await session.arun(invocation, **options.given() | more)
+
+    async def _input(self) -> str:
+        name, schema = self._agent.name, self._options.input_schema or DEFAULT_INPUT
+        async with validating("the input", InputError, self._options.timeout):
+            return await time_limit.off_loop(
+                lambda: messages.input_json(self._ctx, name, self._entry, schema)
+            )
 
     async def _relay(self, event: cli.Event) -> None:
         if self._options.on_event:
@@ -155,13 +162,10 @@ class Call:
         )
 
     async def _answer(self, result: Result) -> Event:
-        agent, value = self._agent, self._output_schema.plain(result.output)
-        if self._output_schema.is_text_in("output"):
-            text = value = value["output"]
-        else:
-            text = value if isinstance(value, str) else (result.output_json or "").strip()
+        agent, schema, text = self._agent, self._output_schema, (result.output_json or "").strip()
+        value = await time_limit.off_loop(lambda: values.of_answer(schema, result.output, text))
         self._remember(result.session_id)
-        event = self._event(_said(text))
+        event = self._event(_said(value if isinstance(value, str) else text))
         event.actions = event.actions.model_copy(update=self._closing_actions)
         account(result, event)
         if self._entry:  # Elsewhere, a second agent's output under one node is an error.

@@ -41,7 +41,8 @@ def _part_text(part: types.Part) -> str | None:
 def input_json(ctx: InvocationContext, name: str, entry: NodeEntry | None, schema: Schema) -> str:
     if entry and entry.input is not None:
         given = text_of(entry.input) if isinstance(entry.input, types.Content) else entry.input
-        return _as_input(given, schema)
+        text = given if isinstance(given, str) else strict_json.dump(given)
+        return inputs.from_message(schema.with_aliases(text), schema)
     for author, answer in _previous_answers(ctx):
         candidate = _as_input(answer, schema)
         if author != name or _fits(candidate, schema):  # Its own, in a LoopAgent.

@@ -105,10 +105,20 @@ class Schema:
         return key is not None and isinstance(value, dict) and isinstance(value.get(key), str)
 
     def plain(self, value: Any) -> Any:
-        """A loaded value as plain JSON data."""
+        """A loaded value as plain JSON data, under the schema's keys."""
         if self._adapter is None:
             return value
-        return self._adapter.dump_python(value, mode="json", by_alias=True)
+        from .aliases import readable
+
+        return readable(value, self._adapter)
+
+    def with_aliases(self, text: str) -> str:
+        """JSON text that may name a type's fields, as ADK writes it, under the schema's keys."""
+        if self._adapter is None or self._backtracking:  # pydantic's `re` has no time limit.
+            return text
+        from .aliases import from_names
+
+        return from_names(text, self._adapter)
 
     def is_text_in(self, key: str) -> bool:
         """Whether this is the default schema for `key`, however it is ordered or described."""

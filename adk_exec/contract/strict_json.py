@@ -127,6 +127,6 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _plain(value: object) -> Any:
-    from pydantic_core import to_jsonable_python
+    from .aliases import readable
 
-    return to_jsonable_python(value, by_alias=True, round_trip=True)
+    return readable(value)

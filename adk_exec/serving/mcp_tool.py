@@ -9,7 +9,7 @@ from typing import Any
 from mcp.server.lowlevel import Server
 
 from ..adk import ask, overriding, schemas_of
-from ..adk.asking import Launchable, as_app
+from ..adk.asking import Launchable, as_app, check_input
 from ..contract import strict_json
 from ..errors import ConfigError, ExecError, InputError, unknown
 from ..runner.mcp_sdk import tool_result, tool_server
@@ -40,10 +40,10 @@ def mcp_server(agent: Launchable, **options: Any) -> Server[Any]:
             given = strict_json.dump(
                 arguments if _is_object(takes.document) else arguments["value"]
             )
-            takes.load(given)  # Or `ask` might take JSON that does not fit for plain text.
         except strict_json.Unfit as problem:
             raise InputError(f"the input {problem}") from None
         with overriding(**options):
+            await check_input(app, given, takes)
             text = await ask(app, given)
         if not _is_object(gives.document):
             text = f'{{"value": {text}}}'

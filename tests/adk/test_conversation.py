@@ -13,7 +13,15 @@ from google.adk.workflow import Workflow, node
 from google.genai import types
 from support import fake, fake_codex, notes
 
-from adk_exec import CrashError, ExecAgent
+from adk_exec import (
+    BlockedError,
+    ContextLimitError,
+    CrashError,
+    ExecAgent,
+    ExecRunner,
+    TruncatedError,
+)
+from adk_exec.testing import FakeBackend
 
 
 def threaded(**options):
@@ -94,6 +102,46 @@ def test_a_failed_turn_is_continued_and_a_lost_session_is_replaced():
         chat.say("Hi")
     threaded()
     assert [chat.say("Hi")] != notes("threads")
+
+
+def failure(kind, is_lost):
+    error = kind("it went wrong")
+    error.session_lost = is_lost
+    return error
+
+
+@pytest.mark.parametrize("is_lost", [True, False])
+@pytest.mark.parametrize("earlier", [[], ["Hello"]])
+@pytest.mark.parametrize("place", ["root", "warm", "node"])
+def test_only_a_session_that_cannot_go_on_is_forgotten(place, earlier, is_lost):
+    async def converse(agent):
+        chat = Chat(Workflow(name="F", edges=[("START", agent)]) if place == "node" else agent)
+        for _ in earlier:
+            await chat.asay("Hi")
+        with pytest.raises(ContextLimitError):
+            await chat.asay("A long log")
+        await chat.asay("Never mind")
+        await agent.aclose()
+
+    with FakeBackend(*earlier, failure(ContextLimitError, is_lost), "OK") as backend:
+        keep_warm = 30 if place == "warm" else None
+        asyncio.run(converse(ExecAgent("A", "Chats", backend="fake", keep_warm=keep_warm)))
+
+    assert (backend.turns[-1].session_id is None) == is_lost
+
+
+@pytest.mark.parametrize("kind", [BlockedError, TruncatedError, ContextLimitError])
+def test_a_named_failure_before_the_session_opens_keeps_it(kind, monkeypatch):
+    async def refuse(*_, **__):
+        raise kind("it went wrong")
+
+    chat = Chat(threaded())
+    first = chat.say("Hi")
+    with monkeypatch.context() as patch, pytest.raises(kind):
+        patch.setattr(ExecRunner, "arun", refuse)
+        chat.say("Hi")
+
+    assert chat.say("Hi") == first
 
 
 def upload(name):

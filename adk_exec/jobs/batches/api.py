@@ -15,7 +15,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...contract import Schema
+from ...contract import Schema, time_limit
 from ...errors import ConfigError, CrashError, unknown
 from ...files import replacing
 from ...options import Options, checks
@@ -56,12 +56,13 @@ async def arun(
     options = runner.options.updated(input_schema=runner.options.input_schema or {})
     for flag in options.given().keys() & {"session", "resume"}:
         raise ConfigError(f"{flag} is not for a batch, whose items run side by side")
-    job = stored.store(options)
-    texts = await threaded(read_inputs)(source, options.input_schema or Schema({}))
+    job, schema = stored.store(options), options.input_schema or Schema({})
+    texts = await time_limit.off_loop(lambda: read_inputs(source, schema))
     if max_cost is not None and not options.backend:
         raise ConfigError("a cost cap needs a backend: a literal command reports no cost")
     # Whatever would fail every item alike is better said once, now.
-    ExecRunner(**options.given()).check(Invocation(input_json=texts[0]), max_cost=max_cost)
+    first, checker = Invocation(input_json=texts[0]), ExecRunner(**options.given())
+    await time_limit.off_loop(lambda: checker.check(first, max_cost=max_cost))
     db = await threaded(database)()
     row = await threaded(_register)(db, settings, job, texts, restart)
     return await _see_through(db, row, options, settings, on_progress)

@@ -97,7 +97,7 @@ class Execution:
     """What the same one-shot command would have exited with."""
     final_message: str | None
     output_json: str | None
-    """A typed job's validated answer, unless it was too long to keep."""
+    """A typed job's validated answer."""
     error: str | None
     error_kind: str | None
     usage: dict[str, Any] | None

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from ... import settings
 from ...config import Config
+from ...contract import time_limit
 from ...errors import ConfigError, DatabaseError, shorten
 from ...results import Result
 from ...runner import ExecRunner, Invocation
@@ -59,7 +60,7 @@ async def astart(
         means_of(options, has_team=True)
     members = roster(run, options, node, team, coordination)
     name, interval = members[0].name, _status_interval()
-    await asyncio.to_thread(ExecRunner(**options.given()).check, task)
+    await time_limit.off_loop(lambda: ExecRunner(**options.given()).check(task))
     db, id = await threaded(database)(), os.urandom(8).hex()
     lease = db.lease_seconds
     await threaded(post.reap)(db)
