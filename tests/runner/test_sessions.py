@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 from support import ADK_EXEC, cli, eventually, fake_codex, fake_gemini, flag_value, notes
 
-from adk_exec import ConfigError, CrashError, ExecRunner
+from adk_exec import ConfigError, ContextLimitError, CrashError, ExecRunner
 from adk_exec.runner import list_sessions
+from adk_exec.testing import FakeBackend
 
 
 def run(name, **options):
@@ -105,3 +106,33 @@ def test_the_record_is_private_and_an_unreadable_one_is_kept(content, cause):
     with pytest.raises(ConfigError, match=cause):
         run("a")
     assert path.read_text() == content
+
+
+def too_long():
+    error = ContextLimitError("prompt is too long")
+    error.session_lost = True
+    return error
+
+
+def test_a_name_outlives_a_lost_conversation_and_keeps_its_permissions():
+    with FakeBackend("One", too_long(), "Three") as backend:
+        runner = ExecRunner(backend="fake", session="talk")
+        runner.run("Go", allow="read-only")
+        with pytest.raises(ContextLimitError, match="must start a new one"):
+            runner.run("Go on")
+        runner.run("Again")
+
+    assert [bool(turn.session_id) for turn in backend.turns] == [False, True, False]
+    assert backend.turns[2].allow == "read-only"
+
+
+def test_a_session_starts_anew_after_losing_the_conversation_that_it_resumed():
+    with (
+        FakeBackend(too_long(), "Two") as backend,
+        ExecRunner(backend="fake", resume="old").session() as session,
+    ):
+        with pytest.raises(ContextLimitError):
+            session.run("Go")
+        session.run("Again")
+
+    assert [turn.session_id for turn in backend.turns] == ["old", None]

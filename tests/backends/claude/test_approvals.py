@@ -1,6 +1,7 @@
 """`on_permission` decides what claude would ask a person."""
 
 import asyncio
+import threading
 from pathlib import Path
 
 import pytest
@@ -76,6 +77,17 @@ def test_the_timeout_ends_a_wait_for_a_decision(runner, model, work):
         runner.run("Go.", on_permission=lambda request: asyncio.sleep(600), timeout=1.5)
 
     assert list(work.iterdir()) == []
+
+
+def test_the_timeout_does_not_wait_for_a_function_that_waits_for_a_person(runner, model, work):
+    model.reply(write(work / "file.txt"))
+    answered = threading.Event()
+
+    try:
+        with pytest.raises(RunTimeoutError):
+            runner.run("Go.", on_permission=lambda request: answered.wait(), timeout=5)
+    finally:
+        answered.set()
 
 
 def test_a_format_that_cannot_carry_questions_is_refused(runner):
