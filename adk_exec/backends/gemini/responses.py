@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import json
+from pathlib import Path
 
 from ...errors import BlockedError, TruncatedError
 from ...files import open_regular
@@ -18,11 +19,20 @@ _STREAM = b'{"method":"generateContentStream"'
 
 
 def record(arguments: Arguments, turn: Turn) -> None:
-    # A container cannot write to the scratch folder. With a Google login, recording would
-    # turn off what gemini gets from Code Assist, an administrator's controls included.
-    is_local = not (turn.options.docker or turn.options.modal)
-    if is_local and settings.uses_a_key(turn.env, turn.run_dir):
+    # With a Google login, recording would turn off what gemini gets from Code Assist, an
+    # administrator's controls included.
+    if _can_write_here(arguments, turn) and settings.uses_a_key(turn.env, turn.run_dir):
         arguments.value(turn.scratch / _FILE, "--record-responses")
+
+
+def _can_write_here(arguments: Arguments, turn: Turn) -> bool:
+    """A recording that cannot be written fails the turn, and a wrapper may run it anywhere."""
+    is_direct = Path(arguments.ending_with()[0]).stem in ("gemini", "node", "npx")
+    is_contained = turn.options.docker or turn.options.modal
+    has_sandbox = arguments.given("--sandbox", "-s") is not None
+    return is_direct and not (
+        is_contained or has_sandbox or settings.has_sandbox(turn.env, turn.run_dir)
+    )
 
 
 def forget(turn: Turn) -> None:

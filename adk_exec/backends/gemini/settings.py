@@ -10,6 +10,7 @@ from ...files import read_regular
 
 _SYSTEM_FOLDERS = ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
 _HOOKS = re.compile(r'"hooks"(?!\s*:\s*\{\s*\})')
+_SANDBOX = re.compile(r'"sandbox"\s*:(?!\s*false)')
 _LOGIN = re.compile(r'"selectedType"\s*:\s*"([^"]*)"')
 _POLICY_PATHS = re.compile(r'^(?:(?!//).)*"policyPaths"\s*:\s*\[([^\]]*)\]', re.M)
 _KEY_LOGINS = {"gemini-api-key", "vertex-ai", "gateway"}
@@ -26,6 +27,11 @@ def names_a_login(env: Mapping[str, str]) -> bool:
 def has_hooks(env: Mapping[str, str], run_dir: Path) -> bool:
     files = [*_files(env, run_dir), *own_folder(env).glob("extensions/*/hooks/hooks.json")]
     return any(_HOOKS.search(_text(path)) for path in files)
+
+
+def has_sandbox(env: Mapping[str, str], run_dir: Path) -> bool:
+    is_set = env.get("GEMINI_SANDBOX", "").lower() not in ("", "0", "false")
+    return is_set or any(_SANDBOX.search(_text(path)) for path in _files(env, run_dir))
 
 
 def uses_a_key(env: Mapping[str, str], run_dir: Path) -> bool:

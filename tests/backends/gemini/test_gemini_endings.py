@@ -157,6 +157,16 @@ def test_a_session_is_given_up_if_it_keeps_a_tool_s_result_that_is_too_long(run,
 
 
 @thorough
+def test_a_turn_goes_on_after_it_is_compacted(run, model):
+    replies = iter([{"text": "A long story."}, READ | {"input_tokens": 900_000}, {"text": "Hi."}])
+    model.script = lambda request: next(replies) if request["tools"] else {"text": "SUMMARY"}
+    run("Tell me of " + " and ".join(map(str, range(3000))))
+
+    assert run("Read it.").final_message == "Hi."
+    assert "SUMMARY" in model.requests[-1]["raw"]
+
+
+@thorough
 def test_a_command_that_needs_no_model_is_blocked(model):
     with pytest.raises(BlockedError, match="non-interactive"):
         ExecRunner(backend="gemini", timeout=180).run("/quit")

@@ -54,12 +54,13 @@ def test_an_error_has_its_kind(words, status, kind, mode):
     ("login", "variables", "is_recorded"),
     [
         ("gemini-api-key", {}, True),
+        ("gemini-api-key", {"GEMINI_SANDBOX": "docker"}, False),
         ("oauth-personal", {"GEMINI_API_KEY": "made-up"}, False),
         (None, {"GEMINI_API_KEY": "made-up"}, True),
         (None, {"GEMINI_API_KEY": "made-up", "GOOGLE_GENAI_USE_GCA": "true"}, False),
     ],
 )
-def test_responses_are_never_recorded_with_a_google_login(login, variables, is_recorded):
+def test_responses_are_recorded_only_where_that_changes_nothing(login, variables, is_recorded):
     path = Path.home() / ".gemini/settings.json"
     path.parent.mkdir()
     path.write_text(json.dumps({"security": {"auth": {"selectedType": login}}}))
