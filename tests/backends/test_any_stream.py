@@ -284,6 +284,11 @@ def play(name, records, sizes=(10**9,), most_bytes=10**9, ending=b"\n"):
     return Played(result.output, error, shown, most_bytes - child._left)
 
 
+def cut_short(name):
+    """pi prints its header alone, and exits with 0, when an extension takes the prompt."""
+    return {"crash", "no_answer"} | ({"blocked"} if name == "pi" else set())
+
+
 def places(value, path=()):
     """The path to every part of a value, except for the value itself."""
     parts = enumerate(value) if isinstance(value, list) else ()
@@ -328,7 +333,7 @@ def test_a_stream_that_is_cut_short_is_no_success(name, data):
     length = play(name, records).length
     played = play(name, records, most_bytes=length - data.draw(st.integers(2, length)))
     assert played.output is None
-    assert played.error in ("crash", "no_answer")
+    assert played.error in cut_short(name)
 
 
 @every_parser
@@ -336,7 +341,7 @@ def test_a_stream_that_stops_between_lines_is_no_success(name):
     records = SCRIPTS[name]()[: -1 if name == "warm_pi" else None]
     for count in range(len(records)):
         played = play(name, records[:count])
-        assert (played.output, played.error in ("crash", "no_answer")) == (None, True), count
+        assert (played.output, played.error in cut_short(name)) == (None, True), count
 
 
 @every_parser

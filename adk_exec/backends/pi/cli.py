@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,10 +12,10 @@ from ...process import Command
 from ..arguments import Arguments
 from ..base import Backend, Capabilities, Installation
 from ..turn import Failure
+from .errors import NO_KEY
 from .permissions import permit
 from .stream import PiStream
 
-NO_KEY = ("No API key found", "No models available")
 _ELSEWHERE = "Session found in different project: "
 
 
@@ -67,6 +68,12 @@ class Pi(PiStream):
         self.configure(arguments)
         return Command(arguments.ending_with(), spool=True)
 
+    def prompt(self) -> str:
+        prompt = super().prompt()
+        # It takes a leading slash for a command or a template, and trims white space first.
+        is_command = self.turn.is_verbatim and prompt.lstrip("\ufeff").lstrip().startswith("/")
+        return f"Task:\n{prompt}" if is_command else prompt
+
     def configure(self, arguments: Arguments) -> None:
         """The flags that do not depend on the mode."""
         turn = self.turn
@@ -93,8 +100,13 @@ class Pi(PiStream):
             self.report.session_id = None  # It names one all the same.
         if self.report.ended:
             return
-        if exit_code and any(words in stderr for words in NO_KEY):
+        if exit_code and re.search(f"{NO_KEY}|Authentication failed for", stderr):
             self.report.fail(Failure(AuthError, shorten(stderr.strip(), 1000)))
         elif _ELSEWHERE in stderr:  # It asks whether to fork, and exits with 0.
             home = stderr.partition(_ELSEWHERE)[2].partition("\n")[0]
             self.report.fail(Failure(CrashError, f"the session belongs to {home}; run it there"))
+        elif exit_code == 0 and self.report.began and not self.turn.is_warm:
+            if self._has_lifecycle and not self._is_running:
+                self._judge()  # Not every release says that it has settled.
+            elif not (self._has_lifecycle or self._last):
+                self.handled_locally(stderr)

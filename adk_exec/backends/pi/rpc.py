@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import json
 import uuid
 
-from ...errors import AuthError, CrashError
+from ...errors import CrashError
 from ...process import Command
 from ..base import Channel, Record
-from ..failures import provider_failure
 from ..turn import Failure
-from .cli import NO_KEY, Pi
+from . import errors
+from .cli import Pi
+
+_POLL_SECONDS = 0.05
+_COMMAND_SECONDS = 1.0
+"""How long an extension that took the prompt has to send one of its own."""
+_DIALOGS = ("select", "confirm", "input", "editor")
 
 
 class PiRpc(Pi):
@@ -36,24 +42,51 @@ class PiRpc(Pi):
         self._has_prompted = True
         accepted = await self._ask(channel, "prompt", message=self.prompt())
         if accepted and not accepted.get("success"):
-            words = str(accepted.get("error"))
-            is_auth = any(sign in words for sign in NO_KEY)
-            self.report.fail(Failure(AuthError, words) if is_auth else provider_failure(words))
+            self.report.fail(errors.from_words(str(accepted.get("error"))))
             return
-        while not self.report.abandoned:
-            # The older pi says that it will retry only after saying that it has ended.
-            if self.report.ended and await self._has_settled(channel):
-                return
-            if (line := await self.next_line(channel)) is None:
-                break
-            await self.take(line, channel)
-        self.report.message = None
+        if not await self._follow_turn(channel):
+            self.report.message = None
 
-    async def _has_settled(self, channel: Channel) -> bool:
-        match await self._ask(channel, "get_state"):
-            case {"data": {"isCompacting": True}}:
-                return False
-        return self.report.ended
+    async def _follow_turn(self, channel: Channel) -> bool:
+        """False if the process ended first."""
+        report, idle_for = self.report, 0.0
+        while not report.abandoned:
+            # The older pi is idle while it waits to retry.
+            if self._is_running or self._will_retry:
+                if (line := await self.next_line(channel)) is None:
+                    return False
+                await self.take(line, channel)
+                continue
+            # Only its state tells that no compaction, retry or hook is to follow.
+            if (response := await self._ask(channel, "get_state")) is None:
+                return report.ended
+            state = response.get("data")
+            is_busy = isinstance(state, dict) and (
+                state.get("isStreaming") or state.get("isCompacting")
+            )
+            if self._is_running or self._will_retry:
+                continue
+            if is_busy:
+                idle_for = 0
+            elif report.ended:
+                break
+            elif self._has_lifecycle:
+                self._judge()
+                break
+            elif (idle_for := idle_for + _POLL_SECONDS) > _COMMAND_SECONDS:
+                self.handled_locally()
+            await asyncio.sleep(_POLL_SECONDS)
+        return True
+
+    async def next_line(self, channel: Channel) -> bytes | None:
+        """An extension's dialog would wait for ever. In print mode it is cancelled too."""
+        line = await super().next_line(channel)
+        if line and b'"extension_ui_request"' in line[:40]:
+            with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+                if (asked := json.loads(line))["method"] in _DIALOGS:
+                    answer = {"type": "extension_ui_response", "id": asked["id"], "cancelled": True}
+                    channel.send_record(answer)
+        return line
 
     async def _ask(self, channel: Channel, kind: str, **fields: str) -> Record | None:
         """Send a command, and follow the stream up to its response."""

@@ -5,16 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ...errors import CrashError, shorten
+from ...errors import BlockedError, shorten
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...results import Denial
 from ...usage import Charge, Tokens
 from ..base import Backend, Record
-from ..failures import provider_failure
 from ..turn import Failure, Turn
+from . import errors
 from .permissions import OUTSIDE
 
-_STATUS = re.compile(r"(?:[\w ]+ error \()?(\d{3})\b")
 _WITHHELD = re.compile(r"Tool (bash|powershell|edit|write) not found")
 _BOOKKEEPING = {
     "entry_appended",
@@ -33,9 +32,11 @@ _BOOKKEEPING = {
 class PiStream(Backend):
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
-        self._has_lifecycle = False
+        self._has_lifecycle = self._is_running = self._will_retry = False
+        self._notices: list[str] = []
         self._is_streaming = False  # Deltas carry the text, which `message_end` repeats.
         self._last: Record = {}
+        self._text, self._expects_usage = "", False
 
     def translate(self, record: Record) -> Iterable[Event]:
         report = self.report
@@ -43,7 +44,8 @@ class PiStream(Backend):
             case {"type": "session", "id": str(session)}:
                 yield self.started(session)
             case {"type": "agent_start"}:  # Once more for each retry.
-                self._has_lifecycle, self._last = True, {}
+                self._has_lifecycle, self._is_running, self._last = True, True, {}
+                self._will_retry = False
                 report.ended, report.failure, report.message = False, None, None
             case {"type": "message_update", "assistantMessageEvent": {"delta": str(text)} as part}:
                 if kind := {"text_delta": Text, "thinking_delta": Reasoning}.get(part["type"]):
@@ -59,55 +61,69 @@ class PiStream(Backend):
             case {"type": "tool_execution_end", "toolCallId": str(call)}:
                 yield self._tool_result(call, record)
             case {"type": "agent_end"}:
+                self._is_running = False
                 self._judge()
-                report.ended = not record.get("willRetry")
+                # A release that has this field may yet compact, or be told by a hook to go on.
+                report.ended = "willRetry" not in record
             # The older pi says that it will go on only after `agent_end`.
             case {"type": "auto_retry_start"} | {"type": "compaction_start", "reason": "overflow"}:
-                report.ended = False
-                yield Notice(f"pi is retrying after {record.get('errorMessage', 'an overflow')}")
+                if report.failure:
+                    report.ended, self._will_retry = False, True
+                    cause = record.get("errorMessage", "compacting")
+                    yield Notice(f"pi is retrying after {cause}")
             case {"type": "agent_settled", "aborted": True}:
-                report.fail(Failure(CrashError, "its turn was aborted"))
-            case {"type": "agent_settled" | "auto_retry_end" | "compaction_end"}:
+                self._will_retry = False
+                report.fail(Failure(BlockedError, f"an extension aborted its turn{self._reason()}"))
+            case {"type": "agent_settled"}:
+                self._will_retry = False
+                self._judge()
+            case {"type": "auto_retry_end" | "compaction_end"}:
                 if report.failure and not (record.get("willRetry") or record.get("success")):
-                    report.ended = True
+                    report.ended, self._will_retry = True, False
                 yield from self._charge(record.get("result") or {})
+            case {"type": "extension_ui_request", "method": "notify", "message": str(text)}:
+                self._notices.append(text)
+                yield Notice(text)
+            case {"type": "message_end", "message": {"role": "custom", "display": True} as message}:
+                self._notices.append(_joined(message, "text"))
             case {"type": str(kind)} if kind in _BOOKKEEPING or kind == "compaction_start":
                 pass
             case _:
                 yield Unknown(record)
 
     def _message(self, message: Record) -> Iterable[Event]:
-        self._last = message
+        self._expects_usage = bool(self.report.charges)
+        self._last = {}  # If this one cannot be read, no earlier one may pass for it.
+        self._text, self._last = _joined(message, "text", ""), message
         if not self._is_streaming:
             if thought := _joined(message, "thinking"):
                 yield Reasoning(thought)
-            if text := _joined(message, "text"):
-                yield Text(text)
+            if self._text:
+                yield Text(self._text)
         self._is_streaming = False
         # Early releases print messages alone. There, only words show that the turn is complete.
         is_final = message.get("stopReason", "stop") != "toolUse"
-        has_words = _joined(message, "text") or message.get("errorMessage")
+        has_words = self._text or message.get("errorMessage")
         if not self._has_lifecycle and is_final and has_words:
             self._judge()
         yield from self._charge(message)
 
     def _judge(self) -> None:
         """pi exits with 0 whatever happened: its last message says how the turn went."""
-        report, last = self.report, self._last
-        match last.get("stopReason", "stop") if last else None:
-            case "stop":
-                report.ended, report.failure, report.message = True, None, _joined(last, "text")
-            case "error":
-                words = str(last.get("errorMessage") or "it reported an error")
-                status = _STATUS.match(words)
-                report.fail(provider_failure(words, int(status[1]) if status else None))
-            case "length":
-                report.fail(Failure(CrashError, "the model's reply was cut off (length)"))
-            case reason:
-                words = last.get("errorMessage") or reason or "no final message"
-                report.fail(
-                    Failure(CrashError, f"it stopped before its turn was complete: {words}")
-                )
+        report = self.report
+        if failure := errors.failure(self._last, expects_usage=self._expects_usage):
+            report.fail(failure)
+        else:
+            report.ended, report.failure, report.message = True, None, self._text or None
+
+    def handled_locally(self, stderr: str = "") -> None:
+        self.report.session_id = self.turn.session_id  # It saves none before the first reply.
+        words = "an extension took the prompt, and the model was never asked"
+        self.report.abandon(Failure(BlockedError, words + self._reason(stderr)))
+
+    def _reason(self, stderr: str = "") -> str:
+        said = "\n".join([*self._notices, stderr]).strip()
+        return said and f": {said[-1000:]}"
 
     def _tool_result(self, call: str, record: Record) -> ToolResult:
         output, is_error = _joined(record.get("result") or {}, "text"), bool(record.get("isError"))
@@ -129,8 +145,8 @@ class PiStream(Backend):
             yield self.used(*self.report.charges, Charge(tokens, model, provider, cost))
 
 
-def _joined(message: Record, kind: str) -> str:
+def _joined(message: Record, kind: str, separator: str = "\n") -> str:
     content = message.get("content") or ()
     if isinstance(content, str):
         return content if kind == "text" else ""
-    return "\n".join(part[kind] for part in content if part.get("type") == kind)
+    return separator.join(part[kind] for part in content if part.get("type") == kind)

@@ -7,12 +7,10 @@ import re
 import uuid
 from collections.abc import Iterable
 
-from ...errors import CrashError
 from ...process import Command
 from ..base import Record
-from ..failures import provider_failure
 from ..tui import End, Mark, Prompt, Tui, Work, text_of
-from ..turn import Failure
+from . import errors
 from .cli import Pi
 
 
@@ -42,8 +40,5 @@ class PiTui(Tui):
                 yield End(text_of(content))
             case {"role": "assistant", "stopReason": "toolUse"}:
                 yield Work()
-            case {"role": "assistant", "stopReason": "error", "errorMessage": str(message)}:
-                status = re.match(r"\d{3}\b", message)
-                yield End(failure=provider_failure(message, int(status[0]) if status else None))
-            case {"role": "assistant", "stopReason": reason}:
-                yield End(failure=Failure(CrashError, f"the turn was cut off ({reason})"))
+            case {"role": "assistant", "stopReason": _} as message:
+                yield End(failure=errors.failure(message))

@@ -44,7 +44,9 @@ def test_a_reply_cut_at_the_token_limit_is_whole_or_an_error(cli, ask, model):
     assert (len(model.requests), said.split()) == (2, whole.split())
 
 
-def test_the_text_of_a_broken_stream_is_no_part_of_the_answer(ask, model):
+def test_the_text_of_a_broken_stream_is_no_part_of_the_answer(release, ask, model):
+    if release == "older-pi":
+        pytest.skip("it gives no sign when the first reply of a turn breaks off")
     model.reply({"text": "The total is 1", "ending": "broken_stream"}, {"text": "The total is 12."})
 
     with contextlib.suppress(TruncatedError):
