@@ -85,7 +85,9 @@ def opencode(text, output):
 
     return Records(
         start=record("step_start"),
-        tool=record("tool_use", part={"callID": "1", "tool": "glob", "state": {"output": output}}),
+        tool=record("tool_use", part={"callID": "1", "tool": "glob", "state": {"output": output}})
+        + record("step_finish", part={"reason": "tool-calls"})
+        + record("step_start"),
         text=record("text", part={"text": text}),
         end=record("step_finish", part={"reason": "stop"}),
         hiccup=record("error", error={"name": "APIError"}) + record("step_start"),

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable
 
+from ...errors import CrashError
 from ...process import Command
 from ...usage import Charge
 from ..base import Record
 from ..opencode import outcomes, settings
 from ..opencode.store import Store
-from ..turn import Failure, Turn
+from ..turn import Failure, Report, Turn
 from .choices import Choice
 from .manners import Manners, said
 from .shapes import part
@@ -24,6 +25,8 @@ class OpenCodeManners(Manners):
         self._store = Store(turn.env)
         self._session, self._since = "", 0
         self._names: dict[str, str | None] = {}
+        self._is_summary: dict[str, bool] = {}
+        self._reviewed = 0
 
     def confined(self, argv: list[str]) -> Command:
         """It asks for nothing unless it is told to, and has no mode that withholds its shell."""
@@ -33,7 +36,7 @@ class OpenCodeManners(Manners):
             # It never passes a subagent's question on, and would wait for the answer for ever.
             rules = {"bash": "ask", "task": "deny"} | ({"edit": "ask"} if asks_of_edits else {})
         env = settings.variables(turn, rules, ("build", "plan"), outlasts_refusals=True)
-        return Command(argv, env | settings.password())
+        return Command(argv, env | settings.acp_variables(turn))
 
     def servers(self) -> list[Record]:
         return []  # They are in its config, as only that can lift the limit on a call's time.
@@ -52,6 +55,11 @@ class OpenCodeManners(Manners):
         self._session, self._since = session_id, self._store.latest(session_id)
 
     def amended(self, update: Record) -> Iterable[Record]:
+        if update["sessionUpdate"] == "agent_message_chunk":
+            if (message := str(update.get("messageId"))) not in self._is_summary:
+                self._is_summary[message] = self._store.is_summary(message)
+            if self._is_summary[message]:
+                return
         if update["sessionUpdate"] not in ("tool_call", "tool_call_update"):
             yield update
             return
@@ -73,19 +81,34 @@ class OpenCodeManners(Manners):
             known["content"] = said(result["output"])
         yield update | known
 
+    def review(self, report: Report) -> None:
+        if (seen := len(self._is_summary) + len(self._names)) > self._reviewed:
+            self._reviewed = seen  # Once for each message and each call.
+            outcomes.stop_if_futile(report, self._steps())
+
     def charges(self) -> list[Charge]:
         """Its response counts only the turn's last request."""
         with contextlib.suppress(LookupError, TypeError, AttributeError, ValueError):
-            done = (step for step in self._steps() if step.get("finish"))
+            replies = self._store.replies(self._session, self._since)
+            done = (step for step in replies if step.get("finish"))
             charges = [outcomes.charge(step, step["providerID"], step["modelID"]) for step in done]
             return [charge for charge in charges if charge.tokens.total]
         return []
 
     def failure(self, told: Failure | None) -> Failure | None:
-        last = next(reversed(self._steps()), {})
-        if error := part(last, "error"):  # Its response leaves out the HTTP status.
-            return outcomes.failure(error)
-        return outcomes.cut_off(last.get("finish")) or told
+        """Its response leaves out the HTTP status, and calls a reply that was cut complete."""
+        steps = self._steps()
+        found, has_compacted = outcomes.outcome(steps), any(step.is_summary for step in steps)
+        if isinstance(found, Failure):
+            return found
+        if found is None and steps and steps[-1].is_summary:
+            return told or Failure(CrashError, "it stopped after compacting, with no answer")
+        return None if found and has_compacted else told  # A summary may fail after the answer.
 
-    def _steps(self) -> list[Record]:
+    def conclude(self, report: Report) -> None:
+        """Its updates keep the text of a request that it then retried."""
+        if not report.failure and isinstance(found := outcomes.outcome(self._steps()), str):
+            report.message = found or None
+
+    def _steps(self) -> list[outcomes.Step]:
         return self._store.steps(self._session, self._since)

@@ -6,15 +6,18 @@ import asyncio
 import contextlib
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping
+from types import SimpleNamespace
+from typing import cast
 
 from ...errors import ConfigError, CrashError
 from ...events import Event, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...files import lock
 from ...options import Options
-from ...process import Command
+from ...process import Child, Command
 from ..base import Backend, Capabilities, Channel, Installation, Record
 from ..turn import Failure, Turn
-from . import outcomes, settings
+from . import errors, outcomes, settings
+from .outcomes import Step
 from .store import Store
 
 
@@ -46,6 +49,7 @@ class OpenCode(Backend):
         super().__init__(turn)
         self._first_start = contextlib.ExitStack()
         self._store = Store(turn.env)
+        self._steps = [Step()]
         home = self._store.directory(turn.session_id) if turn.session_id else None
         chosen = turn.run_dir / (self.arguments().given("--dir") or "")
         if home and home.resolve() != chosen.resolve():  # It would work there unseen, then hang.
@@ -83,7 +87,7 @@ class OpenCode(Backend):
             arguments.switch(*bypass)
         rules = settings.unattended_rules(turn) if arguments.given(*bypass) is None else {}
         env = settings.variables(turn, rules, [arguments.given("--agent") or "build"])
-        return Command(arguments.ending_with(), env, spool=True)
+        return Command(arguments.ending_with(), settings.without_questions(turn, env), spool=True)
 
     @contextlib.asynccontextmanager
     async def starting(self) -> AsyncIterator[None]:
@@ -111,23 +115,50 @@ class OpenCode(Backend):
         self.has_started()
         await super().take(line, channel)
 
+    async def _follow(self, channel: Channel) -> None:
+        report, child = self.report, channel.child
+        await super()._follow(channel)
+        # It is silent from its answer until a summary begins, and must not be ended in between.
+        while report.ended and not report.abandoned and child.status is None:
+            if not self._store.is_answering(report.session_id or ""):
+                break
+            await asyncio.sleep(0.1)
+            await super()._follow(channel)
+        if child.status in (0, 1) and not (report.ended or report.lost_a_line):
+            self._settle(is_over=True)
+        has_compacted = any(step.is_summary for step in self._steps)
+        if child.status == 1 and has_compacted and report.ended and not report.failure:
+            # It exits with 1 after any error, even an overflow that it recovered from. The
+            # process has ended, and its status is all that the runner still reads of it.
+            channel.child = cast(Child, SimpleNamespace(status=0))
+
     def translate(self, record: Record) -> Iterable[Event]:
         if isinstance(session := record.get("sessionID"), str) and not self.report.began:
             yield self.started(session)
         match record:
             case {"type": "step_start"}:  # After an error too, if it recovers.
-                self.report.ended, self.report.failure, self.report.message = False, None, None
+                self._begin_step(record.get("part", {}).get("messageID", ""))
+            case {"type": "text", "part": {"metadata": {"compaction_continue": True}}}:
+                self._step.is_summary = self._step.replaces_prompt = True
+                self._settle(is_over=False)
             case {"type": "text", "part": {"text": str(text)}}:
-                self.report.extend_message(text)
-                yield Text(text)
+                if not self._step.is_summary:
+                    if not self.report.ended:  # What a failed request had said follows its error.
+                        self.report.extend_message(text)
+                        self._step.text += text
+                    yield Text(text)
             case {"type": "reasoning", "part": {"text": str(text)}}:
                 yield Reasoning(text)
             case {"type": "tool_use", "part": {"callID": str(call), "tool": name, "state": state}}:
+                is_provider_s = "providerExecuted" in (record["part"].get("metadata") or ())
+                if not (self._step.finish or self._step.error):
+                    self._step.text = ""
+                    self._step.calls_tools |= not is_provider_s
                 yield from self._tool(call, name, state)
-            case {"type": "step_finish", "part": dict(step)}:
-                yield from self._step(step)
+            case {"type": "step_finish", "part": dict(counts)}:
+                yield from self._finish_step(counts)
             case {"type": "error", "error": dict(error)}:
-                self.report.fail(outcomes.failure(error))
+                self._fail_step(error)
             case _:
                 yield Unknown(record)
 
@@ -147,14 +178,43 @@ class OpenCode(Backend):
         yield ToolCall(call, name, given)
         yield ToolResult(call, error or str(state.get("output") or ""), bool(error))
 
-    def _step(self, step: Record) -> Iterable[Event]:
-        if failure := outcomes.cut_off(step.get("reason")):
-            self.report.fail(failure)
-        elif step.get("reason") == "tool-calls":
-            self.report.message = None
-        else:
-            self.report.ended, self.report.failure = True, None
-        if step.get("tokens"):
+    @property
+    def _step(self) -> Step:
+        return self._steps[-1]
+
+    def _begin_step(self, message: str = "") -> None:
+        last = self._step
+        if last.finish or last.error:
+            is_summary = (last.error or {}).get("name") == errors.OVERFLOW
+        else:  # The first request, or one that is being retried.
+            is_summary = self._steps.pop().is_summary
+        self._steps.append(Step(is_summary=is_summary or self._store.is_summary(message)))
+        self._go_on()
+
+    def _fail_step(self, error: Record) -> None:
+        if self._step.finish or self._step.error:  # It failed at once, and so had no `step_start`.
+            has_answered = isinstance(outcomes.outcome(self._steps), str)
+            self._begin_step()
+            self._step.is_summary |= has_answered  # It has nothing else to ask for then.
+        self._step.error = error
+        self._settle(is_over=error.get("name") != errors.OVERFLOW or self._step.is_summary)
+
+    def _finish_step(self, part: Record) -> Iterable[Event]:
+        step = self._step
+        step.finish = str(part.get("reason") or "unknown")
+        self._settle(is_over=not step.is_summary)
+        if part.get("tokens"):
             provider, _, model = (self.options.model or "").partition("/")
-            source = self._store.model(step.get("messageID", "")) or (provider, model)
-            yield self.used(*self.report.charges, outcomes.charge(step, *source))
+            source = self._store.model(part.get("messageID", "")) or (provider, model)
+            yield self.used(*self.report.charges, outcomes.charge(part, *source))
+
+    def _go_on(self) -> None:
+        self.report.ended, self.report.failure, self.report.message = False, None, None
+
+    def _settle(self, *, is_over: bool) -> None:
+        if self.report.abandoned:
+            return
+        self._go_on()
+        if is_over and (found := outcomes.outcome(self._steps)) is not None:
+            outcomes.settle(self.report, found)
+        outcomes.stop_if_futile(self.report, self._steps)

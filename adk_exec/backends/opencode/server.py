@@ -8,30 +8,31 @@ import contextlib
 import http.client
 import json
 import socket
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 from ..base import Record
+from ..turn import Turn
 from . import settings
 
 _HOST = "127.0.0.1"
 
 
 class Server:
-    def __init__(self, run_dir: Path) -> None:
+    def __init__(self, turn: Turn) -> None:
         with socket.create_server((_HOST, 0)) as probe:  # It does not tell which port it chose.
             self._port = probe.getsockname()[1]
         self.flags = ["--hostname", _HOST, "--port", str(self._port)]
-        self.variables = settings.password()
-        self._query = urlencode({"directory": bytes(run_dir)})
+        self.variables = settings.acp_variables(turn)
+        self._query = urlencode({"directory": bytes(turn.run_dir)})
 
     async def ask(self, path: str, body: Record | None = None) -> Any:
         """None for any failure."""
         return await asyncio.to_thread(self._ask, path, body)
 
     def _ask(self, path: str, body: Record | None) -> Any:
-        login = base64.b64encode(":".join(self.variables.values()).encode()).decode()
+        account = (self.variables[f"OPENCODE_SERVER_{name}"] for name in ("USERNAME", "PASSWORD"))
+        login = base64.b64encode(":".join(account).encode()).decode()
         headers = {"Authorization": f"Basic {login}", "Content-Type": "application/json"}
         method, text = ("POST", json.dumps(body)) if body else ("GET", None)
         with (

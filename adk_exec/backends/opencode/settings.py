@@ -18,6 +18,8 @@ _CONFIG, _RULES = "OPENCODE_CONFIG_CONTENT", "OPENCODE_PERMISSION"
 # Its shell has no sandbox. A path outside is denied, as asking would end the run.
 _DENIED = {"edit": ("bash",), "read-only": ("bash", "edit", "task")}
 _WITHHELD_TOOLS = {"bash", "edit", "write", "apply_patch", "task"}
+_NEED_A_PERSON = ("question", "plan_enter", "plan_exit")
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _REFUSALS = ("The user has specified a rule", "The user rejected permission")
 
 
@@ -38,8 +40,7 @@ def variables(
 ) -> dict[str, str]:
     """Those that lend the turn's tools, and hold these agents to `rules`, if there are any."""
     is_read_only = bool(rules) and turn.allow == "read-only"
-    # The last match counts, and only a key that the user's config lacks is merged in last.
-    last = {f"{tool[:-1]}?": rule for tool, rule in rules.items()} | _lent(turn)
+    last = _winning(rules) | _lent(turn)
     if not last:
         return {}
     config = _inherited(turn, _CONFIG)
@@ -63,9 +64,24 @@ def variables(
     return env | {_CONFIG: json.dumps(config)}
 
 
-def password() -> dict[str, str]:
-    """In ACP mode it also serves HTTP on loopback, by default to every user of the machine."""
-    return {"OPENCODE_SERVER_USERNAME": "opencode", "OPENCODE_SERVER_PASSWORD": secrets.token_hex()}
+def without_questions(turn: Turn, env: Mapping[str, str]) -> dict[str, str]:
+    """`opencode run` withholds these tools itself, but only in a session that it began."""
+    rules = json.loads(env[_RULES]) if _RULES in env else _inherited(turn, _RULES)
+    return {**env, _RULES: json.dumps(rules | _winning(dict.fromkeys(_NEED_A_PERSON, "deny")))}
+
+
+def acp_variables(turn: Turn) -> dict[str, str]:
+    """In ACP mode it talks to itself by HTTP, on a port that is open to every local user."""
+    env = {
+        "OPENCODE_SERVER_USERNAME": "opencode",
+        "OPENCODE_SERVER_PASSWORD": secrets.token_hex(),
+        "OPENCODE_ENABLE_QUESTION_TOOL": "0",  # ACP does not pass its questions on.
+    }
+    if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in turn.env):
+        for name in ("no_proxy", "NO_PROXY"):
+            theirs = turn.env.get(name) or turn.env.get(name.swapcase())
+            env[name] = "*" if theirs == "*" else ",".join(filter(None, [theirs, *_LOOPBACK]))
+    return env
 
 
 def denial(tool: str, given: Mapping[str, Any], error: str) -> Denial | None:
@@ -74,6 +90,11 @@ def denial(tool: str, given: Mapping[str, Any], error: str) -> Denial | None:
         return Denial(tool, given.get("filePath", ""))
     is_withheld = tool in _WITHHELD_TOOLS and not given and "unavailable tool" in error
     return Denial(tool) if is_withheld else None
+
+
+def _winning(rules: Mapping[str, Any]) -> dict[str, Any]:
+    """The last match counts, and only a key that the user's config lacks is merged in last."""
+    return {f"{tool[:-1]}?": rule for tool, rule in rules.items()}
 
 
 def _lent(turn: Turn) -> dict[str, str]:

@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ...process import Command
 from ..tui import End, Mark, Prompt, Tui, Work, holds
+from ..turn import Failure
 from . import outcomes, settings
 from .run import OpenCode
-from .store import Store, read_rows
+from .store import Store, read_messages, read_rows
 
-_MESSAGES = """
-SELECT data, (
-    SELECT group_concat(text, '') FROM (
-        SELECT json_extract(data, '$.text') AS text FROM part
-        WHERE message_id = message.id AND json_extract(data, '$.type') = 'text' ORDER BY id
-    )
-) FROM message WHERE session_id = ? ORDER BY time_created, id
-"""
 # `opencode run` gives its sessions permissions of their own, and the TUI does not.
 _NEW_SESSIONS = """
 SELECT id FROM session WHERE directory = ? AND time_created >= ?
@@ -61,16 +53,18 @@ class OpenCodeTui(Tui):
 
     def _of(self, session: str) -> list[Mark]:
         marks: list[Mark] = []
-        for data, text in self._rows(_MESSAGES, session):
-            match json.loads(data):
-                case {"role": "user"}:
-                    marks.append(Prompt(text or ""))
-                case {"error": dict(error)}:
-                    marks.append(End(failure=outcomes.failure(error)))
-                case {"summary": True} | {"finish": "tool-calls"}:
-                    marks.append(Work())
-                case {"finish": reason, "time": {"completed": _}}:
-                    marks.append(End(text, outcomes.cut_off(reason)))
+        steps: list[outcomes.Step] = []
+        for info, step in read_messages(Path(self.memory["database"]), session):
+            if info.get("role") == "user":  # Those that a compaction adds have no text.
+                marks.append(Prompt(step.text) if step.text else Work())
+                steps = [] if step.text else steps
+                continue
+            steps.append(step)
+            match outcomes.outcome(steps) if step.finish or step.error else None:
+                case str(answer):
+                    marks.append(End(answer))
+                case Failure() as failure:
+                    marks.append(End(failure=failure))
                 case _:
                     marks.append(Work())
         return marks

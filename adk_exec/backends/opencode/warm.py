@@ -37,7 +37,7 @@ class WarmOpenCode(Conversation):
         return settings.unattended_rules(self.turn)
 
     def command(self) -> Command:
-        self._server, arguments = Server(self.turn.run_dir), self.arguments("acp")
+        self._server, arguments = Server(self.turn), self.arguments("acp")
         env = settings.variables(self.turn, settings.unattended_rules(self.turn))
         return Command(arguments.ending_with(*self._server.flags), env | self._server.variables)
 
