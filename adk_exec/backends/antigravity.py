@@ -6,20 +6,37 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
-from ..errors import ConfigError, CrashError, RunTimeoutError
+from ..errors import (
+    CapacityError,
+    ConfigError,
+    CrashError,
+    QuotaError,
+    RunTimeoutError,
+    TruncatedError,
+)
 from ..events import Event, Text, ToolCall, ToolResult, Unknown
 from ..options import Options
 from ..process import Command
 from ..results import Denial
 from ..usage import Charge, Tokens
 from .base import Backend, Capabilities, Installation, Record
-from .failures import provider_failure
+from .failures import ErrorPatterns, provider_failure
 from .turn import Failure, Turn
 
 _MODES = {"read-only": "plan", "edit": "accept-edits"}
 _BYPASS = "--dangerously-skip-permissions"
 _A_YEAR = "8760h"  # Left alone it gives up after five minutes, but the deadline is ours to keep.
 _GAVE_UP = re.compile(r"^\[agy\] (print timeout .*)", re.M)
+_STATUS = re.compile(r"\(code (\d{3})\)")
+_ERRORS: ErrorPatterns = {
+    r"no capacity|capacity_exhausted|high traffic": CapacityError,
+    r"resource_exhausted|exhausted your capacity": QuotaError,
+}
+
+
+def failure_of(words: str) -> Failure:
+    status = _STATUS.search(words)
+    return provider_failure(words, status and int(status[1]), _ERRORS)
 
 
 class Antigravity(Backend):
@@ -40,7 +57,8 @@ class Antigravity(Backend):
         self._model = self.options.model
         self._calls: set[str] = set()
         self._steps: dict[str, Tokens] = {}
-        self._has_spoken = False
+        self._speaking: Record | None = None
+        """The latest update of the step whose text is the message."""
 
     @classmethod
     def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
@@ -84,8 +102,13 @@ class Antigravity(Backend):
         index = str(step.get("step_index"))
         match step:
             case {"step_type": "agent_response"}:
-                if text := str(step.get("text_delta") or ""):
-                    self._has_spoken = True
+                is_same = self._speaking and str(self._speaking.get("step_index")) == index
+                text = str(step.get("text_delta") or "")
+                if text or is_same:
+                    self._speaking = step
+                if text:
+                    if not is_same:  # Each step is a message of its own, as after a retry.
+                        self.report.message = None
                     self.report.extend_message(text)
                     yield Text(text)
             case {"step_type": "tool"}:
@@ -113,8 +136,10 @@ class Antigravity(Backend):
         report, status = self.report, result.get("status")
         report.ended, report.session_id = True, result.get("conversation_id") or report.session_id
         if status != "SUCCESS":
-            report.fail(provider_failure(str(result.get("error") or f"its turn ended as {status}")))
-        elif self._has_spoken:  # Its response would have the progress text in it too.
+            report.fail(failure_of(str(result.get("error") or f"its turn ended as {status}")))
+        elif self._speaking and self._speaking.get("state") == "ERROR" and report.message:
+            report.fail(Failure(TruncatedError, "its last message ended in an error"))
+        elif self._speaking:  # Its response would have the progress text in it too.
             report.message = (report.message or "").strip() or None
         else:
             report.message = str(result.get("response") or "").strip() or None
@@ -128,7 +153,7 @@ class Antigravity(Backend):
         if gave_up := _GAVE_UP.search(stderr):  # It may call the partial answer a success.
             self.report.fail(Failure(RunTimeoutError, gave_up[1]))
         elif exit_code in (1, 3) and not self.report.ended:
-            failure = provider_failure("\n".join(stderr.strip().splitlines()[-3:]))
+            failure = failure_of("\n".join(stderr.strip().splitlines()[-3:]))
             if failure.error is not CrashError:
                 self.report.fail(failure)
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ..process import Command
-from .antigravity import _BYPASS, _MODES, Antigravity
+from .antigravity import _BYPASS, _MODES, Antigravity, failure_of
 from .base import Record
-from .failures import provider_failure
 from .tui import End, Mark, Prompt, Tui, Work
 
 
@@ -38,6 +37,6 @@ class AntigravityTui(Tui):
             case {"type": "PLANNER_RESPONSE", "tool_calls": [_, *_]}:
                 yield Work()
             case {"type": "PLANNER_RESPONSE", "status": "ERROR"}:
-                yield End(failure=provider_failure(str(record.get("error") or "its turn failed")))
+                yield End(failure=failure_of(str(record.get("error") or "its turn failed")))
             case {"type": "PLANNER_RESPONSE", "status": "DONE", "content": str(text)}:
                 yield End(text)

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
-from ..errors import CrashError
+from ..errors import AuthError, CapacityError, ContextLimitError, CrashError, QuotaError
 from ..events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ..options import Options
 from ..process import Command
@@ -14,11 +14,17 @@ from ..results import Denial
 from ..usage import Charge, Tokens
 from .arguments import Arguments
 from .base import Backend, Capabilities, Channel, Installation, Record
-from .failures import provider_failure
+from .failures import ErrorPatterns, provider_failure
 from .turn import Turn
 
 _VARIANT = re.compile(r"(.+?)(?:-(?:none|low|medium|high|xhigh|extra-high))?(-fast)?")
 _REFUSALS = ("rejected", "permissionDenied", "writePermissionDenied")
+_ERRORS: ErrorPatterns = {
+    r"conversation (is )?too long": ContextLimitError,
+    r"high (demand|load)|\[unavailable\]": CapacityError,
+    r"hit your .{0,30}limit|out of usage|resource_exhausted": QuotaError,
+    r"agent login": AuthError,
+}
 
 
 class Cursor(Backend):
@@ -100,7 +106,10 @@ class Cursor(Backend):
                     yield Text(text)
             case {"type": "thinking", "text": str(text)}:
                 yield Reasoning(text)
-            case {"type": "user" | "thinking"}:
+            case {"type": "retry", "subtype": "starting"}:
+                self.report.message = None  # The text of the stream that broke.
+                yield Notice("cursor is retrying")
+            case {"type": "user" | "thinking" | "retry" | "connection"}:
                 pass
             case {"type": "tool_call", "subtype": "started" | "completed" as step}:
                 yield self._tool(str(record["call_id"]), record["tool_call"], step == "started")
@@ -129,7 +138,7 @@ class Cursor(Backend):
         report.ended, report.session_id = True, record.get("session_id") or report.session_id
         if record.get("is_error") or record.get("subtype") != "success":
             words = record.get("error") or text or "it reported an error"
-            report.fail(provider_failure(str(words)))
+            report.fail(provider_failure(words, None, _ERRORS))
         elif text and isinstance(text, str) and not self._has_spoken:
             report.message = text  # Only then, as it runs progress and answer together.
         if usage := record.get("usage"):
@@ -140,6 +149,9 @@ class Cursor(Backend):
     def conclude(self, exit_code: int | None, stderr: str) -> None:
         """A failed run has no result record: its cause is the last thing on stderr."""
         if exit_code == 1 and not self.report.ended:
-            failure = provider_failure("\n".join(stderr.strip().splitlines()[-3:]))
+            lines = stderr.strip().splitlines()
+            # An error's details follow it, on many lines.
+            starts = [n for n, line in enumerate(lines) if re.match(r"\w*Error: ", line)]
+            failure = provider_failure("\n".join(lines[max(starts, default=-3) :]), None, _ERRORS)
             if failure.error is not CrashError:
                 self.report.fail(failure)

@@ -14,7 +14,9 @@ from adk_exec import (
     Invocation,
     PermissionDeniedError,
     QuotaError,
+    RunError,
     RunTimeoutError,
+    TruncatedError,
 )
 from adk_exec.usage import Tokens
 
@@ -117,3 +119,28 @@ def test_a_failure_is_named(records, then, error, words):
 def test_a_format_that_cannot_read_stdin_is_refused():
     with pytest.raises(ConfigError, match="--output-format stream-json"):
         agy(extra_args=["--output-format=text"]).run("Go")
+
+
+def test_the_answer_is_its_last_step_of_text_and_only_if_that_did_not_fail():
+    broken = step(1, "agent_response", "ERROR", text_delta="It is 1")
+    again = [step(2, "agent_response", "ACTIVE", text_delta="It is "), says(2, "12.")]
+
+    assert agy(INIT, broken, *again, ends()).run("Go").final_message == "It is 12."
+    with pytest.raises(TruncatedError):
+        agy(INIT, broken, ends()).run("Go")
+
+
+@pytest.mark.parametrize(
+    ("words", "kind"),
+    [
+        ("RESOURCE_EXHAUSTED (code 429): Individual quota reached.", "quota"),
+        ("RESOURCE_EXHAUSTED (code 429): No capacity available for model", "capacity"),
+        ("INTERNAL (code 500): Internal error encountered.", "capacity"),
+        ("PERMISSION_DENIED (code 403): The caller does not have permission", "auth"),
+    ],
+)
+def test_an_error_has_the_kind_of_its_words_or_its_status(words, kind):
+    with pytest.raises(RunError) as caught:
+        agy(INIT, ends("ERROR", error=words), capacity_delays=[]).run("Go")
+
+    assert caught.value.kind == kind

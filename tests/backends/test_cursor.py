@@ -5,7 +5,7 @@ import os
 import pytest
 from support import fake, notes
 
-from adk_exec import AuthError, CrashError, ExecRunner, Invocation, QuotaError
+from adk_exec import AuthError, CrashError, ExecRunner, Invocation, QuotaError, RunError
 from adk_exec.results import Denial
 from adk_exec.usage import Tokens
 
@@ -119,3 +119,27 @@ def test_a_typed_answer_is_repaired_in_its_session_by_the_named_program():
 def test_a_failure_is_named(records, then, error, words):
     with pytest.raises(error, match=words):
         cursor(*records, then=then).run("Go")
+
+
+def test_the_text_before_a_retry_is_no_part_of_the_answer():
+    retry = {"type": "retry", "subtype": "starting", "is_resume": True}
+
+    result = cursor(INIT, says("It is 1"), retry, says("It is 12."), DONE).run("Go")
+
+    assert result.final_message == "It is 12."
+
+
+@pytest.mark.parametrize(
+    ("words", "kind"),
+    [
+        ("Error: You've hit your usage limit" + "\n  spendLimits: [50]" * 5, "quota"),
+        ("ConnectError: [resource_exhausted] Error", "quota"),
+        ("Error: We're experiencing high demand for the selected model", "capacity"),
+        ("Error: Your conversation is too long", "context_limit"),
+    ],
+)
+def test_an_error_on_stderr_has_its_kind(words, kind):
+    with pytest.raises(RunError) as caught:
+        cursor(INIT, then=f"sys.exit({words!r})", capacity_delays=[]).run("Go")
+
+    assert caught.value.kind == kind
