@@ -47,7 +47,7 @@ def routes(options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
                 "and AWS_REGION or AWS_DEFAULT_REGION"
             )
         return (BEDROCK_ROUTE,)
-    is_subscribed, obstacle = _is_subscribed(env), next(_obstacles(options, env), None)
+    is_subscribed, obstacle = _is_subscribed(options, env), next(_obstacles(options, env), None)
     if policy == "subscription":
         if not is_subscribed:
             raise BillingError(
@@ -96,7 +96,7 @@ def _has_bedrock(env: Mapping[str, str]) -> bool:
     return bool(has_identity and (env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION")))
 
 
-def _is_subscribed(env: Mapping[str, str]) -> bool:
+def _is_subscribed(options: Options, env: Mapping[str, str]) -> bool:
     if env.get(_TOKEN, "").strip():
         return True
     account = _read(Path(env.get("CLAUDE_CONFIG_DIR") or _home(env), ".claude.json"))
@@ -106,7 +106,8 @@ def _is_subscribed(env: Mapping[str, str]) -> bool:
         return True
     # There the token is in the keychain, but the kind of account is not.
     kind = str(_part(account, "oauthAccount").get("billingType"))
-    return sys.platform == "darwin" and "subscription" in kind
+    has_keychain = sys.platform == "darwin" and not (options.docker or options.modal)
+    return has_keychain and "subscription" in kind
 
 
 def _obstacles(options: Options, env: Mapping[str, str]) -> Iterator[str]:

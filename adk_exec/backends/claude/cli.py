@@ -90,6 +90,7 @@ class Claude(ClaudeDialogue):
         if output_format == "stream-json":
             arguments.switch("--verbose")
             arguments.switch("--include-partial-messages")
+            arguments.switch("--include-hook-events")  # Or a hook would stop it with no reason.
         if self._takes_records:
             arguments.value("stream-json", "--input-format")
         self._permit(arguments)
@@ -146,7 +147,9 @@ class Claude(ClaudeDialogue):
                     "leave out your own --input-format and --output-format"
                 )
             arguments.value("stdio", "--permission-prompt-tool")
-            arguments.add("--disallowedTools=AskUserQuestion")  # Yes or no would not answer it.
+            # That flag brings the tools that need a person. Plan mode needs its way out.
+            leaving = "" if arguments.given("--permission-mode") == "plan" else ",ExitPlanMode"
+            arguments.add(f"--disallowedTools=AskUserQuestion,EnterPlanMode{leaving}")
         for start in self.options.allowed_commands or () if self.turn.allow == "edit" else ():
             arguments.add(f"--allowedTools=Bash({start}:*)")
         if self.turn.allow == "read-only":

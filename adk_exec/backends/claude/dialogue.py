@@ -1,10 +1,11 @@
-"""A turn during which claude's input stays open, for its questions or for the next turn."""
+"""A turn during which claude's input stays open, for its questions, a rewind or the next turn."""
 
 from __future__ import annotations
 
 import json
 import uuid
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from ...events import Event
@@ -19,15 +20,18 @@ _KINDS = {
     **dict.fromkeys(("Write", "Edit", "NotebookEdit"), "edit"),
     **dict.fromkeys(("Bash", "PowerShell", "Monitor"), "execute"),
     **dict.fromkeys(("WebFetch", "WebSearch"), "fetch"),
-    **dict.fromkeys(("EnterPlanMode", "ExitPlanMode"), "switch_mode"),
+    "ExitPlanMode": "switch_mode",
 }
+_LONG_PROMPT = 10_000
+"""A prompt with fewer characters is not what fills a context."""
 
 
 class ClaudeDialogue(ClaudeStream):
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
         self.asks = self.options.on_permission is not None and turn.allow != "read-only"
-        self.is_dialogue = self.asks or turn.is_warm
+        self._is_long = len(turn.prompt) > _LONG_PROMPT
+        self._takes_records = False
         self._prompt_id = str(uuid.uuid4())
         self._questions: list[Record] = []
         self._process: dict[str, Any] = {}
@@ -35,11 +39,16 @@ class ClaudeDialogue(ClaudeStream):
         """False while the lines come from before claude took this turn's prompt."""
         self._has_result = False
 
+    @property
+    def is_dialogue(self) -> bool:
+        may_rewind = self._is_long and self.turn.session_id is not None and self._takes_records
+        return self.asks or self.turn.is_warm or (may_rewind and not self.options.modal)
+
     def prompt_record(self) -> str:
         record: Record = {"type": "user", "message": {"role": "user", "content": self.prompt()}}
         if self.turn.is_verbatim:
             record["client_composed"] = True
-        if self.turn.is_warm:
+        if self.is_dialogue:
             record["uuid"] = self._prompt_id
         return json.dumps(record) + "\n"
 
@@ -55,8 +64,15 @@ class ClaudeDialogue(ClaudeStream):
                 if (line := await self.next_line(channel)) is None:
                     return
                 await self.take(line, channel)
-            # Kept with a job in the background, it would go back to work unwatched when that ends.
-            if not self.turn.is_warm or self._process.get("jobs"):
+            is_stuck = report.failure is not None and report.failure.spoils_session
+            if is_stuck and (self._is_long or report.worked):
+                rewind = {"subtype": "rewind_conversation", "target_message_uuid": self._prompt_id}
+                channel.send_record(
+                    {"type": "control_request", "request_id": "rewind", "request": rewind}
+                )
+            # A rewind is sure to be saved only once it has exited. Kept with a job in the
+            # background, it would go back to work unwatched when that ends.
+            if is_stuck or not self.turn.is_warm or self._process.get("jobs"):
                 channel.end_input()
                 await self._follow(channel)
                 report.abandoned = True
@@ -82,6 +98,9 @@ class ClaudeDialogue(ClaudeStream):
         match record:
             case {"type": "control_request", "request_id": _, "request": dict()}:
                 self._questions.append(record)
+            case {"type": "control_response", "response": {"response": {"rewound": True}}}:
+                if failure := self.report.failure:
+                    self.report.failure = replace(failure, spoils_session=False)
             case {"type": "command_lifecycle"}:
                 self._process["acknowledges"] = True
                 is_about_us = record.get("command_uuid") == self._prompt_id

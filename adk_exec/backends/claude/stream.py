@@ -8,17 +8,20 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ...errors import AuthError, BudgetError, CrashError, InvalidOutputError, QuotaError, shorten
+from ...errors import AuthError, BlockedError, BudgetError, CrashError, InvalidOutputError, shorten
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...results import Denial
 from ...usage import Charge, Tokens
 from ..base import Backend, Record
-from ..failures import provider_failure
 from ..turn import Failure, Turn
-from . import billing
+from . import billing, errors
+from .reply import Reply
 
 _ANSWER_TOOL = "StructuredOutput"
 _WITHHELD = re.compile(r"No such tool available: (Bash|Write|Edit|NotebookEdit|Agent|Task)\b")
+_SCHEMA_REFUSAL = re.compile(r"^Error: (--json-schema .*)", re.M)
+# A Stop hook runs when the model has finished.
+_FINISHED = (None, "completed", "stop_hook_prevented")
 
 
 class ClaudeStream(Backend):
@@ -29,6 +32,10 @@ class ClaudeStream(Backend):
         self._answer_pieces: list[str] = []
         self._is_answering = False
         self._answer_complaint = ""
+        self._reply = Reply()
+        self._has_asked_model = False
+        self._error_code: object = None
+        self._hook_reason = ""
         self._requests: list[Record] = []
         self._settled: list[Charge] = []  # A turn with a sub-agent has several results.
         self._denied_calls: set[str] = set()
@@ -41,12 +48,26 @@ class ClaudeStream(Backend):
                 yield self.started(session)
             case {"type": "system", "subtype": "api_retry"}:
                 yield from self._retry(record)
+            case {"type": "system", "subtype": "hook_response", "stdout": str(output)}:
+                with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+                    self._hook_reason = str(json.loads(output)["stopReason"])
+            case {"type": "system", "key": "stop-hook-block-cap", "text": str(text)}:
+                self._reply.fault = Failure(BlockedError, text)
+            case {"type": "stream_event", "abandoned_blocks": _}:
+                self._is_streaming = False  # It may ask again without a stream.
             case {"type": "stream_event", "event": dict(event)}:
                 if not record.get("parent_tool_use_id"):
                     yield from self._partial(event)
             case {"type": "assistant", "is_api_error_message": True}:
-                pass  # The result repeats it.
+                if not record.get("parent_tool_use_id"):
+                    self._error_code = record.get("error")  # The result repeats the rest.
+            case {"type": "assistant", "aborted": True, "message": {"content": [{"text": _}]}}:
+                pass  # The deltas of a broken stream, again.
+            case {"type": "assistant", "message": {"model": "<synthetic>"}}:
+                pass  # Its own words, not the model's.
             case {"type": "assistant" | "user", "message": {"content": content}}:
+                if not record.get("parent_tool_use_id"):
+                    self._follow_reply(record, content)
                 is_speech = record["type"] == "assistant" and not record.get("parent_tool_use_id")
                 for block in content if isinstance(content, list) else ():
                     yield from self._block(block, is_speech and not self._is_streaming)
@@ -54,10 +75,25 @@ class ClaudeStream(Backend):
                 yield from self._result(record)
             case {"type": "system" | "rate_limit_event" | "tool_progress" | "control_response"}:
                 pass
+            case {"type": "conversation_reset"}:
+                pass
             case {"type": "control_cancel_request"}:
                 pass  # The question has been answered by the time we read this.
             case _:
                 yield Unknown(record)
+
+    def conclude(self, exit_code: int | None, stderr: str) -> None:
+        if exit_code and not self.report.ended and (refusal := _SCHEMA_REFUSAL.search(stderr)):
+            self.report.fail(Failure(CrashError, refusal[1], blames_schema=True))
+
+    def _follow_reply(self, record: Record, content: Any) -> None:
+        if record["type"] == "assistant":
+            self._reply.latest += _text_of(content)
+            self._reply.is_cut = record["message"].get("stop_reason") == "max_tokens"
+        elif record.get("isSynthetic"):
+            self._reply.take_note(_text_of(content))
+        else:
+            self._reply = Reply()
 
     def _retry(self, record: Record) -> Iterable[Event]:
         cause = f"{record.get('error')} (HTTP {record.get('error_status')})"
@@ -68,8 +104,11 @@ class ClaudeStream(Backend):
 
     def _partial(self, event: Record) -> Iterable[Event]:
         match event:
+            case {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}}:
+                self._reply.is_cut = bool(self._reply.latest)
+        match event:
             case {"type": "message_start", "message": dict(message)}:
-                self._is_streaming = False
+                self._is_streaming, self._reply.latest = False, ""
                 self._requests.append({"model": message.get("model")} | message.get("usage", {}))
             case {"type": "message_delta", "usage": dict(usage)} if self._requests:
                 self._requests[-1] |= {key: n for key, n in usage.items() if n is not None}
@@ -113,14 +152,16 @@ class ClaudeStream(Backend):
         report = self.report
         report.ended = True
         report.session_id = record.get("session_id", report.session_id)
-        if record.get("subtype") == "error_max_structured_output_retries":
-            report.fail(Failure(InvalidOutputError, shorten(self._answer_complaint, 1000)))
-        elif record.get("is_error") or record.get("subtype", "success") != "success":
-            report.fail(self._failure(record))
-        elif record.get("structured_output") is not None:
-            report.message = self._exact(record["structured_output"])
-        else:
-            report.message = str(record.get("result") or "") or None
+        is_local = record.get("num_turns") == 0 and not record.get("is_error")
+        # A result that it made by itself, as for a task's notice, yields to the model's.
+        if not (is_local and self._has_asked_model):
+            outcome = self._local(record) if is_local else self._outcome(record)
+            if isinstance(outcome, Failure):
+                report.fail(outcome)
+            else:
+                report.message = outcome or None
+        self._has_asked_model |= not is_local
+        self._reply = Reply()
         for denied in record.get("permission_denials") or ():
             self.note_denial(
                 denied["tool_name"], denied.get("tool_input") or {}, denied.get("tool_use_id")
@@ -136,14 +177,37 @@ class ClaudeStream(Backend):
         if call:
             self._denied_calls.add(call)
 
-    def _failure(self, record: Record) -> Failure:
-        if record.get("api_error") == "usage_limit_reached":
-            return Failure(QuotaError, str(record.get("result")), "subscription-limit")
-        if record.get("subtype", "success") == "success":  # Its way of saying "an API error".
-            return provider_failure(str(record.get("result")), record.get("api_error_status"))
-        words = "; ".join(map(str, record.get("errors") or ())) or record.get("result")
-        error = BudgetError if record["subtype"] == "error_max_budget_usd" else CrashError
-        return Failure(error, str(words or record["subtype"]))
+    def _local(self, record: Record) -> str | Failure:
+        """The result of a prompt that a hook stopped, or that was a command."""
+        said = str(record.get("result") or "")
+        if "prompt_ending" in record:
+            return Failure(BlockedError, said.partition("Original prompt:")[0].strip())
+        if said and record.get("model_usage_since_last_result"):  # A skill, run by a sub-agent.
+            return said
+        if not (said or "local_command" in record):  # The prompt's own result may yet come.
+            return ""
+        return Failure(BlockedError, f"it dealt with the prompt itself. {said}".strip())
+
+    def _outcome(self, record: Record) -> str | Failure:
+        said, subtype = str(record.get("result") or ""), record.get("subtype", "success")
+        ending, stop = record.get("terminal_reason"), record.get("stop_reason")
+        if subtype == "error_max_structured_output_retries":
+            return Failure(InvalidOutputError, shorten(self._answer_complaint, 1000))
+        if subtype != "success":
+            words = "; ".join(map(str, record.get("errors") or ())) or said or str(subtype)
+            error = BudgetError if subtype == "error_max_budget_usd" else errors.error_of(ending)
+            return Failure(error or CrashError, words)
+        if record.get("is_error"):  # Its way of saying "an API error".
+            codes = record.get("api_error"), ending, stop, self._error_code
+            return errors.failure(said, record.get("api_error_status"), *codes)
+        if ending not in _FINISHED:
+            words = f"its turn ended as {ending}. {self._hook_reason}".strip()
+            return Failure(errors.error_of(ending) or CrashError, words)
+        if error := errors.error_of(stop):
+            return Failure(error, f"its reply ended as {stop}")
+        if record.get("structured_output") is not None:
+            return self._exact(record["structured_output"])
+        return self._reply.whole(said)
 
     def _exact(self, value: Any) -> str:
         """The answer as the model wrote it: claude's own copy has lost a long number's digits."""

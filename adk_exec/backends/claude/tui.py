@@ -5,16 +5,18 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterable
 
-from ...errors import CrashError
+from ...errors import BlockedError, CrashError
 from ...process import Command
 from ..base import Record
-from ..failures import provider_failure
 from ..tui import End, Mark, Prompt, Tui, text_of
 from ..turn import Failure
+from . import errors
 from .cli import Claude
+from .reply import Reply
 
 # Set when claude is the caller. They would make this one a child, with no transcript of its own.
 _NESTING = ("CLAUDECODE", "CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_SESSION_ID")
+_COMMAND = "<command-name>"
 
 
 class ClaudeTui(Tui):
@@ -23,7 +25,11 @@ class ClaudeTui(Tui):
         r"Trust this .*|Do you want to .*|Choose the text style|Select login method"
         r"|Bypass Permissions mode|(?i:enter to (confirm|select)|esc to cancel)"
     )
-    _end = End()
+
+    def __init__(self, memory: dict[str, str]) -> None:
+        super().__init__(memory)
+        self._reply = Reply()
+        self._is_working = self._is_command = False
 
     def command(self, cli: Claude) -> Command:
         turn, arguments = cli.turn, cli.arguments()
@@ -36,23 +42,47 @@ class ClaudeTui(Tui):
 
     def translate(self, record: Record) -> Iterable[Mark]:
         match record:
-            case {"isSidechain": True} | {"isMeta": True} | {"isCompactSummary": True}:
+            case {"isSidechain": True} | {"isCompactSummary": True}:
                 pass
+            case {"type": "user", "isMeta": True, "message": {"content": content}}:
+                self._reply.take_note(text_of(content))
             case {"type": "user", "message": {"content": content}} if text := text_of(content):
                 if text.startswith("[Request interrupted"):
-                    yield End(failure=Failure(CrashError, "the turn was interrupted"))
-                else:
-                    self._end = End()
+                    yield self._end(Failure(CrashError, "the turn was interrupted"))
+                elif not (self._is_working and text.startswith(_COMMAND)):
+                    self._reply, self._is_command = Reply(), text.startswith(_COMMAND)
+                    self._is_working = not self._is_command
                     yield Prompt(text)
+            case {"type": "user"}:  # A tool's result.
+                self._reply = Reply()
             case {"attachment": {"type": "queued_command", "prompt": content}}:
                 yield Prompt(text_of(content))
-            case {"type": "assistant", "isApiErrorMessage": True, "message": {"content": content}}:
-                failure = provider_failure(text_of(content), record.get("apiErrorStatus"))
-                self._end = End(failure=failure)
-                yield self._end
+            case {"attachment": {"type": "hook_stopped_continuation", "message": str(words)}}:
+                if not self._reply.latest:  # Or the model had finished.
+                    self._reply.fault = Failure(BlockedError, f"a hook stopped it: {words}")
+            case {"type": "assistant", "isApiErrorMessage": True, "message": dict(message)}:
+                codes = record.get("apiError"), message.get("stop_reason"), record.get("error")
+                words = text_of(message["content"])
+                self._reply.fault = errors.failure(words, record.get("apiErrorStatus"), *codes)
+                yield self._end(self._reply.fault)
             case {"type": "assistant", "message": {"stop_reason": "tool_use"}}:
-                self._end = End()
-            case {"type": "assistant", "message": {"content": content}}:  # One for each block.
-                self._end = End((self._end.message or "") + text_of(content))
+                self._reply, self._is_working = Reply(), True
+            case {"type": "assistant", "message": dict(message)}:  # One for each block.
+                if not self._is_working:
+                    self._reply, self._is_working = Reply(), True
+                self._reply.latest += text_of(message["content"])
+                self._reply.is_cut = message.get("stop_reason") == "max_tokens"
+            case {"type": "system", "promptSubmitEnding": _, "content": str(text)}:
+                yield Prompt(text)  # It quotes a prompt that has no record of its own.
+                yield self._end(
+                    Failure(BlockedError, text.partition("Original prompt:")[0].strip())
+                )
+            case {"type": "system", "subtype": "local_command", "content": str(text)}:
+                if self._is_command and text.startswith("<local-command-std"):
+                    yield self._end(Failure(BlockedError, "it dealt with the prompt itself"))
             case {"type": "system", "subtype": "turn_duration"}:
-                yield self._end
+                yield self._end(self._reply.whole(self._reply.latest))
+
+    def _end(self, outcome: str | Failure) -> End:
+        self._is_working = self._is_command = False
+        return End(failure=outcome) if isinstance(outcome, Failure) else End(outcome or None)

@@ -64,7 +64,8 @@ def render(reply: Json, body: Json) -> tuple[str, bytes]:
         "usage": {"input_tokens": input_tokens(reply), "output_tokens": 20},
     }
     if not body.get("stream"):
-        return "application/json", json.dumps(message).encode()
+        whole = json.dumps(message).encode()
+        return "application/json", whole[: len(whole) // 2] if is_broken(reply) else whole
 
     opening: Json = {
         "content": [],

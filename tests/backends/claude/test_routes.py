@@ -118,3 +118,12 @@ def test_only_the_child_loses_the_other_ways_to_pay(billing, kept, runner):
     assert {name for name in call["env"] if name.startswith(("CLAUDE", "ANTHROPIC"))} == kept
     assert "made-up" not in str(call["argv"])
     assert os.environ == before
+
+
+@pytest.mark.parametrize("place", ["docker", "modal"])
+def test_a_key_is_kept_where_the_keychain_cannot_go(place, monkeypatch):
+    put("~/.claude.json", {"oauthAccount": {"billingType": "stripe_subscription"}})
+    monkeypatch.setattr(sys, "platform", "darwin")
+
+    assert routes(KEY, **{place: True}) == ("native",)
+    assert routes(KEY | LOGIN, **{place: True}) == ("subscription",)
