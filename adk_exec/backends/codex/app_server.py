@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+import re
 import uuid
 from collections.abc import Iterable
 
 from ... import settings
-from ...errors import AuthError, CrashError, RunError
+from ...errors import AuthError, ContextLimitError, CrashError, RunError
 from ...events import Event
 from ...options import Options
-from ...process import Command
+from ...process import Capture, Child, Command
 from ..base import Channel, Record
 from ..turn import Failure, Turn
-from . import billing
-from .config import Config, codex_home
+from . import billing, errors
+from .config import SHARED_FLAGS, Config, codex_home
 from .exec import SANDBOXES, Codex
-from .notifications import UNWANTED, as_exec_records, in_snake_case
+from .notifications import UNWANTED, as_exec_records, in_snake_case, stop_reason
 from .rollout import tokens_of
 
-_SHARED_FLAGS = ("-c", "--config", "--enable", "--disable")
 _SUB_AGENT_ITEMS = ("collabAgentToolCall", "subAgentActivity")
 _METHOD_NOT_FOUND = -32601
 
@@ -47,7 +49,7 @@ class WarmCodex(Codex):
             return False
         words = iter(options.extra_args or ())
         return all(
-            word.partition("=")[0] in _SHARED_FLAGS and ("=" in word or next(words, None))
+            word.partition("=")[0] in SHARED_FLAGS and ("=" in word or next(words, None))
             for word in words
         )
 
@@ -61,7 +63,7 @@ class WarmCodex(Codex):
         # Last, so that no flag of the user's can have the key saved over their login.
         in_memory = ("-c", "cli_auth_credentials_store=ephemeral") if self._key else ()
         variables = billing.variables(self.turn.route, self.turn.env)
-        return Command(arguments.ending_with(*in_memory), variables)
+        return Command(arguments.ending_with(*in_memory), variables, cleanup=self.cleanup())
 
     @property
     def _key(self) -> str | None:
@@ -80,8 +82,15 @@ class WarmCodex(Codex):
                 self.report.message = None
             if not channel.is_new and self._turn_id is None:  # Old lines are no sign of life.
                 self.report.began = False
+        await self.settle()
         # Ending the process is what stops a command or a sub-agent that the turn left running.
         self.report.abandoned |= bool(self.open_calls) or self._has_delegated
+
+    async def revert(self, turn_id: str) -> bool:
+        # The transcript goes on in another file, which the next process will find.
+        self.report.abandoned = True
+        request = {"threadId": self.report.session_id, "beforeTurnId": turn_id}
+        return "result" in await self._ask("thread/revert", request)
 
     async def _open_thread(self) -> bool:
         hello = {
@@ -132,18 +141,25 @@ class WarmCodex(Codex):
         self, method: str, params: Record, error: type[RunError] = CrashError
     ) -> Record | None:
         """The result; None if the request was refused, or the process has ended."""
-        self._request_id, self._response = str(uuid.uuid4()), None
-        request = {"id": self._request_id, "method": method, "params": params}
-        self._channel.send_record(request)
-        while self._response is None:
-            if not await self._take_line():
-                return None
-        if isinstance(result := self._response.get("result"), dict):
+        response = await self._ask(method, params)
+        if isinstance(result := response.get("result"), dict):
             return result
-        refusal = self._response.get("error")
-        words = refusal.get("message") if isinstance(refusal, dict) else refusal
-        self.report.abandon(Failure(error, str(words or f"it refused {method}")))
+        if response:
+            refusal = response.get("error")
+            said = refusal.get("message") if isinstance(refusal, dict) else refusal
+            words = str(said or f"it refused {method}")
+            if re.search(errors.INPUT_TOO_LARGE, words):
+                error = ContextLimitError
+            self.report.abandon(Failure(error, words))
         return None
+
+    async def _ask(self, method: str, params: Record) -> Record:
+        """The response, which is empty if the process has ended."""
+        self._request_id, self._response = str(uuid.uuid4()), None
+        self._channel.send_record({"id": self._request_id, "method": method, "params": params})
+        while self._response is None and await self._take_line():
+            pass
+        return self._response or {}
 
     async def _take_line(self) -> bool:
         if (line := await self.next_line(self._channel)) is not None:
@@ -178,8 +194,32 @@ class WarmCodex(Codex):
             # The line that ends the turn repeats the answer, so it will be skipped as well.
             self.report.ended = self.report.abandoned = True
         self._has_delegated |= params.get("item", {}).get("type") in _SUB_AGENT_ITEMS
+        if method == "hook/completed":
+            self.hook_reason = stop_reason(params["run"]) or self.hook_reason
+        is_cut = method == "turn/completed" and params["turn"]["status"] == "interrupted"
+        if is_cut and self.hook_reason:
+            self.report.fail(errors.blocked(self.hook_reason))
+            return
         for record in as_exec_records(method, params):
             yield from super().translate(record)
+
+
+async def revert_apart(turn: Turn, turn_id: str) -> bool:
+    """Take a turn out of `turn`'s thread, on an app server that is started just for that."""
+    flags = Config(turn.options, turn.env).shared_flags
+    program = Codex.bare_program(turn.options, turn.env)
+    options = dataclasses.replace(turn.options, cmd=program, extra_args=tuple(flags))
+    server = WarmCodex(dataclasses.replace(turn, options=options))
+
+    async def ignore(event: Event) -> None:
+        pass
+
+    starting = Child.start(server.command(), turn.run_dir, turn.env, Capture(), Capture())
+    with contextlib.suppress(OSError):
+        async with starting as child:
+            server._channel = Channel(child, ignore)
+            return await server._open_thread() and await server.revert(turn_id)
+    return False
 
 
 def _turn_of(params: Record) -> object:

@@ -71,15 +71,6 @@ def variables(route: str, env: Mapping[str, str]) -> dict[str, str | None]:
     return {}
 
 
-def why_subscription_ends(error: str) -> str | None:
-    """Judge the message of a failed turn."""
-    if error.replace("\u2019", "'").startswith("You've hit your usage limit"):
-        return "subscription-limit"
-    if "model is not supported when using Codex with a ChatGPT account" in error:
-        return "subscription-model-unsupported"
-    return None
-
-
 def _api_key(env: Mapping[str, str]) -> str | None:
     return next((env[name] for name in KEY_VARIABLES if env.get(name, "").strip()), None)
 

@@ -18,6 +18,8 @@ from ..turn import Turn
 
 OPENAI = "openai"
 _PROFILE = ".config.toml"
+SHARED_FLAGS = ("-c", "--config", "--enable", "--disable")
+"""Those that every subcommand takes."""
 _SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 
 
@@ -63,6 +65,7 @@ class Config:
 
     def __init__(self, options: Options, env: Mapping[str, str]) -> None:
         words = [*(options.cmd or ())[1:], *(options.extra_args or ())]
+        self._words = words
         self._given = Arguments(["codex"], words).given
         self._model = options.model
         self.profile = self._given("--profile", "-p") or options.profile
@@ -73,6 +76,21 @@ class Config:
 
     def get(self, key: str) -> str | None:
         return next((str(layer[key]) for layer in self._layers if key in layer), None)
+
+    @property
+    def shared_flags(self) -> list[str]:
+        return [word for pair in _flags(self._words, *SHARED_FLAGS) for word in pair]
+
+    @property
+    def writable_roots(self) -> list[str]:
+        """The folders that the user has added to those that `edit` can write in."""
+        roots = [value for _, value in _flags(self._words, "--add-dir", "--cd", "-C")]
+        given = (_parse(value) for _, value in _flags(self._words, "-c", "--config"))
+        for layer in (*given, *self._layers):
+            match layer:
+                case {"sandbox_workspace_write": {"writable_roots": list(more)}}:
+                    roots += map(str, more)
+        return roots
 
     @property
     def model(self) -> str | None:
@@ -87,19 +105,30 @@ class Config:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        text = read_regular(path).decode()
-        import tomllib  # Only now, as there may be no file.
-
-        return tomllib.loads(text)
-    except (OSError, ValueError):  # codex will say what is wrong with it.
+        return _parse(read_regular(path).decode())
+    except (OSError, ValueError):
         return {}
 
 
-def _overrides(words: Sequence[str]) -> dict[str, Any]:
-    settings = {}
+def _parse(text: str) -> dict[str, Any]:
+    import tomllib  # Only now, as there may be nothing to parse.
+
+    try:
+        return tomllib.loads(text)
+    except ValueError:  # codex will say what is wrong with it.
+        return {}
+
+
+def _flags(words: Sequence[str], *names: str) -> Iterator[tuple[str, str]]:
+    """Each use of these flags, with its value, whether that is attached or follows."""
     for previous, word in itertools.pairwise(["", *words]):
-        setting, is_attached = re.subn(r"^(--config=|-c=?(?=.))", "", word)
-        if is_attached or previous in ("-c", "--config"):
-            key, _, value = setting.partition("=")
-            settings[key.strip()] = value.strip().strip("\"'")
-    return settings
+        attached = re.fullmatch(r"(--[\w-]+(?==)|-\w)=?(.+)", word, re.S)
+        if previous in names:
+            yield previous, word
+        elif attached and attached[1] in names:
+            yield attached[1], attached[2]
+
+
+def _overrides(words: Sequence[str]) -> dict[str, Any]:
+    settings = (setting.partition("=") for _, setting in _flags(words, "-c", "--config"))
+    return {key.strip(): value.strip().strip("\"'") for key, _, value in settings}

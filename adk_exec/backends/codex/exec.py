@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
+import asyncio
+import dataclasses
 import json
 import re
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ...errors import AuthError, ConfigError
+from ...errors import ConfigError, ContextLimitError, ProgramNotFoundError
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...options import Options
 from ...process import Command
 from ...usage import Charge, Tokens
 from ..base import Backend, Capabilities, Channel, Installation, Record
-from ..failures import provider_failure
 from ..turn import SUBSCRIPTION_ROUTE, Failure, Turn
-from . import billing
+from . import billing, errors, sandbox
 from .config import Config, check_profile, codex_home, distrust, lend
 from .rollout import Rollout, tokens_of
 
 SANDBOXES = {"read-only": "read-only", "edit": "workspace-write", "yolo": "danger-full-access"}
 _SANDBOX_FLAGS = ("--sandbox", "-s", "--dangerously-bypass-approvals-and-sandbox", "--yolo")
 _ANYWHERE = "--skip-git-repo-check"
-_STATUS = re.compile(r"status:? (\d{3})\b")
+_SHORT_PROMPT = 4000
+"""In characters, of which a token has about four."""
 _TOOLS = {"command_execution": "shell", "file_change": "apply_patch", "web_search": "web_search"}
 _NOT_INPUT = {"id", "type", "status", "aggregated_output", "exit_code"}
 
@@ -54,6 +56,9 @@ class Codex(Backend):
         self.open_calls: set[str] = set()
         self._rollout = Rollout(codex_home(turn.env), turn.scratch / "codex-tokens.json")
         self._before = Tokens()
+        self._messages: list[str] = []
+        """Since the last tool call or retry."""
+        self.hook_reason: str | None = None
         if turn.session_id:
             try:
                 uuid.UUID(turn.session_id)
@@ -72,17 +77,41 @@ class Codex(Backend):
 
     @classmethod
     def billing_routes(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
-        program = cls.program(options, env)
-        program = program[: program.index("exec")] if "exec" in program else program
         # This machine's keyring is out of the reach of a container or a sandbox.
-        asker = None if options.docker or options.modal else program
+        asker = None if options.docker or options.modal else cls.bare_program(options, env)
         return billing.routes(options.billing or "auto", Config(options, env), env, asker)
+
+    @classmethod
+    def bare_program(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
+        """What another subcommand can follow."""
+        program = cls.program(options, env)
+        return program[: program.index("exec")] if "exec" in program else program
 
     @classmethod
     def warm_variant(cls, options: Options) -> type[Backend] | None:
         from .app_server import WarmCodex  # It builds on this class.
 
         return WarmCodex if WarmCodex.honours(options) else None
+
+    @property
+    def _is_remote(self) -> bool:
+        return bool(self.options.docker or self.options.modal)
+
+    @property
+    def _is_sandboxed(self) -> bool:
+        given = self.arguments().given
+        mode = given(*_SANDBOX_FLAGS[:2]) or SANDBOXES[self.turn.allow]
+        return mode != SANDBOXES["yolo"] and given(*_SANDBOX_FLAGS[2:]) is None
+
+    async def prepare(self) -> None:
+        await asyncio.to_thread(self.require_sandbox)
+
+    def require_sandbox(self) -> None:
+        if self._is_sandboxed and not self._is_remote:
+            sandbox.require(self.turn, self.bare_program(self.options, self.turn.env))
+
+    def cleanup(self) -> Sequence[str]:
+        return sandbox.cleanup(self.turn) if self._is_sandboxed else ()
 
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments("exec")
@@ -106,7 +135,10 @@ class Codex(Backend):
         # A flag must follow the user's: a list such as `--image FILE` would swallow `resume ID`.
         arguments.withdraw(_ANYWHERE, has_value=False)
         argv = arguments.ending_with(_ANYWHERE, *resume, "-")
-        return Command(argv, billing.variables(turn.route, turn.env), spool=True)
+        if self._is_sandboxed and self._is_remote:
+            argv = sandbox.required_by(argv, turn, self.bare_program(self.options, turn.env))
+        variables = billing.variables(turn.route, turn.env)
+        return Command(argv, variables, spool=True, cleanup=self.cleanup())
 
     def settings(self) -> Iterable[str]:
         yield "approval_policy=never"
@@ -134,7 +166,60 @@ class Codex(Backend):
         self._rollout.catch_up(self.turn.session_id)
         self._rollout.recall(self.turn.session_id)
         self._before = self._rollout.total
-        self._rollout.denials.clear()
+        self._rollout.expect_turn()
+
+    async def converse(self, channel: Channel) -> None:
+        await super().converse(channel)
+        await self.settle()
+
+    async def settle(self) -> None:
+        """Correct the report by the transcript, and keep the thread usable."""
+        report, rollout = self.report, self._rollout
+        if not report.ended or report.abandoned:
+            return
+        rollout.catch_up(report.session_id)
+        if report.failure is None:
+            answer = rollout.turn.answer_in(self._messages) if report.message else []
+            # Each message that follows a native schema is a whole value.
+            answer = answer[-1:] if self.turn.schema else answer
+            report.message = "\n\n".join(filter(str.strip, answer)) or None
+            if report.message is None and (self.hook_reason or rollout.turn.was_blocked):
+                report.fail(errors.blocked(self.hook_reason))
+        elif rollout.turn.error_code:
+            report.fail(self.failure(report.failure.message, rollout.turn.error_code))
+        if report.failure and report.failure.error is ContextLimitError:
+            await self._make_room(report.failure)
+
+    async def _make_room(self, failure: Failure) -> None:
+        """Codex compacts before its next turn, but keeps the prompts, so a long one must go."""
+        rollout = self._rollout
+        # At a quarter of the history's size or less, it is the history that filled the context.
+        is_long = len(self.prompt()) > max(_SHORT_PROMPT, rollout.context_tokens)
+        if self.report.worked or rollout.turn.worked:
+            return  # The model took the prompt, and what it did must not be forgotten.
+        if not is_long and rollout.previous_turn.error_code != "context_window_exceeded":
+            return
+        self.report.fail(dataclasses.replace(failure, spoils_session=True))
+        if is_long and rollout.turn.id and await self.revert(rollout.turn.id):
+            self.report.fail(failure)
+
+    async def revert(self, turn_id: str) -> bool:
+        """Take a turn out of the thread, which only the app server can do."""
+        from .app_server import revert_apart  # It builds on this class.
+
+        turn = dataclasses.replace(self.turn, session_id=self.report.session_id)
+        return not self._is_remote and await revert_apart(turn, turn_id)
+
+    def conclude(self, exit_code: int | None, stderr: str) -> None:
+        report = self.report
+        if not report.began:
+            sandbox.raise_if_refused(stderr, self.turn)
+        if not report.began and exit_code == 127 and self._is_remote:
+            report.fail(Failure(ProgramNotFoundError, f"the image lacks it: {stderr.strip()}"))
+        elif not report.ended and exit_code in (0, 1):
+            refusal = re.search(errors.INPUT_TOO_LARGE, stderr)
+            if words := refusal[0] if refusal else self.complaint:
+                report.fail(self.failure(words))
 
     def translate(self, record: Record) -> Iterable[Event]:
         match record:
@@ -151,10 +236,10 @@ class Codex(Backend):
                 self.report.ended = True
                 yield from self.catch_up(tokens_of(record["usage"]) if "usage" in record else None)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
-                self.report.fail(self.failure(message))
+                self.report.fail(self.failure(message, record["error"].get("code")))
                 yield from self.catch_up()
             case {"type": "error", "message": str(message)}:
-                self.complaint = message
+                self.complaint, self.report.message = message, None  # A retry starts afresh.
                 yield Notice(message)
             case {"type": "turn.started" | "item.updated"}:
                 pass
@@ -166,6 +251,7 @@ class Codex(Backend):
             case {"type": "agent_message" | "reasoning" | "error"} if not is_done:
                 pass
             case {"type": "agent_message", "text": str(text)}:
+                self._messages = [*self._messages, text] if self.report.message else [text]
                 self.report.message = text
                 yield Text(text)
             case {"type": "reasoning", "text": str(text)}:
@@ -210,11 +296,8 @@ class Codex(Backend):
         if [charge] != self.report.charges:
             yield self.used(charge)
 
-    def failure(self, message: str) -> Failure:
-        if message.startswith("Missing environment variable"):
-            return Failure(AuthError, message)
-        status = _STATUS.search(message)
-        failure = provider_failure(message, int(status[1]) if status else None)
-        if self.turn.route != SUBSCRIPTION_ROUTE:
+    def failure(self, message: str, code: object = None) -> Failure:
+        failure = errors.failure_of(message, code)
+        if self.turn.route == SUBSCRIPTION_ROUTE:
             return failure
-        return Failure(failure.error, message, billing.why_subscription_ends(message))
+        return dataclasses.replace(failure, ends_subscription=None)

@@ -33,11 +33,21 @@ def as_exec_records(method: str, params: Record) -> Iterator[Record]:
             yield {"type": "turn.completed"}
         case "turn/completed", {"turn": turn}:
             error = turn.get("error") or {"message": f"its turn ended as {turn['status']}"}
-            yield {"type": "turn.failed", "error": {"message": _message(error)}}
+            code = _snake(str(error.get("codexErrorInfo")))
+            yield {"type": "turn.failed", "error": {"message": _message(error), "code": code}}
         case "error", {"error": error}:
             yield {"type": "error", "message": _message(error)}
         case ("warning", {"message": text}) | ("deprecationNotice", {"summary": text}):
             yield {"type": "item.completed", "item": {"type": "error", "message": text}}
+
+
+def stop_reason(hook: Record) -> str | None:
+    """What a hook said, if it ended the turn. A blocked tool call or stop lets the turn go on."""
+    ends = ("blocked", "stopped") if hook["eventName"] == "userPromptSubmit" else ("stopped",)
+    if hook["status"] not in ends or hook["eventName"] in ("postToolUse", "stop"):
+        return None
+    said = (entry["text"] for entry in hook["entries"] if entry["kind"] != "context")
+    return "; ".join(said) or f"its {hook['eventName']} hook gave no reason"
 
 
 def in_snake_case(record: Record) -> Record:

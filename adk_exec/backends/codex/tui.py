@@ -13,11 +13,11 @@ import psutil
 from ...errors import ConfigError, CrashError
 from ...process import Command
 from ..base import Record
-from ..failures import provider_failure
 from ..tui import End, Mark, Prompt, Tui, text_of
 from ..turn import Failure
 from .config import check_profile, codex_home
-from .exec import _SANDBOX_FLAGS, _STATUS, SANDBOXES, Codex
+from .errors import failure_of
+from .exec import _SANDBOX_FLAGS, SANDBOXES, Codex
 
 
 class CodexTui(Tui):
@@ -42,7 +42,8 @@ class CodexTui(Tui):
             arguments.add("-c", setting)
         if turn.allow == "read-only":
             _refuse_rules(codex_home(turn.env))
-        return Command(arguments.ending_with())
+        cli.require_sandbox()
+        return Command(arguments.ending_with(), cleanup=cli.cleanup())
 
     def transcript(self, pid: int) -> Path | None:
         """It takes no session id, but it keeps its own transcript open."""
@@ -59,9 +60,8 @@ class CodexTui(Tui):
                 yield Prompt(text_of(content))
             case {"type": "user_message", "message": str(text)}:
                 yield Prompt(text)
-            case {"type": "task_complete", "error": {"message": str(message)}}:
-                status = _STATUS.search(message)
-                yield End(failure=provider_failure(message, int(status[1]) if status else None))
+            case {"type": "task_complete", "error": {"message": str(message)} as error}:
+                yield End(failure=failure_of(message, error.get("codex_error_info")))
             case {"type": "task_complete"} as payload:
                 yield End(payload.get("last_agent_message"))
             case {"type": "turn_aborted"}:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +54,10 @@ class Launch:
         ]
         hidden = dict.fromkeys(filter(steers_client, merged))
         client = {**agent.env, **hidden, **client_environment()}
-        return Command(argv, client, spool=agent.spool, cleanup=self.removal)
+        cleanup = self.removal
+        if agent.cleanup:
+            cleanup = ("/bin/sh", "-c", f"{shlex.join(cleanup)}; {shlex.join(agent.cleanup)}")
+        return Command(argv, client, spool=agent.spool, cleanup=cleanup)
 
 
 def _mount(path: Path, *more: str) -> str:

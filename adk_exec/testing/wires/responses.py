@@ -47,7 +47,7 @@ def parse(body: Json) -> Json:
 def render(reply: Json, body: Json) -> tuple[str, bytes]:
     """Return the content type and payload that answer ``body`` with ``reply``."""
     texts = reply_texts(reply)
-    output = [_message(texts)] if texts else []
+    output = _messages(texts)
     output += filter(None, [_tool_call(reply, body)])
     if "reasoning" in reply:
         summary = [{"type": "summary_text", "text": reply["reasoning"]}]
@@ -65,7 +65,7 @@ def render(reply: Json, body: Json) -> tuple[str, bytes]:
         empty = item | {"content": []} if is_message else item
         events.append({"type": "response.output_item.added", "output_index": index, "item": empty})
         if is_message:
-            text = "".join(texts)
+            text = "".join(part["text"] for part in item["content"])
             where = {"item_id": item["id"], "output_index": index, "content_index": 0}
             for part in filter(None, (text[: len(text) // 2], text[len(text) // 2 :])):
                 events.append({"type": "response.output_text.delta", "delta": part} | where)
@@ -129,9 +129,10 @@ def _tool_call(reply: Json, body: Json) -> Json | None:
     return _call(reply["tool"], reply.get("args", {}), body) if "tool" in reply else None
 
 
-def _message(texts: list[str]) -> Json:
+def _messages(texts: list[str]) -> list[Json]:
     parts: list[Json] = [{"type": "output_text", "text": t, "annotations": []} for t in texts]
-    return {"type": "message", "id": _id("msg"), "role": "assistant", "content": parts}
+    message = {"type": "message", "id": _id("msg"), "role": "assistant", "content": parts}
+    return [message] if parts else []
 
 
 def _shell(command: str, body: Json) -> Json:

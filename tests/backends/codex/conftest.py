@@ -15,7 +15,7 @@ from adk_exec.testing import server
 
 @pytest.fixture
 def runner(model):
-    # Ended during a command, codex leaves an empty .git in each folder that it could write in.
+    # Codex keeps an empty .git in each folder that it can write in, and other tests share /tmp.
     flags = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true"]
     yield ExecRunner(backend="codex", timeout=120, extra_args=flags)
     assert survivors() == []
