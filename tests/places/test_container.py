@@ -86,6 +86,7 @@ def test_a_failure_keeps_the_home_without_the_login_and_says_where(caplog):
     ("options", "error", "words"),
     [
         ({"backend": "pi"}, ProgramNotFoundError, "image .* has no pi"),
+        ({"backend": "codex"}, ProgramNotFoundError, "image lacks it: .*codex"),
         ({"cmd": ["true"], "docker_args": ["--nope"]}, CrashError, "in a container: .*--nope"),
         ({"cmd": ["true"], "docker_image": "mine"}, ConfigError, "docker build --image mine"),
     ],
@@ -93,6 +94,20 @@ def test_a_failure_keeps_the_home_without_the_login_and_says_where(caplog):
 def test_what_cannot_start_names_its_cause(options, error, words):
     with pytest.raises(error, match=words):
         ExecRunner(docker=True, **options).run("Go")
+
+
+def test_nothing_is_mounted_from_the_temporary_directory(work):
+    """An engine in a virtual machine, such as Colima, may see only the home directory."""
+    attached = Path(os.environ["TMPDIR"], "notes.txt")
+    attached.write_text("heron")
+    options = codex("""cat /proc/self/mountinfo >mounts; finish '{\\"output\\": \\"Hi\\"}'""")
+
+    ExecRunner(**options, files=[attached]).run(Invocation(input={"input": "Go"}))
+
+    points = {Path(line.split()[4]) for line in Path("mounts").read_text().splitlines()}
+    ours = {point for point in points if point.is_relative_to(work.parent)} - {work}
+    assert ours
+    assert all(point.is_relative_to(Path.home() / ".adk-exec") for point in ours)
 
 
 def test_a_timeout_leaves_no_container():

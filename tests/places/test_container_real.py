@@ -1,13 +1,17 @@
 """The real CLIs in real containers, against the scripted model."""
 
+import asyncio
+import errno
+import json
 import os
 from pathlib import Path
 
 import pytest
 from adk_support import Chat
 from container_support import engine, homes, image, needs_podman
+from support import eventually
 
-from adk_exec import ExecAgent, ExecRunner, Invocation
+from adk_exec import ConfigError, ExecAgent, ExecRunner, Invocation
 
 __all__ = ["engine", "image"]
 pytestmark = [needs_podman, pytest.mark.usefixtures("engine")]
@@ -53,3 +57,38 @@ def test_an_exec_agent_resumes_a_named_session(model, contained):
 
     assert "Which bird?" in model.requests[-1]["user_text"]
     assert "Remember the heron" in model.requests[-1]["user_text"]
+
+
+@pytest.mark.parametrize("allow", ["edit", "read-only"])
+@pytest.mark.thorough(allow=["read-only"])
+def test_codex_is_refused_where_user_namespaces_are_denied(allow, model, contained):
+    """This is the part of Docker's default seccomp profile that denies them."""
+    new_user = {"index": 0, "op": "SCMP_CMP_MASKED_EQ", "value": 1 << 28, "valueTwo": 1 << 28}
+    rules = [
+        {"names": ["clone", "unshare"], "action": "SCMP_ACT_ERRNO", "args": [new_user]},
+        {"names": ["clone3"], "action": "SCMP_ACT_ERRNO", "errnoRet": errno.ENOSYS},
+    ]
+    profile = Path.home() / "seccomp.json"
+    profile.write_text(json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules}))
+    contained["docker_args"].append(f"--security-opt=seccomp={profile}")
+
+    with pytest.raises(ConfigError, match="--allow yolo"):
+        ExecRunner(backend="codex", allow=allow, **contained).run("Go")
+
+    assert model.requests == []
+
+
+def test_codex_ended_in_a_sandboxed_command_leaves_no_folders(model, contained, work):
+    (work / ".agents").mkdir()
+    model.reply({"shell": "touch began; sleep 100"})
+
+    async def cancel_in_the_command():
+        running = asyncio.create_task(ExecRunner(backend="codex", **contained).arun("Go"))
+        await asyncio.to_thread(eventually, Path("began").exists)
+        assert (work / ".git").exists()
+        running.cancel()
+        await asyncio.wait([running])
+
+    asyncio.run(cancel_in_the_command())
+
+    assert {path.name for path in work.iterdir()} == {".agents", "began"}

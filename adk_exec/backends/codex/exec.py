@@ -193,14 +193,14 @@ class Codex(Backend):
     async def _make_room(self, failure: Failure) -> None:
         """Codex compacts before its next turn, but keeps the prompts, so a long one must go."""
         rollout = self._rollout
-        # At a quarter of the history's size or less, it is the history that filled the context.
-        is_long = len(self.prompt()) > max(_SHORT_PROMPT, rollout.context_tokens)
         if self.report.worked or rollout.turn.worked:
             return  # The model took the prompt, and what it did must not be forgotten.
-        if not is_long and rollout.previous_turn.error_code != "context_window_exceeded":
-            return
-        self.report.fail(dataclasses.replace(failure, spoils_session=True))
-        if is_long and rollout.turn.id and await self.revert(rollout.turn.id):
+        # At a quarter of the history's size or less, it is the history that filled the context.
+        is_long = len(self.prompt()) > max(_SHORT_PROMPT, rollout.context_tokens)
+        must_go = is_long or not self.turn.session_id
+        if must_go or rollout.previous_turn.error_code == "context_window_exceeded":
+            self.report.fail(dataclasses.replace(failure, spoils_session=True))
+        if must_go and rollout.turn.id and await self.revert(rollout.turn.id):
             self.report.fail(failure)
 
     async def revert(self, turn_id: str) -> bool:

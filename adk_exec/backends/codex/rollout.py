@@ -115,7 +115,7 @@ class Rollout:
             # Each revert goes on in a new file, whose name ends in an id that grows with time.
             files = self._sessions.glob(f"*/*/*/rollout-*-{glob.escape(thread)}*.jsonl")
             for path in sorted(files, key=lambda path: path.name.partition("_")[2]):
-                self._path, self._offset = path, 0
+                self._path, self._offset, self.turn = path, 0, RecordedTurn()
                 self._read(path)
         elif self._path:
             self._read(self._path)

@@ -121,7 +121,7 @@ def test_only_the_prompt_that_is_too_long_is_taken_out_of_the_thread(run, model)
 def test_a_full_history_is_compacted_and_given_up_only_if_that_does_not_help(run, model):
     run("Hello.")
     full = {"context_full": True}
-    model.reply(full, {"text": "SUMMARY"}, {"text": "OK"}, full, {"text": "SUMMARY"}, full)
+    model.reply(full, {"text": "SUMMARY"}, {"text": "OK"}, full)
 
     with pytest.raises(ContextLimitError) as first:
         run("One.")
