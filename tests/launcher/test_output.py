@@ -37,11 +37,11 @@ def test_the_files_of_an_earlier_typed_run_are_not_taken_for_the_user_s():
     fake_codex("""begin(); finish('{"output": "Hi"}')""")
     listing = ("codex", "-p", "List the TODOs", "--output-schema", '{"type": "object"}')
     assert cli(*listing).stdout == '{"output": "Hi"}'
+    assert "# Input" not in notes("calls")[0]["prompt"]
     assert cli("codex", "--input", "Ada").returncode == 0
 
     assert cli("codex", "-p", "Go").stderr == ""
-    assert cli(*listing).stdout == '{"output": "Hi"}'
-    assert "Ada" not in notes("calls")[-1]["prompt"]
+    assert "which an earlier run left" in cli(*listing).stderr
 
 
 def test_a_record_that_cannot_be_read_is_a_warning_on_stderr():
