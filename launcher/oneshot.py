@@ -68,11 +68,13 @@ exec_command = flags.Command(
 )
 
 
+class _Words(click.Argument):
+    def get_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return ["[PROMPT]"] if ctx.command.name else ["[AGENT]", "[PROMPT]"]
+
+
 class _BackendCommand(flags.Command):
     """Its arguments stand for the agent, where the command has no name, and for --prompt."""
-
-    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return ["[OPTIONS]", *([] if self.name else ["[AGENT]"]), "[PROMPT]"]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         rest = super().parse_args(ctx, args)
@@ -99,7 +101,7 @@ class _BackendCommand(flags.Command):
 def backend_command(name: str | None) -> click.Command:
     """With no name, the agent may follow the flags, and is otherwise the default one."""
     parameters = [
-        click.Argument(["words"], nargs=-1),
+        _Words(["words"], nargs=-1),
         *task_flags("The task; in typed mode, the instructions."),
         *_common_flags("all", "backend", "some"),
         *_tmux_flags(),
