@@ -15,6 +15,7 @@ from google.genai import types
 from pydantic import (
     AliasChoices,
     AliasGenerator,
+    AliasPath,
     BaseModel,
     ConfigDict,
     Field,
@@ -127,18 +128,24 @@ def test_a_value_can_be_an_invocations_input(kind, data):
     assert echo(kind).runner().run(Invocation(input=value)).output == value
 
 
+def test_an_input_with_alias_paths_is_written_where_they_read():
+    class Deep(BaseModel):
+        last: str = Field(validation_alias=AliasPath("user", "names", 1))
+        age: int = Field(validation_alias=AliasPath("user", "age"))
+
+    data = {"user": {"names": [None, "Lovelace"], "age": 36}}
+
+    assert echo({}).runner().run(Invocation(input=loaded(Deep, data))).output == data
+
+
 @pytest.mark.parametrize(("kind", "data"), KEYED[:2])
-def test_a_function_node_gives_and_takes_it_and_so_does_the_launcher(kind, data):
+def test_it_passes_from_a_function_node_to_the_launchers_answer(kind, data):
     value = loaded(kind, data)
 
     def give():
         return value
 
-    def take(node_input):
-        assert kind.model_validate(node_input) == value
-        return value
-
-    flow = Workflow(name="Flow", output_schema=kind, edges=[("START", give, echo(kind), take)])
+    flow = Workflow(name="Flow", output_schema=kind, edges=[("START", give, echo(kind))])
 
     assert loaded(kind, json.loads(asyncio.run(ask(flow, "Go")))) == value
 

@@ -1,15 +1,20 @@
-"""Who is let in. Nothing here opens a socket."""
+"""Who is let in, and with how much."""
 
 import asyncio
 import base64
+import re
 
 import httpx
 import pytest
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
+from starlette.websockets import WebSocket
+from support import eventually
+from websockets.asyncio.client import connect
+from websockets.exceptions import ConnectionClosed
 
-from adk_exec import ConfigError
-from adk_exec.serving import Gate
+from adk_exec import ConfigError, ExecAgent
+from adk_exec.serving import Gate, api_app, serve
 
 TOKEN = "made-up-token-0123456789"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -74,6 +79,35 @@ def test_a_browser_is_asked_for_the_token_and_may_not_frame_the_page():
 def test_a_weak_token_is_refused(token):
     with pytest.raises(ConfigError, match="16 or more"):
         get({}, token)
+
+
+def test_an_oversized_websocket_message_closes_its_connection(caplog):
+    sizes = []
+
+    async def measure(scope, receive, send):
+        if scope["type"] == "websocket":
+            await (socket := WebSocket(scope, receive, send)).accept()
+            async for data in socket.iter_bytes():
+                sizes.append(len(data))
+                await socket.send_text("read")
+
+    async def main():
+        runner = api_app(ExecAgent("A", "Echoes", ["echo"])).runner
+        serving = asyncio.create_task(serve(Gate(measure, runner, None), port=0))
+        address = await asyncio.to_thread(eventually, lambda: re.search("//.+", caplog.text))
+        async with connect(f"ws:{address[0]}", proxy=None) as client:
+            await client.send(bytes(1))
+            await client.recv()
+            with pytest.raises(ConnectionClosed):
+                await client.send(bytes(17 * 2**20))
+                await client.recv()
+        serving.cancel()
+        await asyncio.wait([serving])
+        return client.close_code
+
+    caplog.set_level("INFO", "adk_exec.serving")
+
+    assert (asyncio.run(main()), sizes) == (1009, [1])
 
 
 def post(megabytes, headers=None):
