@@ -23,7 +23,7 @@ _PATTERNS: ErrorPatterns = {
     r"output token maximum|mid-response|stream_truncated": TruncatedError,
     r"safeguards flagged|violate our usage policy|content filtering policy": BlockedError,
     r"autocompact is thrashing|request too large|conversation too long": ContextLimitError,
-    r"not your usage limit|experiencing high load|usually temporary": CapacityError,
+    r"experiencing high load|usually temporary": CapacityError,
     rf"{_SPENT}|hit your .{{0,30}}limit|specified API usage limits": QuotaError,
     r"run /login|organization has been disabled|account is on hold": AuthError,
 }
@@ -42,7 +42,7 @@ _CODES: dict[str, type[RunError]] = {
 
 
 def failure(words: str, status: object = None, *codes: object) -> Failure:
-    """Its words are more exact than its codes: `rate_limit` also covers a busy server."""
+    """Words and status come first, as a code can stand for errors of several kinds."""
     named = provider_failure(words, status, _PATTERNS)
     if named.error is CrashError and (error := error_of(*codes)):
         named = Failure(error, words)

@@ -2,13 +2,14 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from adk_exec import BlockedError, ContextLimitError, TruncatedError
 
-pytestmark = pytest.mark.thorough(run=["warm"])
+warm_is_thorough = pytest.mark.thorough(run=["warm"])
 
 STOP = """echo '{"continue": false, "stopReason": "release freeze"}'"""
 BLOCK = "echo release freeze >&2; exit 2"
@@ -32,6 +33,7 @@ def hook(event, script):
         ([CUT | {"shell": "ls"}, {"text": "Done."}], "Done."),
     ],
 )
+@warm_is_thorough
 def test_a_continued_reply_is_joined_unless_work_follows(replies, answer, run, model):
     model.reply(*replies)
 
@@ -48,6 +50,7 @@ def test_a_continued_reply_is_joined_unless_work_follows(replies, answer, run, m
         ([{"text": "On", "ending": "content_filter"}, {"text": "I was stopped."}], BlockedError),
     ],
 )
+@warm_is_thorough
 def test_a_reply_that_stays_unfinished_is_an_error(replies, error, run, model):
     os.environ["CLAUDE_CODE_MAX_RETRIES"] = "0"
     model.reply(*replies)
@@ -60,6 +63,7 @@ def test_a_reply_that_stays_unfinished_is_an_error(replies, error, run, model):
     ("event", "script"),
     [("UserPromptSubmit", BLOCK), ("UserPromptSubmit", STOP), ("PostToolUse", STOP)],
 )
+@warm_is_thorough
 def test_a_hook_that_stops_the_turn_gives_its_reason(event, script, run, model):
     hook(event, script)
     model.reply({"text": "Let me look.", "shell": "ls"}, {"text": "Done."})
@@ -68,6 +72,7 @@ def test_a_hook_that_stops_the_turn_gives_its_reason(event, script, run, model):
         run("Go.")
 
 
+@warm_is_thorough
 def test_a_stop_hook_may_ask_for_another_reply(run, model):
     hook("Stop", f"if test -e seen; then {STOP}; else touch seen; {BLOCK}; fi")
     model.reply(CUT, {"text": "two."}, {"text": "Checked."})
@@ -84,6 +89,7 @@ def test_a_stop_hook_that_never_yields_blocks_the_turn(run, model):
 
 
 @pytest.mark.parametrize("command", ["/context", "/clear"])
+@warm_is_thorough
 def test_a_local_command_is_no_answer(command, run, model):
     with pytest.raises(BlockedError, match="dealt with the prompt itself"):
         run(command)
@@ -92,6 +98,7 @@ def test_a_local_command_is_no_answer(command, run, model):
 
 
 @pytest.mark.parametrize("setting", ["", "context: fork\n"])
+@warm_is_thorough
 def test_a_skill_that_asks_the_model_is_answered(setting, run, model):
     skill = Path.home() / ".claude/skills/greet/SKILL.md"
     skill.parent.mkdir(parents=True)
@@ -101,18 +108,21 @@ def test_a_skill_that_asks_the_model_is_answered(setting, run, model):
     assert run("/greet").final_message == "Hello."
 
 
-def test_only_the_message_that_is_too_long_is_forgotten(run, model):
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_only_the_message_that_is_too_long_is_forgotten(is_warm, runner, model):
     def script(request):
         if "disk is slow; " * 1000 in request["raw"]:
             return {"context_full": True}
         return {"text": "The heron." if "heron" in request["raw"] else "Nothing."}
 
     model.script = script
-    first = run("Remember the heron.", session="talk")
+    first = runner.run("Remember the heron.")
 
-    with pytest.raises(ContextLimitError) as caught:
-        run("disk is slow; " * 2000, session="talk")
-    last = run("What do you remember?", session="talk")
+    with runner.session(resume=first.session_id) as session:
+        run = session.run if is_warm else partial(runner.run, resume=first.session_id)
+        with pytest.raises(ContextLimitError) as caught:
+            run("disk is slow; " * 2000)
+        last = run("What do you remember?")
 
     assert not caught.value.session_lost
     assert (last.final_message, last.session_id) == ("The heron.", first.session_id)
@@ -122,6 +132,7 @@ def test_only_the_message_that_is_too_long_is_forgotten(run, model):
     "options",
     [{"allow": "read-only"}, {"allow": "edit"}, {"allow": "yolo"}, {"on_permission": bool}],
 )
+@warm_is_thorough
 def test_no_tool_that_needs_a_person_is_offered(options, run, model):
     os.environ["ENABLE_TOOL_SEARCH"] = "false"  # Or some tools would be left out of the list.
 

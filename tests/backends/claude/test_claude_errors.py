@@ -20,7 +20,7 @@ SPENT = "billing"  # A quota that ends the subscription.
         ("Credit balance is too low", {"api_error_status": 400}, "quota"),
         ("API Error: Request rejected (429)", {"api_error_status": 429}, "quota"),
         ("Payment is due", {"error": "billing_error"}, "quota"),
-        ("Server is temporarily limiting requests (not your usage limit)", {}, "capacity"),
+        ("Server is temporarily limiting requests (not your usage limit)", {}, "quota"),
         ("Opus is experiencing high load, please use /model to switch", {}, "capacity"),
         ("API Error: 500 Internal server error", {"api_error_status": 500}, "capacity"),
         ("API Error: Repeated 529 Overloaded errors", {}, "capacity"),
