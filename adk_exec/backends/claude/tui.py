@@ -78,7 +78,10 @@ class ClaudeTui(Tui):
                     Failure(BlockedError, text.partition("Original prompt:")[0].strip())
                 )
             case {"type": "system", "subtype": "local_command", "content": str(text)}:
-                if self._is_command and text.startswith("<local-command-std"):
+                if text.startswith(_COMMAND) and not self._is_working:
+                    self._is_command = True
+                    yield Prompt(text)
+                elif self._is_command and text.startswith("<local-command-std"):
                     yield self._end(Failure(BlockedError, "it dealt with the prompt itself"))
             case {"type": "system", "subtype": "turn_duration"}:
                 yield self._end(self._reply.whole(self._reply.latest))
