@@ -13,6 +13,7 @@ from . import flags
 from .app import App, run
 from .exits import until_signalled
 from .serving import quiet_adk
+from .stdin import warning_if_unread
 
 
 class _AgentCommand(flags.Command):
@@ -33,7 +34,8 @@ def agent_command(agent: Any, others: click.Group) -> click.Command:
             return
         text = flags.read_either(given, "input")
         quiet_adk(debug)
-        with adk.overriding(**given, **flags.debug_sinks(debug)):
+        advice = "--input-file - reads it" if text is not None else None
+        with adk.overriding(**given, **flags.debug_sinks(debug)), warning_if_unread(advice):
             printed = until_signalled(adk.ask(agent, text))
         click.echo(printed.encode(errors="backslashreplace"))
 

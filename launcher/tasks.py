@@ -50,7 +50,8 @@ def take_task(given: dict[str, Any]) -> Invocation | str:
             raise InputError(f"there is no task: give {ways}")
     try:
         if text is not None:
-            text = contract.from_argument(text, takes or contract.DEFAULT_INPUT)
+            timeout = check_option("timeout", given.get("timeout"))
+            text = contract.from_argument(text, takes or contract.DEFAULT_INPUT, timeout)
     except contract.Unfit as problem:
         raise InputError(f"the input {problem}") from None
     return Invocation(

@@ -10,11 +10,12 @@ from .schema import Mismatch, Schema
 from .strict_json import NotJson, TooLarge
 
 
-def from_argument(text: str, schema: Schema) -> str:
+def from_argument(text: str, schema: Schema, timeout: float | None = None) -> str:
     """JSON text for a command-line value, where broken JSON is a mistake to report."""
     if schema.is_text_in("input") and re.match(r'\s*\{\s*["}]', text):
         return text
-    return from_message(text, schema)
+    with time_limit.limited(text, timeout):
+        return from_message(text, schema)
 
 
 def from_message(text: str, schema: Schema) -> str:

@@ -21,10 +21,10 @@ _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default
 
 
 @contextlib.contextmanager
-def limited(text: str) -> Iterator[None]:
-    """Allow the time that a document of this size can need, even in a run with no timeout."""
-    seconds = VALIDATION_SECONDS + VALIDATION_SECONDS_PER_MB * len(text) / MB
-    token = _deadline.set(time.monotonic() + seconds)
+def limited(text: str, timeout: float | None = None) -> Iterator[None]:
+    """Without a timeout, allow the time that a document of this size can need."""
+    seconds = timeout or VALIDATION_SECONDS + VALIDATION_SECONDS_PER_MB * len(text) / MB
+    token = _deadline.set(min(time.monotonic() + seconds, _deadline.get()))
     try:
         yield
     except MemoryError:

@@ -13,6 +13,7 @@ from ..contract import Schema
 from ..contract.files import existing_directory
 from ..errors import ConfigError
 from ..options import SPECS, Options
+from ..places import piped
 
 Stored = dict[str, Any]
 
@@ -22,6 +23,8 @@ _VARIABLES = ("env", "docker_env", "modal_env")
 def store(options: Options) -> Stored:
     """Paths become absolute, since a worker has a directory of its own."""
     run_dir = existing_directory(options.run_dir)
+    for source in filter(piped.is_piped, options.files or ()):
+        raise ConfigError(f"a job cannot attach {piped.label(source)}, which can be read only once")
     stored: Stored = {}
     for name, value in options.updated(run_dir=run_dir).given().items():
         if name in _VARIABLES:

@@ -183,7 +183,11 @@ class Options:
     max_tokens: int | None = _budget(checks.count, "tokens", "--max-tokens", "N")
     max_tool_calls: int | None = _budget(checks.count, "tool calls", "--max-tool-calls", "N")
     files: tuple[Path, ...] | None = _option(
-        checks.paths, "Files that come with the task.", "--file", metavar="PATH", gather=list
+        checks.paths,
+        "Files that come with the task; - is stdin.",
+        "--file",
+        metavar="PATH",
+        gather=list,
     )
     worktree: bool | None = _option(
         checks.boolean, "Work in a git worktree, and give the changes as a branch.", "--worktree"

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
-import logging
 import os
 import sys
 from collections.abc import Iterable
@@ -16,7 +14,6 @@ from ..process.readiness import readable
 
 _STDIN = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 _DESCRIPTORS = (Path("/dev/fd"), Path("/proc/self/fd"))
-_log = logging.getLogger(__package__)
 
 
 def is_stdin(source: str | Path) -> bool:
@@ -50,9 +47,6 @@ async def save(sources: Iterable[Path], scratch: Path) -> None:
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise ConfigError(f"cannot attach {label(source)}: {cause}") from None
-        except asyncio.CancelledError:
-            _log.warning("the run was still waiting for the end of %s", label(source))
-            raise
 
 
 async def _read(source: Path) -> bytearray:

@@ -12,7 +12,6 @@ from .. import settings
 from ..backends import Backend
 from ..errors import ConfigError
 from ..options import Options
-from . import piped
 from .base import Aftermath, Place
 
 _REMOTE = {"docker": "container:Container", "modal": "modal:ModalSandbox"}
@@ -53,7 +52,7 @@ class Site:
     """A worktree is a directory, so it can be combined with any place."""
 
     def __init__(self, options: Options, run_dir: Path) -> None:
-        self.run_dir, self._files = run_dir, options.files or ()
+        self.run_dir = run_dir
         remote = remote_name(options)
         kind = pkgutil.resolve_name(f"{__package__}.{_REMOTE[remote]}") if remote else Place
         self.place: Place = kind(options)
@@ -64,7 +63,6 @@ class Site:
             self._worktree = Worktree(run_dir, options.backend or "exec")
 
     async def open(self, scratch: Path) -> None:
-        await piped.save(self._files, scratch)
         if self._worktree:
             self.run_dir = await self._worktree.create()
         await self.place.open(self.run_dir, scratch)

@@ -72,7 +72,7 @@ class Guard:
         finally:
             self._end_tree()
             if cleanup:
-                _clean_up(cleanup, env)
+                clean_up(cleanup, env)
 
     def _receive(self) -> tuple[list[str], dict[str, str], str, list[str], list[str]]:
         size = int.from_bytes(self._read_exactly(4))
@@ -219,7 +219,7 @@ def _spawn(argv: list[str], env: dict[str, str]) -> int:
     return pid
 
 
-def _clean_up(argv: list[str], env: dict[str, str]) -> None:
+def clean_up(argv: list[str], env: dict[str, str]) -> None:
     """In a session of its own, so that it goes on if a caller in a hurry kills us."""
     try:
         nothing = os.open("/dev/null", os.O_RDWR)

@@ -110,7 +110,7 @@ class Session(_Runs):
 
     def __init__(self, options: Options) -> None:
         check_for_session(options)
-        self.options = options
+        self.options = self._opened_with = options
         self._station = Station(keeps_process=True)
         self._station.session_id = options.resume
         self._turn = asyncio.Lock()
@@ -153,7 +153,8 @@ class Session(_Runs):
         async with self._turn:
             if not self._is_open:
                 raise ConfigError("the session is not open; use it inside its `with` block")
-            check_for_turn(options, self.options, self.session_id)
+            check_for_turn(options, self._opened_with, self.session_id)
+            self._opened_with = dataclasses.replace(self.options, backend=options.backend)
             if not options.session:
                 # The one that the session began with may have been lost since.
                 for_this_turn = None if options.resume == self.options.resume else options.resume

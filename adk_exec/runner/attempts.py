@@ -14,6 +14,7 @@ from ..contract.time_limit import off_loop
 from ..errors import BillingError, InvalidOutputError, RunError
 from ..events import Emit, Event, Notice, Started, Text, ToolCall, UsageUpdate
 from ..options import Options
+from ..places import piped
 from ..places.base import Aftermath
 from ..results import Attempt, Result
 from ..usage import Usage
@@ -60,10 +61,11 @@ class Run:
             return dataclasses.replace(result, changes=(await self._leave(succeeded=True)).changes)
 
     async def _on_site(self) -> Result:
-        site = self._plan.site
-        await self._before_deadline(
-            site.open(self._station.scratch(self._plan.options)), "before its place was ready"
-        )
+        site, options = self._plan.site, self._plan.options
+        scratch = self._station.scratch(options)
+        reading = piped.save(options.files or (), scratch)
+        await self._before_deadline(reading, "waiting for the end of stdin or of an attached pipe")
+        await self._before_deadline(site.open(scratch), "before its place was ready")
         async with contextlib.AsyncExitStack() as stack:
             await self._before_deadline(
                 stack.enter_async_context(self._task.opened(site.run_dir)),

@@ -25,11 +25,10 @@ def check_for_session(options: Options) -> None:
 
 
 def check_for_turn(options: Options, of_session: Options, session_id: str | None) -> None:
-    """A turn's own options must be fit for a session, and must not name another conversation."""
+    """A turn's own options must be fit for a session, and for the conversation so far."""
     check_for_session(options)
-    for name in ("backend", "session"):
-        if getattr(options, name) != getattr(of_session, name):
-            raise ConfigError(f"a turn cannot change {name}; open another session with it")
+    if session_id and options.backend != of_session.backend:
+        raise ConfigError("a turn cannot change backend; open another session with it")
     if session_id and options.resume not in (None, session_id, of_session.resume):
         raise ConfigError("a turn cannot resume another conversation; open another session for it")
 

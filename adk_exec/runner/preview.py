@@ -12,6 +12,7 @@ from ..frozen import frozen
 from ..options import Options
 from ..settings import environment
 from .plan import Plan
+from .station import scratch_parent
 from .tasks import Cue
 
 _SHORTEST_SECRET = 8
@@ -46,7 +47,7 @@ def preview(plan: Plan) -> Preview:
     backend, options = agent.backend, agent.options
     own = {**(options.env or {}), **(options.docker_env or {}), **(options.modal_env or {})}
     env = plan.site.environment(backend, options)
-    scratch = Path(tempfile.mkdtemp(prefix="adk-exec-")).resolve()
+    scratch = Path(tempfile.mkdtemp(prefix="adk-exec-", dir=scratch_parent(options))).resolve()
     try:
         route = backend.billing_routes(options, env)[0]
         blank = Turn("", options, run_dir, scratch, env, options.resume, route=route)

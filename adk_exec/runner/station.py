@@ -51,9 +51,7 @@ class Station:
 
     def scratch(self, options: Options) -> Path:
         if self._scratch is None:
-            # It is mounted, and an engine in a virtual machine may see nothing outside HOME.
-            parent = state_directory("scratch") if options.docker else None
-            folder = tempfile.TemporaryDirectory(prefix="adk-exec-", dir=parent)
+            folder = tempfile.TemporaryDirectory(prefix="adk-exec-", dir=scratch_parent(options))
             self._scratch = Path(self._resources.enter_context(folder)).resolve()
         return self._scratch
 
@@ -116,6 +114,11 @@ class Station:
     async def aclose(self) -> None:
         async with self._resources:
             await self.end_process()
+
+
+def scratch_parent(options: Options) -> Path | None:
+    """A container mounts it, and an engine in a virtual machine may see nothing outside HOME."""
+    return state_directory("scratch") if options.docker else None
 
 
 def _setup(backend: Backend) -> object:

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
-from support import eventually
+from support import cli, eventually
 
 from adk_exec import (
     ExecRunner,
@@ -145,3 +145,9 @@ LEAVES = st.sampled_from([True, False, {"type": "string"}, {"uniqueItems": True}
 def test_our_keywords_agree_with_jsonschemas(schema, values):
     theirs = Draft202012Validator(schema)
     assert [fits(v, schema) for v in values] == [theirs.is_valid(v) for v in values]
+
+
+def test_the_commands_timeout_covers_its_input():
+    flags = ["--timeout", "0.5", "--input", "1", "--input-schema", json.dumps(EXPONENTIAL)]
+    done = cli("exec", *flags, "--", "true")
+    assert (done.returncode, "takes too long to check" in done.stderr) == (2, True)

@@ -45,7 +45,7 @@ def test_a_lead_delegates_from_its_shell_and_gains_nothing_else(model, work, bac
     if other == "claude":  # As the lead could have left it.
         (work / ".claude").mkdir()
         (work / ".claude/settings.json").write_text(json.dumps({"hooks": hook}))
-    # The tests' HOME is under /tmp, where codex's sandbox may write.
+    # codex may write anywhere in /tmp, which all tests share.
     closed = ["--extra-args=-c sandbox_workspace_write.exclude_slash_tmp=true"]
     words = [backend, "--run", "r", "--team", f"{other}/worker", "-p", "Lead."]
 

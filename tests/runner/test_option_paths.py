@@ -5,6 +5,7 @@ from support import fake_codex, notes
 
 from adk_exec import ConfigError, ExecRunner
 from adk_exec.places import tmux
+from adk_exec.testing import FakeBackend
 
 
 @pytest.mark.parametrize(
@@ -13,8 +14,6 @@ from adk_exec.places import tmux
         ({"worktree": True}, "worktree"),
         ({"docker": True}, "container"),
         ({"modal": True}, "Modal"),
-        ({"backend": "claude"}, "cannot change backend"),
-        ({"session": "other"}, "cannot change session"),
         ({"use_tty": True}, "literal command"),
     ],
 )
@@ -46,3 +45,10 @@ def test_every_path_refuses_an_option_that_the_backend_lacks(backend, options):
     ):
         with pytest.raises(ConfigError, match=f"{backend} has no {next(iter(options))} setting"):
             path()
+
+
+def test_a_conversation_stays_with_the_backend_that_began_it():
+    with FakeBackend("Hi"), ExecRunner(backend="codex").session() as session:
+        assert [session.run("Go", backend="fake").backend for _ in range(2)] == ["fake"] * 2
+        with pytest.raises(ConfigError, match="cannot change backend"):
+            session.run("Go")

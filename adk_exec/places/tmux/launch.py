@@ -180,7 +180,9 @@ class Launch:
                 f"{command.argv[0]} was {error.strerror}; to install it: {how}"
             ) from None
         argv = [str(program), *command.argv[1:]]
-        return json.dumps([argv, env, str(self.run_dir), import_path()]).encode()
+        return json.dumps(
+            [argv, env, str(self.run_dir), list(command.cleanup), import_path()]
+        ).encode()
 
     async def _open(self, folder: Path) -> TmuxSession:
         option = (";", "set-option", "-t", f"={self.name}:")

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ...process.guard_main import MARKER, Guard
+    from ...process.guard_main import MARKER, Guard, clean_up
 else:  # By path, as no package can be imported yet.
     sys.path.append(str(Path(__file__).parents[2] / "process"))
-    from guard_main import MARKER, Guard
+    from guard_main import MARKER, Guard, clean_up
 
     sys.path.pop()
 
@@ -27,7 +27,7 @@ _ORDER_SECONDS = 120
 
 
 class PaneGuard(Guard):
-    def host(self, argv: list[str], env: dict[str, str], cwd: str) -> int:
+    def host(self, argv: list[str], env: dict[str, str], cwd: str, cleanup: list[str]) -> int:
         env |= {name: os.environ[name] for name in _OF_THE_PANE if name in os.environ}
         if not self.adopts:
             env[MARKER] = self.marker
@@ -39,6 +39,8 @@ class PaneGuard(Guard):
                 self._note_sessions()
         finally:
             self._end_tree()
+            if cleanup:
+                clean_up(cleanup, env)
         code = os.waitstatus_to_exitcode(self.status or 0)
         return code if code >= 0 else 128 - code
 
@@ -69,10 +71,10 @@ def _become(argv: list[str], env: dict[str, str], cwd: str) -> int:
 def main(folder: Path) -> int:
     try:
         signal.alarm(_ORDER_SECONDS)  # In case the caller has died.
-        argv, env, cwd, import_path = json.loads((folder / "order").read_bytes())
+        argv, env, cwd, cleanup, import_path = json.loads((folder / "order").read_bytes())
         signal.alarm(0)
         sys.path += import_path
-        return PaneGuard(os.pipe()[0], os.getppid()).host(argv, env, cwd)
+        return PaneGuard(os.pipe()[0], os.getppid()).host(argv, env, cwd, cleanup)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         with contextlib.suppress(OSError):

@@ -156,7 +156,7 @@ def test_edit_writes_only_inside_and_reports_what_was_denied(cli, run, model, wo
         {"shell": "python3 -c \"open('shell.txt', 'w')\""},
         {"text": "Done."},
     )
-    # codex may write anywhere in /tmp, where the tests' folders are.
+    # codex may write anywhere in /tmp, which all tests share.
     flags = ["-c", "sandbox_workspace_write.exclude_slash_tmp=true"] * (cli == "codex")
 
     result = run("Go ahead.", extra_args=flags, on_event=events.append)
