@@ -114,7 +114,7 @@ class PiStream(Backend):
         if failure := errors.failure(self._last, expects_usage=self._expects_usage):
             report.fail(failure)
         else:
-            report.ended, report.failure, report.message = True, None, self._text or None
+            report.ended, report.failure, report.message = True, None, self._text
 
     def handled_locally(self, stderr: str = "") -> None:
         self.report.session_id = self.turn.session_id  # It saves none before the first reply.

@@ -68,10 +68,13 @@ def test_the_answer_is_all_of_the_last_message_and_nothing_else(ask, model):
 
 
 @pytest.mark.thorough
-def test_progress_is_not_the_answer_when_the_last_message_is_empty(run, model, short_retries):
+def test_progress_is_not_the_answer_when_the_last_message_is_empty(cli, run, model, short_retries):
     Path("a.txt").write_text("hi\n")
     model.reply({"text": "Let me look.", "read": "a.txt"}, {"text": ""})
 
+    if cli == "pi":  # An empty message is a success there.
+        assert run("What is in a.txt?").final_message == ""
+        return
     with pytest.raises((NoAnswerError, TruncatedError)):
         run("What is in a.txt?")
 
