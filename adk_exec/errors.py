@@ -11,7 +11,7 @@ ExecError
     ├── CrashError
     │   ├── ContextLimitError
     │   ├── TruncatedError
-    │   └── BlockedError
+    │   └── RefusalError
     ├── AuthError
     ├── QuotaError
     │   └── BillingError
@@ -122,10 +122,10 @@ class TruncatedError(CrashError):
     kind = "truncated"
 
 
-class BlockedError(CrashError):
+class RefusalError(CrashError):
     """A hook, a filter or the CLI itself stopped the turn, or dealt with it without the model."""
 
-    kind = "blocked"
+    kind = "refusal"
 
 
 class AuthError(RunError):

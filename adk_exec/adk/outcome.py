@@ -11,7 +11,7 @@ from typing import Any
 from google.adk.events import Event
 from google.genai import types
 
-from ..errors import BlockedError, NoAnswerError, RunError, TruncatedError, shorten
+from ..errors import NoAnswerError, RefusalError, RunError, TruncatedError, shorten
 from .accounting import is_accounted
 from .messages import text_of
 
@@ -85,7 +85,7 @@ class Outcome:
         if _steps(failed)[: len(_steps(answer))] != _steps(answer):
             return False
         was_tool = any(step.rpartition("@")[2] in self._call_ids for step in _steps(failed))
-        is_incomplete = isinstance(failure, TruncatedError | BlockedError)
+        is_incomplete = isinstance(failure, TruncatedError | RefusalError)
         return was_tool or answer.author == failed.author or not is_incomplete
 
 
@@ -124,7 +124,7 @@ def _failure(event: Event) -> RunError | None:
     if code == "MAX_TOKENS":
         return TruncatedError(f"the reply of {who} was cut at its token limit")
     if code.endswith(_BLOCKS):
-        return BlockedError(f"the reply of {who} was blocked: {code}{f', {said}' if said else ''}")
+        return RefusalError(f"the reply of {who} was blocked: {code}{f', {said}' if said else ''}")
     return RunError(f"{who} failed: {said or code}")
 
 

@@ -56,6 +56,8 @@ class Tui(ABC):
     """Questions that are known to block. They count only while there is no input box."""
     busy: ClassVar[str | None] = None
     """For a transcript in which an `End` can be taken back: the sign that it will be."""
+    clear_key: ClassVar[str | None] = None
+    """The key that empties its input box, if it puts a refused prompt back there."""
     claims: ClassVar[bool] = False
     """The session cannot be named beforehand, so first prompts take turns and `claim` finds it."""
 

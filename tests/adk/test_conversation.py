@@ -14,11 +14,11 @@ from google.genai import types
 from support import fake, fake_codex, notes
 
 from adk_exec import (
-    BlockedError,
     ContextLimitError,
     CrashError,
     ExecAgent,
     ExecRunner,
+    RefusalError,
     TruncatedError,
 )
 from adk_exec.testing import FakeBackend
@@ -130,7 +130,7 @@ def test_only_a_session_that_cannot_go_on_is_forgotten(place, earlier, is_lost):
     assert (backend.turns[-1].session_id is None) == is_lost
 
 
-@pytest.mark.parametrize("kind", [BlockedError, TruncatedError, ContextLimitError])
+@pytest.mark.parametrize("kind", [RefusalError, TruncatedError, ContextLimitError])
 def test_a_named_failure_before_the_session_opens_keeps_it(kind, monkeypatch):
     async def refuse(*_, **__):
         raise kind("it went wrong")

@@ -12,7 +12,6 @@ from support import fake, notes, survivors
 
 from adk_exec import (
     AuthError,
-    BlockedError,
     CapacityError,
     ContextLimitError,
     CrashError,
@@ -20,6 +19,7 @@ from adk_exec import (
     Invocation,
     PermissionDeniedError,
     QuotaError,
+    RefusalError,
     RunTimeoutError,
     TruncatedError,
 )
@@ -286,8 +286,8 @@ FAULTS = [
     ("ABILITIES = {}", {"resume": "s1"}, CrashError, "cannot load sessions"),
     ("", {"model": "big"}, CrashError, "no choice of model"),
     (stopping("max_tokens"), {}, TruncatedError, "cut off"),
-    (stopping("refusal"), {}, BlockedError, "refused"),
-    (stopping("max_turn_requests"), {}, BlockedError, "limit of model requests"),
+    (stopping("refusal"), {}, RefusalError, "refused"),
+    (stopping("max_turn_requests"), {}, RefusalError, "limit of model requests"),
     (stopping("cancelled"), {}, CrashError, "cancelled the turn"),
     (refusing("turn", {"message": "Prompt is too long"}), {}, ContextLimitError, "too long"),
     (stopping(None), {}, CrashError, "stopped early"),

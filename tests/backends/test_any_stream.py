@@ -286,7 +286,7 @@ def play(name, records, sizes=(10**9,), most_bytes=10**9, ending=b"\n"):
 
 def cut_short(name):
     """pi prints its header alone, and exits with 0, when an extension takes the prompt."""
-    return {"crash", "no_answer"} | ({"blocked"} if name == "pi" else set())
+    return {"crash", "no_answer"} | ({"refusal"} if name == "pi" else set())
 
 
 def places(value, path=()):

@@ -19,7 +19,7 @@ from mcp import Client
 from starlette.testclient import TestClient
 from support import fake
 
-from adk_exec import BlockedError, ExecAgent, NoAnswerError, RunError, TruncatedError
+from adk_exec import ExecAgent, NoAnswerError, RefusalError, RunError, TruncatedError
 from adk_exec.adk import ask
 from adk_exec.serving import a2a_app, api_app, console, mcp_server
 
@@ -108,12 +108,12 @@ UNFINISHED = {
     "cut and passed on": (lambda: then(cut("A"), llm_agent("Fine")), TruncatedError, "of A was"),
     "blocked midway": (
         lambda: llm_agent(reply("First", finish_reason="RECITATION")),
-        BlockedError,
+        RefusalError,
         "blocked: RECITATION",
     ),
     "blocked prompt": (
         lambda: llm_agent(LlmResponse(error_code="SAFETY", error_message="not that")),
-        BlockedError,
+        RefusalError,
         "blocked: SAFETY, not that",
     ),
     "error event": (lambda: then(llm_agent("Hi"), Complainer(name="C")), RunError, "out of paper"),

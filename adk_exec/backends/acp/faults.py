@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 
-from ...errors import AuthError, BlockedError, CrashError, TruncatedError
+from ...errors import AuthError, CrashError, RefusalError, TruncatedError
 from ..failures import ErrorPatterns, provider_failure
 from ..turn import Failure
 
@@ -14,8 +14,8 @@ STOPS = {
     reason: Failure(error, f"{meaning} (stop reason: {reason})")
     for reason, error, meaning in (
         ("max_tokens", TruncatedError, "the model's reply was cut off"),
-        ("max_turn_requests", BlockedError, "the agent reached its limit of model requests"),
-        ("refusal", BlockedError, "the agent refused to go on"),
+        ("max_turn_requests", RefusalError, "the agent reached its limit of model requests"),
+        ("refusal", RefusalError, "the agent refused to go on"),
         ("cancelled", CrashError, "the agent cancelled the turn"),
     )
 }

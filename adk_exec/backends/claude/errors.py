@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from ...errors import (
     AuthError,
-    BlockedError,
     CapacityError,
     ContextLimitError,
     CrashError,
     QuotaError,
+    RefusalError,
     RunError,
     TruncatedError,
 )
@@ -21,7 +21,7 @@ from ..turn import Failure
 _SPENT = r"out of (extra usage|usage credits)"
 _PATTERNS: ErrorPatterns = {
     r"output token maximum|mid-response|stream_truncated": TruncatedError,
-    r"safeguards flagged|violate our usage policy|content filtering policy": BlockedError,
+    r"safeguards flagged|violate our usage policy|content filtering policy": RefusalError,
     r"autocompact is thrashing|request too large|conversation too long": ContextLimitError,
     r"experiencing high load|usually temporary": CapacityError,
     rf"{_SPENT}|hit your .{{0,30}}limit|specified API usage limits": QuotaError,
@@ -31,8 +31,8 @@ _PATTERNS: ErrorPatterns = {
 _CODES: dict[str, type[RunError]] = {
     **dict.fromkeys(("max_output_tokens", "max_tokens"), TruncatedError),
     **dict.fromkeys(("model_context_window_exceeded", "aborted_streaming"), TruncatedError),
-    **dict.fromkeys(("refusal", "hook_stopped", "tool_deferred"), BlockedError),
-    **dict.fromkeys(("conversation_ended", "background_requested"), BlockedError),
+    **dict.fromkeys(("refusal", "hook_stopped", "tool_deferred"), RefusalError),
+    **dict.fromkeys(("conversation_ended", "background_requested"), RefusalError),
     **dict.fromkeys(("prompt_too_long", "blocking_limit"), ContextLimitError),
     "rapid_refill_breaker": ContextLimitError,
     **dict.fromkeys(("authentication_failed", "oauth_org_not_allowed"), AuthError),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ...errors import BlockedError, TruncatedError
+from ...errors import RefusalError, TruncatedError
 from ..turn import Failure
 
 # How claude's own notes to the model begin.
@@ -34,7 +34,7 @@ class Reply:
         elif re.match(_RESTART, note):
             self._earlier = ""
         elif note.startswith(_FILTERED):  # The next message only tells of that.
-            self.fault = Failure(BlockedError, "a safety classifier stopped its reply")
+            self.fault = Failure(RefusalError, "a safety classifier stopped its reply")
         elif self.latest and (self.is_cut or re.match(_CUT, note)):
             self.fault = _CUT_SHORT
         elif self.latest:  # A finished reply, which the next replaces.

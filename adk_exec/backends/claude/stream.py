@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ...errors import AuthError, BlockedError, BudgetError, CrashError, InvalidOutputError, shorten
+from ...errors import AuthError, BudgetError, CrashError, InvalidOutputError, RefusalError, shorten
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...results import Denial
 from ...usage import Charge, Tokens
@@ -52,7 +52,7 @@ class ClaudeStream(Backend):
                 with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
                     self._hook_reason = str(json.loads(output)["stopReason"])
             case {"type": "system", "key": "stop-hook-block-cap", "text": str(text)}:
-                self._reply.fault = Failure(BlockedError, text)
+                self._reply.fault = Failure(RefusalError, text)
             case {"type": "stream_event", "abandoned_blocks": _}:
                 self._is_streaming = False  # It may ask again without a stream.
             case {"type": "stream_event", "event": dict(event)}:
@@ -181,12 +181,12 @@ class ClaudeStream(Backend):
         """The result of a prompt that a hook stopped, or that was a command."""
         said = str(record.get("result") or "")
         if "prompt_ending" in record:
-            return Failure(BlockedError, said.partition("Original prompt:")[0].strip())
+            return Failure(RefusalError, said.partition("Original prompt:")[0].strip())
         if said and record.get("model_usage_since_last_result"):  # A skill, run by a sub-agent.
             return said
         if not (said or "local_command" in record):  # The prompt's own result may yet come.
             return ""
-        return Failure(BlockedError, f"it dealt with the prompt itself. {said}".strip())
+        return Failure(RefusalError, f"it dealt with the prompt itself. {said}".strip())
 
     def _outcome(self, record: Record) -> str | Failure:
         said, subtype = str(record.get("result") or ""), record.get("subtype", "success")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterable
 
-from ...errors import BlockedError, CrashError
+from ...errors import CrashError, RefusalError
 from ...process import Command
 from ..base import Record
 from ..tui import End, Mark, Prompt, Tui, text_of
@@ -25,6 +25,7 @@ class ClaudeTui(Tui):
         r"Trust this .*|Do you want to .*|Choose the text style|Select login method"
         r"|Bypass Permissions mode|(?i:enter to (confirm|select)|esc to cancel)"
     )
+    clear_key = "C-c"
 
     def __init__(self, memory: dict[str, str]) -> None:
         super().__init__(memory)
@@ -59,7 +60,7 @@ class ClaudeTui(Tui):
                 yield Prompt(text_of(content))
             case {"attachment": {"type": "hook_stopped_continuation", "message": str(words)}}:
                 if not self._reply.latest:  # Or the model had finished.
-                    self._reply.fault = Failure(BlockedError, f"a hook stopped it: {words}")
+                    self._reply.fault = Failure(RefusalError, f"a hook stopped it: {words}")
             case {"type": "assistant", "isApiErrorMessage": True, "message": dict(message)}:
                 codes = record.get("apiError"), message.get("stop_reason"), record.get("error")
                 words = text_of(message["content"])
@@ -75,14 +76,14 @@ class ClaudeTui(Tui):
             case {"type": "system", "promptSubmitEnding": _, "content": str(text)}:
                 yield Prompt(text)  # It quotes a prompt that has no record of its own.
                 yield self._end(
-                    Failure(BlockedError, text.partition("Original prompt:")[0].strip())
+                    Failure(RefusalError, text.partition("Original prompt:")[0].strip())
                 )
             case {"type": "system", "subtype": "local_command", "content": str(text)}:
                 if text.startswith(_COMMAND) and not self._is_working:
                     self._is_command = True
                     yield Prompt(text)
                 elif self._is_command and text.startswith("<local-command-std"):
-                    yield self._end(Failure(BlockedError, "it dealt with the prompt itself"))
+                    yield self._end(Failure(RefusalError, "it dealt with the prompt itself"))
             case {"type": "system", "subtype": "turn_duration"}:
                 yield self._end(self._reply.whole(self._reply.latest))
 

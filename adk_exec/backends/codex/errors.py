@@ -7,10 +7,10 @@ import re
 
 from ...errors import (
     AuthError,
-    BlockedError,
     CapacityError,
     ContextLimitError,
     QuotaError,
+    RefusalError,
     RunError,
     TruncatedError,
 )
@@ -36,17 +36,17 @@ _BY_CODE: dict[str, type[RunError]] = {
     "server_overloaded": CapacityError,
     "flex_unavailable": CapacityError,
     "policy_capacity_unavailable": CapacityError,
-    "cyber_policy": BlockedError,
-    "bio_policy": BlockedError,
-    "misalignment_policy_violation": BlockedError,
-    "invalid_prompt": BlockedError,
-    "inference_hook_denied": BlockedError,
-    "too_many_denials": BlockedError,
+    "cyber_policy": RefusalError,
+    "bio_policy": RefusalError,
+    "misalignment_policy_violation": RefusalError,
+    "invalid_prompt": RefusalError,
+    "inference_hook_denied": RefusalError,
+    "too_many_denials": RefusalError,
 }
 # `codex exec` gives the code only in its transcript, and some errors have none.
 _BY_WORDS: ErrorPatterns = {
     rf"ran out of room in the model|{INPUT_TOO_LARGE}": ContextLimitError,
-    r"reason: content_filter|flagged (for possible|as potentially violating)": BlockedError,
+    r"reason: content_filter|flagged (for possible|as potentially violating)": RefusalError,
     r"Incomplete response returned": TruncatedError,
     r"access token could not be refreshed|^Missing environment variable": AuthError,
     rf"{_PLAN_IS_SPENT}|^Quota exceeded|reached its spend limit": QuotaError,
@@ -73,4 +73,4 @@ def failure_of(message: str, code: object = None) -> Failure:
 def blocked(reason: str | None = None) -> Failure:
     """Only the app server passes a hook's reason on."""
     said = f": {reason}" if reason else ", and codex does not say why; see its hooks"
-    return Failure(BlockedError, f"a hook stopped the turn{said}")
+    return Failure(RefusalError, f"a hook stopped the turn{said}")

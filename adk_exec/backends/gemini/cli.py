@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
-from ...errors import AuthError, BlockedError, CrashError, InputError, shorten
+from ...errors import AuthError, CrashError, InputError, RefusalError, shorten
 from ...events import Event, Notice, Text, ToolCall, ToolResult, Unknown
 from ...limits import MB
 from ...options import Options
@@ -121,7 +121,7 @@ class Gemini(Backend):
                 yield ToolResult(call, output, record.get("status") != "success")
             case {"type": "error", "message": str(message)}:
                 self.complaint = message
-                if (failure := errors.failure(message)).error is BlockedError:
+                if (failure := errors.failure(message)).error is RefusalError:
                     self._hindrance, self._pieces, self.report.message = failure, [], None
                 yield Notice(message)
             case {"type": "result"}:

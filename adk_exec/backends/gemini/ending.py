@@ -7,13 +7,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...errors import BlockedError, ContextLimitError
+from ...errors import ContextLimitError, RefusalError
 from ..turn import Failure, Report, Turn
 from . import responses
 from .transcript import Transcript
 
 TOO_LONG = Failure(ContextLimitError, "gemini did not send a request too long for the model")
-STOPPED = Failure(BlockedError, "a hook stopped the turn; gemini does not pass on its reason")
+STOPPED = Failure(RefusalError, "a hook stopped the turn; gemini does not pass on its reason")
 _ZERO_WIDTH = re.compile("[\u200b-\u200f\ufeff]")
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 

@@ -7,19 +7,19 @@ from dataclasses import replace
 
 from ...errors import (
     AuthError,
-    BlockedError,
     CapacityError,
     ContextLimitError,
     QuotaError,
+    RefusalError,
     TruncatedError,
 )
 from ..failures import ErrorPatterns, provider_failure
 from ..turn import Failure
 
 PATTERNS: ErrorPatterns = {
-    r"^Agent execution (blocked|stopped)": BlockedError,  # First, as a hook's own words follow.
-    r"response (was blocked|stopped) (due to|for)|loop (was )?detected": BlockedError,
-    r"max(imum)? session turns|Exiting due to (a confirmation|command result)": BlockedError,
+    r"^Agent execution (blocked|stopped)": RefusalError,  # First, as a hook's own words follow.
+    r"response (was blocked|stopped) (due to|for)|loop (was )?detected": RefusalError,
+    r"max(imum)? session turns|Exiting due to (a confirmation|command result)": RefusalError,
     r"response (was )?truncated|without a finish reason|Incomplete JSON segment": TruncatedError,
     r"\[API Error: terminated|^terminated$|premature close": TruncatedError,
     r"exceed the context window|request payload size exceeds": ContextLimitError,

@@ -7,7 +7,7 @@ import contextlib
 import json
 from pathlib import Path
 
-from ...errors import BlockedError, TruncatedError
+from ...errors import RefusalError, TruncatedError
 from ...files import open_regular
 from ..arguments import Arguments
 from ..turn import Failure, Turn
@@ -50,10 +50,10 @@ def last_failure(turn: Turn, unrecorded: Failure | None = None) -> Failure | Non
             case [] if candidates:
                 return BROKEN
             case []:
-                return Failure(BlockedError, "the provider gave no reply, as for a blocked prompt")
+                return Failure(RefusalError, "the provider gave no reply, as for a blocked prompt")
             case [*_, "MAX_TOKENS"]:
                 return Failure(TruncatedError, "the model's reply was cut off at its token limit")
             case [*_, reason] if reason != "STOP":
-                return Failure(BlockedError, f"the provider stopped the reply ({reason})")
+                return Failure(RefusalError, f"the provider stopped the reply ({reason})")
         return None
     return unrecorded

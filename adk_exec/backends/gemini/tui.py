@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterable
 
-from ...errors import BlockedError, ConfigError, CrashError, TruncatedError
+from ...errors import ConfigError, CrashError, RefusalError, TruncatedError
 from ...process import Command
 from ..base import Record
 from ..tui import End, Mark, Prompt, Tui, Work, text_of
@@ -60,6 +60,6 @@ class GeminiTui(Tui):
                 yield End(failure=Failure(CrashError, "the turn was interrupted"))
             case {"type": "info" | "warning", "content": str(message)}:
                 failure = errors.failure(message)
-                if failure.error in (BlockedError, TruncatedError):
+                if failure.error in (RefusalError, TruncatedError):
                     self._warning = failure
                     yield End(failure=failure)

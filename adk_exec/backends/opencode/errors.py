@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from ...errors import (
     AuthError,
-    BlockedError,
     CapacityError,
     ContextLimitError,
     QuotaError,
+    RefusalError,
     RunError,
     TruncatedError,
 )
@@ -21,7 +21,7 @@ OVERFLOW = "ContextOverflowError"
 
 _BY_NAME: dict[object, type[RunError]] = {
     "ProviderAuthError": AuthError,
-    "ContentFilterError": BlockedError,
+    "ContentFilterError": RefusalError,
     "MessageOutputLengthError": TruncatedError,
     OVERFLOW: ContextLimitError,
 }
@@ -29,7 +29,7 @@ _BY_NAME: dict[object, type[RunError]] = {
 _PATTERNS: ErrorPatterns = {
     r"token refresh failed": AuthError,
     r"upgrade to Plus|usage limit|insufficient balance": QuotaError,
-    r"content (management )?policy|content filter|violating our usage policy": BlockedError,
+    r"content (management )?policy|content filter|violating our usage policy": RefusalError,
     r"server[ _]error|service unavailable|error occurred while processing": CapacityError,
     r"connection reset by server|socket connection was closed|finish_reason: network_error"
     r"|decompression failed|SSE read timed out|stream ended": TruncatedError,

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...errors import BlockedError, ContextLimitError, TruncatedError
+from ...errors import ContextLimitError, RefusalError, TruncatedError
 from ...usage import Charge, Tokens
 from ..base import Record
 from ..turn import Failure, Report
@@ -96,7 +96,7 @@ def _since_work(steps: Sequence[Step]) -> list[Step]:
 
 def _cut_off(reason: str) -> Failure:
     if reason == "content-filter":
-        return Failure(BlockedError, "the provider's content filter blocked the reply")
+        return Failure(RefusalError, "the provider's content filter blocked the reply")
     cause = "at its token limit" if reason == "length" else "early"
     return Failure(TruncatedError, f"the model's reply was cut off {cause} ({reason})")
 

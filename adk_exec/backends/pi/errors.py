@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from ...errors import (
     AuthError,
-    BlockedError,
     CapacityError,
     ContextLimitError,
     CrashError,
     QuotaError,
+    RefusalError,
     TruncatedError,
 )
 from ..base import Record
@@ -32,7 +32,7 @@ _PATTERNS: ErrorPatterns = {
     r"|context_window_exceeded": ContextLimitError,
     r"content_filter|refused to complete|stopped with: (sensitive|safety|recitation|blocklist"
     r"|prohibited_content|spii|image_safety|guardrail)|content (management )?policy"
-    r"|violating our usage policy": BlockedError,
+    r"|violating our usage policy": RefusalError,
     r"^Service unavailable|^Internal server error|server_error|server_busy|currently busy"
     r"|high demand": CapacityError,
     r"stream (ended|was interrupted|disconnected)|ended without|^terminated|other side closed"
@@ -50,7 +50,7 @@ def failure(message: Record, *, expects_usage: bool = False) -> Failure | None:
         case "stop":
             return None
         case "error" if message.get("rawStopReason") == "refusal":  # Its words may be any.
-            return Failure(BlockedError, words or "the model refused")
+            return Failure(RefusalError, words or "the model refused")
         case "error":
             return from_words(words or "it reported an error")
         case "length":

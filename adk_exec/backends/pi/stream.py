@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ...errors import BlockedError, shorten
+from ...errors import RefusalError, shorten
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...results import Denial
 from ...usage import Charge, Tokens
@@ -73,7 +73,7 @@ class PiStream(Backend):
                     yield Notice(f"pi is retrying after {cause}")
             case {"type": "agent_settled", "aborted": True}:
                 self._will_retry = False
-                report.fail(Failure(BlockedError, f"an extension aborted its turn{self._reason()}"))
+                report.fail(Failure(RefusalError, f"an extension aborted its turn{self._reason()}"))
             case {"type": "agent_settled"}:
                 self._will_retry = False
                 self._judge()
@@ -119,7 +119,7 @@ class PiStream(Backend):
     def handled_locally(self, stderr: str = "") -> None:
         self.report.session_id = self.turn.session_id  # It saves none before the first reply.
         words = "an extension took the prompt, and the model was never asked"
-        self.report.abandon(Failure(BlockedError, words + self._reason(stderr)))
+        self.report.abandon(Failure(RefusalError, words + self._reason(stderr)))
 
     def _reason(self, stderr: str = "") -> str:
         said = "\n".join([*self._notices, stderr]).strip()

@@ -7,8 +7,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ...backends import Failure
 from ...backends.tui import End, Mark, Tui
-from ...errors import CrashError, NoAnswerError
+from ...errors import CrashError, NoAnswerError, RefusalError
 from . import turns
 from .pane import Pane
 from .server import POLL_SECONDS
@@ -42,6 +43,11 @@ class Conversation:
         pane, marks, began = self.pane, await self.marks(), time.time()
         start, is_command = len(marks), turns.is_command(text)
         is_idle = not marks or isinstance(marks[-1], End)
+        match marks[-1:]:
+            case [End(failure=Failure(error))] if error is RefusalError and self.tui.clear_key:
+                await pane.press(self.tui.clear_key)
+                await asyncio.sleep(2 * POLL_SECONDS)
+                await pane.look()
         before = pane.screen
         await pane.paste(text)
         if pane.asks_anew(before, text):

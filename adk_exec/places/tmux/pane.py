@@ -131,7 +131,8 @@ class Pane:
         await self.look()
 
     async def submit(self) -> None:
+        await self.press("Enter")
+
+    async def press(self, key: str) -> None:
         with contextlib.suppress(TmuxError):  # The next look says what became of the pane.
-            await atmux(
-                "copy-mode", "-q", "-t", self._id, ";", "send-keys", "-t", self._id, "Enter"
-            )
+            await atmux("copy-mode", "-q", "-t", self._id, ";", "send-keys", "-t", self._id, key)

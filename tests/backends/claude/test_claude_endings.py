@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from adk_exec import BlockedError, ContextLimitError, TruncatedError
+from adk_exec import ContextLimitError, RefusalError, TruncatedError
 
 warm_is_thorough = pytest.mark.thorough(run=["warm"])
 
@@ -47,7 +47,7 @@ def test_a_continued_reply_is_joined_unless_work_follows(replies, answer, run, m
         ([CUT, {"text": ""}], TruncatedError),
         ([{"text": "On", "ending": "broken_stream"}], TruncatedError),
         ([{"text": ["One, ", "tw"], "ending": "broken_stream"}], TruncatedError),
-        ([{"text": "On", "ending": "content_filter"}, {"text": "I was stopped."}], BlockedError),
+        ([{"text": "On", "ending": "content_filter"}, {"text": "I was stopped."}], RefusalError),
     ],
 )
 @warm_is_thorough
@@ -68,7 +68,7 @@ def test_a_hook_that_stops_the_turn_gives_its_reason(event, script, run, model):
     hook(event, script)
     model.reply({"text": "Let me look.", "shell": "ls"}, {"text": "Done."})
 
-    with pytest.raises(BlockedError, match="release freeze"):
+    with pytest.raises(RefusalError, match="release freeze"):
         run("Go.")
 
 
@@ -84,14 +84,14 @@ def test_a_stop_hook_may_ask_for_another_reply(run, model):
 def test_a_stop_hook_that_never_yields_blocks_the_turn(run, model):
     hook("Stop", BLOCK)
 
-    with pytest.raises(BlockedError, match="blocked the turn from ending"):
+    with pytest.raises(RefusalError, match="blocked the turn from ending"):
         run("Go.")
 
 
 @pytest.mark.parametrize("command", ["/context", "/clear"])
 @warm_is_thorough
 def test_a_local_command_is_no_answer(command, run, model):
-    with pytest.raises(BlockedError, match="dealt with the prompt itself"):
+    with pytest.raises(RefusalError, match="dealt with the prompt itself"):
         run(command)
 
     assert model.requests == []

@@ -31,8 +31,8 @@ SPENT = "billing"  # A quota that ends the subscription.
         ("It filled again", {"terminal_reason": "rapid_refill_breaker"}, "context_limit"),
         ("Claude's response exceeded the 128000 output token maximum.", {}, "truncated"),
         ("API Error: Connection lost mid-response.", {}, "truncated"),
-        ("API Error: Opus 5.6's safeguards flagged this message", {}, "blocked"),
-        ("API Error: 400 Output blocked by content filtering policy", {}, "blocked"),
+        ("API Error: Opus 5.6's safeguards flagged this message", {}, "refusal"),
+        ("API Error: 400 Output blocked by content filtering policy", {}, "refusal"),
         ("API Error: Connection refused", {"api_error": "connection_failed"}, "crash"),
     ],
 )

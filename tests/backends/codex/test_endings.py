@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from adk_exec import BlockedError, ContextLimitError, CrashError, NoAnswerError
+from adk_exec import ContextLimitError, CrashError, NoAnswerError, RefusalError
 from adk_exec.testing.wires import responses
 
 pytestmark = pytest.mark.thorough(run=["warm"])
@@ -44,7 +44,7 @@ def test_a_prompt_that_a_hook_blocks_is_an_error(event, command, hook, run, mode
     hook(event, command)
     is_warm = request.node.callspec.params["run"] == "warm"
 
-    with pytest.raises(BlockedError, match="the freeze is on" if is_warm else "a hook"):
+    with pytest.raises(RefusalError, match="the freeze is on" if is_warm else "a hook"):
         run("Go.")
 
     assert model.requests == []
@@ -98,7 +98,7 @@ def test_a_compaction_in_the_middle_of_a_turn_is_no_part_of_the_answer(run, mode
 def test_an_error_s_code_tells_what_its_words_do_not(run, model):
     model.reply({"status": 400, "message": "Not that.", "error": {"code": "cyber_policy"}})
 
-    with pytest.raises(BlockedError, match="Not that"):
+    with pytest.raises(RefusalError, match="Not that"):
         run("Go.")
 
 

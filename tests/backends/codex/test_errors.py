@@ -7,12 +7,12 @@ from support import fake_codex, notes
 
 from adk_exec import (
     AuthError,
-    BlockedError,
     CapacityError,
     ContextLimitError,
     CrashError,
     ExecRunner,
     QuotaError,
+    RefusalError,
     RunError,
     TruncatedError,
 )
@@ -43,8 +43,8 @@ OTHERS = [
     (TruncatedError, "Incomplete response returned, reason: max_output_tokens"),
     (TruncatedError, CUT + "stream closed before response.completed"),
     (TruncatedError, CUT + "idle timeout waiting for SSE"),
-    (BlockedError, CUT + "Incomplete response returned, reason: content_filter"),
-    (BlockedError, "This request has been flagged for possible cybersecurity risk."),
+    (RefusalError, CUT + "Incomplete response returned, reason: content_filter"),
+    (RefusalError, "This request has been flagged for possible cybersecurity risk."),
     (CrashError, CUT + "error sending request for url (http://127.0.0.1:1/v1/responses)"),
     (CrashError, "internal error; agent loop died unexpectedly"),
 ]

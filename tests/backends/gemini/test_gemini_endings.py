@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import survivors
 
-from adk_exec import BlockedError, ContextLimitError, CrashError, ExecRunner, TruncatedError
+from adk_exec import ContextLimitError, CrashError, ExecRunner, RefusalError, TruncatedError
 from adk_exec.backends.gemini import settings
 
 READ = {"text": "Let me look.", "read": "a.txt"}
@@ -73,7 +73,7 @@ def test_a_turn_that_a_hook_ends_is_blocked(event, output, words, model):
     hook(event, output)
     model.reply(READ if event == "BeforeTool" else {"text": "Forbidden words"})
 
-    with pytest.raises(BlockedError, match=words):
+    with pytest.raises(RefusalError, match=words):
         ask()
 
 
@@ -107,7 +107,7 @@ def test_a_stream_that_breaks_after_a_tool_call_is_no_answer(run, model, unrecor
     ("reply", "error"),
     [
         (CUT, TruncatedError),
-        ({"text": "", "ending": "content_filter"}, BlockedError),
+        ({"text": "", "ending": "content_filter"}, RefusalError),
         ({"text": ""}, CrashError),
     ],
 )
@@ -126,7 +126,7 @@ def test_a_reply_that_loops_is_no_part_of_the_answer(run, model):
     model.reply(LOOP, {"text": "# Done"}, LOOP)  # A heading resets its search for loops.
 
     assert run("Go.").final_message == "# Done"
-    with pytest.raises(BlockedError):
+    with pytest.raises(RefusalError):
         run("Again.")
 
 
@@ -168,7 +168,7 @@ def test_a_turn_goes_on_after_it_is_compacted(run, model):
 
 @thorough
 def test_a_command_that_needs_no_model_is_blocked(model):
-    with pytest.raises(BlockedError, match="non-interactive"):
+    with pytest.raises(RefusalError, match="non-interactive"):
         ExecRunner(backend="gemini", timeout=180).run("/quit")
 
     assert model.requests == []

@@ -24,8 +24,8 @@ CASES = [
     ("Request payload size exceeds the limit: 20971520 bytes.", 400, "context_limit"),
     ("Incomplete JSON segment at the end", None, "truncated"),
     ("terminated", None, "truncated"),
-    ("The model response was blocked due to recitation/copyright filters.", None, "blocked"),
-    ("Reached max session turns for this session.", None, "blocked"),
+    ("The model response was blocked due to recitation/copyright filters.", None, "refusal"),
+    ("Reached max session turns for this session.", None, "refusal"),
     ("Invalid schema for a function", 400, "crash"),
 ]
 

@@ -5,13 +5,13 @@ from support import fake
 
 from adk_exec import (
     AuthError,
-    BlockedError,
     CapacityError,
     ContextLimitError,
     CrashError,
     ExecError,
     ExecRunner,
     QuotaError,
+    RefusalError,
     TruncatedError,
 )
 
@@ -28,8 +28,8 @@ CASES = [
     ("APIError", "Response decompression failed", None, TruncatedError),
     ("APIError", "Provider finish_reason: network_error", None, TruncatedError),
     ("MessageOutputLengthError", None, None, TruncatedError),
-    ("ContentFilterError", "The response was blocked", None, BlockedError),
-    ("APIError", "It triggered Azure OpenAI's content management policy", 400, BlockedError),
+    ("ContentFilterError", "The response was blocked", None, RefusalError),
+    ("APIError", "It triggered Azure OpenAI's content management policy", 400, RefusalError),
     ("ContextOverflowError", "Session too large to compact", None, ContextLimitError),
     ("UnknownError", 'Agent not found: "x".', None, CrashError),
 ]

@@ -5,13 +5,13 @@ from support import fake
 
 from adk_exec import (
     AuthError,
-    BlockedError,
     CapacityError,
     ContextLimitError,
     CrashError,
     ExecError,
     ExecRunner,
     QuotaError,
+    RefusalError,
     TruncatedError,
 )
 
@@ -31,8 +31,8 @@ CASES = [
     ("400 Please reduce the length of the messages", ContextLimitError),
     ("400 prompt token count of 9 exceeds the limit of 8", ContextLimitError),
     ("413 status code (no body)", ContextLimitError),
-    ("Provider finish_reason: content_filter", BlockedError),
-    ("Provider stopped with: SAFETY", BlockedError),
+    ("Provider finish_reason: content_filter", RefusalError),
+    ("Provider stopped with: SAFETY", RefusalError),
     ("Stream ended without finish_reason", TruncatedError),
     ("Anthropic stream ended before message_stop", TruncatedError),
     ("terminated", TruncatedError),
@@ -56,5 +56,5 @@ def test_an_error_has_its_kind(words, kind):
 
 def test_a_refusal_is_known_whatever_its_words():
     assert (
-        failure_of(errorMessage="It asks for an API key", rawStopReason="refusal") is BlockedError
+        failure_of(errorMessage="It asks for an API key", rawStopReason="refusal") is RefusalError
     )

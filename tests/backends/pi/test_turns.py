@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import survivors
 
-from adk_exec import BlockedError, ExecRunner, Invocation, TruncatedError
+from adk_exec import ExecRunner, Invocation, RefusalError, TruncatedError
 from adk_exec.backends import base
 
 OLDER_PI = Path(__file__).parents[3] / ".clis/node_modules/pi-older-name/dist/cli.js"
@@ -50,7 +50,7 @@ def test_a_prompt_that_an_extension_takes_is_an_error_and_the_session_goes_on(ru
         });
     """)
 
-    with pytest.raises(BlockedError, match="release freeze"):
+    with pytest.raises(RefusalError, match="release freeze"):
         run("Deploy it.")
 
     assert model.requests == []
@@ -61,7 +61,7 @@ def test_a_prompt_that_an_extension_takes_is_an_error_and_the_session_goes_on(ru
 def test_a_command_runs_in_a_text_prompt_and_not_in_a_typed_task(run, model):
     extend('pi.registerCommand("tidy", { handler: async () => {} });')
 
-    with pytest.raises(BlockedError, match="never asked"):
+    with pytest.raises(RefusalError, match="never asked"):
         run("/tidy up")
     result = run(Invocation(input={"input": "Ada"}), prompt="/tidy up", answer_by="prose")
 
@@ -104,7 +104,7 @@ def test_a_turn_that_an_extension_aborts_is_blocked(run, model):
     extend('pi.on("tool_call", (_, context) => { context.abort(); });')
     model.reply({"text": "Let me look.", "read": "a.txt"}, {"text": "Done."})
 
-    with pytest.raises(BlockedError, match="aborted"):
+    with pytest.raises(RefusalError, match="aborted"):
         run("Read a.txt.")
 
 

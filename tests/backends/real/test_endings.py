@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from adk_exec import (
-    BlockedError,
     ContextLimitError,
     Invocation,
     NoAnswerError,
+    RefusalError,
     TruncatedError,
 )
 
@@ -53,10 +53,22 @@ def test_the_text_of_a_broken_stream_is_no_part_of_the_answer(release, ask, mode
         assert ask("What is the total?") == "The total is 12."
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("ending", ["token_limit", "broken_stream"])
+def test_a_typed_answer_that_is_cut_is_no_answer_though_it_fits(release, run, model, ending):
+    if (release, ending) == ("older-pi", "broken_stream"):
+        pytest.skip("it gives no sign when the first reply of a turn breaks off")
+    model.reply({"text": "4", "ending": ending}, {"structured": 42})
+    schema = {"type": "integer", "not": {"const": 442}}  # The two replies, joined.
+
+    with contextlib.suppress(TruncatedError):
+        assert run("What is the total?", output_schema=schema).output == 42
+
+
 def test_a_filtered_reply_is_no_answer(ask, model, short_retries):
     model.reply({"text": "First you take", "ending": "content_filter"})
 
-    with pytest.raises(BlockedError):
+    with pytest.raises(RefusalError):
         ask("How is it done?")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import cli
 
-from adk_exec import BlockedError, TruncatedError
+from adk_exec import RefusalError, TruncatedError
 from adk_exec.places import tmux as sessions
 
 STOP = """echo '{"continue": false, "stopReason": "release freeze"}'"""
@@ -46,10 +46,13 @@ def test_only_a_whole_reply_is_an_answer(model, work):
     session = sessions.find("one")
     for prompt, reply, error, reason in [
         ("Again.", {"text": "On", "ending": "token_limit"}, TruncatedError, "token maximum"),
-        ("List.", {"text": "Let me look.", "shell": "ls"}, BlockedError, "release freeze"),
-        ("/context", {"text": "No."}, BlockedError, "dealt with the prompt itself"),
-        ("Do the forbidden.", {"text": "No."}, BlockedError, "not today"),
+        ("List.", {"text": "Let me look.", "shell": "ls"}, RefusalError, "release freeze"),
+        ("/context", {"text": "No."}, RefusalError, "dealt with the prompt itself"),
+        ("Do the forbidden.", {"text": "No."}, RefusalError, "not today"),
     ]:
         replies[:] = [reply]
         with pytest.raises(error, match=reason):
             session.wait(session.send(prompt))
+
+    replies[:] = [{"text": "Fine."}]
+    assert session.wait(session.send("Something else.")) == "Fine."

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import cli
 
-from adk_exec import BlockedError, TruncatedError
+from adk_exec import RefusalError, TruncatedError
 from adk_exec.places import tmux as sessions
 
 
@@ -24,7 +24,7 @@ def test_only_a_finished_last_reply_is_the_answer(model, work):
 
     assert first.stdout == "Final\n", first.stderr
     session = sessions.find("one")
-    for ending, error in (("token_limit", TruncatedError), ("content_filter", BlockedError)):
+    for ending, error in (("token_limit", TruncatedError), ("content_filter", RefusalError)):
         model.reply({"text": "Half of", "ending": ending})
         with pytest.raises(error):
             session.wait(session.send(f"End with {ending}"))
