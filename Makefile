@@ -77,6 +77,7 @@ format: $(VENV)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	$(BIN)/python docs/generate_reference.py
+	$(BIN)/python docs/generate_keywords.py
 
 # A recent pip resolves our dependencies in under half the time of Python 3.11's own.
 $(BIN)/pip:

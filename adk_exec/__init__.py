@@ -36,6 +36,7 @@ from .errors import (
 if TYPE_CHECKING:
     from .adk import ExecAgent
     from .config import default_backend
+    from .host import PermissionRequest, Tool
     from .options.functional import (
         with_extra_args,
         with_input_schema,
@@ -47,8 +48,9 @@ if TYPE_CHECKING:
         with_timeout,
         with_use_tty,
     )
+    from .options.keywords import RunOptions
     from .results import Attempt, Changes, Denial, Result
-    from .runner import ExecRunner, Invocation
+    from .runner import ExecRunner, Invocation, Session
     from .usage import Usage
 
 __all__ = [
@@ -72,14 +74,18 @@ __all__ = [
     "LimitError",
     "NoAnswerError",
     "PermissionDeniedError",
+    "PermissionRequest",
     "ProgramNotFoundError",
     "QuotaError",
     "RefusalError",
     "Result",
     "RunDirError",
     "RunError",
+    "RunOptions",
     "RunTimeoutError",
     "SchemaError",
+    "Session",
+    "Tool",
     "TruncatedError",
     "Usage",
     "default_backend",
@@ -97,9 +103,11 @@ __all__ = [
 _HOMES = (
     "results",
     "usage",
+    "host",
     "options.functional",
     "config",
     "runner",
+    "options.keywords",
     "adk",
 )  # The cheapest first.
 

@@ -28,7 +28,7 @@ _KEYS: dict[str, dict[str, checks.Check]] = {
     }
     | {
         "default_agent": lambda name: get_backend(checks.word(name).lower()).name,
-        "coordination": checks.one_of("session", "tmux", "oneshot"),
+        "coordination": checks.OneOf("session", "tmux", "oneshot"),
         "list_waiting_after_ms": checks.count,
         "run_status_interval_ms": checks.count,
     },
@@ -68,6 +68,7 @@ class Config:
     def applied(self, given: Options, backend: type[Backend]) -> Options:
         """`given`, with what it leaves unset taken from variables, its role and the file."""
         if given.backend is None:
+            # Not max_repairs: running a command again repeats what it did, so it must be asked for.
             unset = {"timeout", "private_io"} - given.given().keys()
             return given.updated(**{name: self.general.get(name) for name in unset})
         role = self.role(given.role) if given.role else {}
@@ -79,11 +80,8 @@ class Config:
             except ValueError as problem:
                 raise ConfigError(f"{policy[0]} {problem}") from None
         defaults = general | self.agents.get(backend.name, {}) | role | from_variables
-        for rivals in (("acp_agent", "acp_command"), ("acp_registry", "acp_registry_file")):
-            if given.given().keys() & rivals:
-                defaults = {name: value for name, value in defaults.items() if name not in rivals}
         instructions = "\n\n".join(filter(None, [defaults.pop(_INSTRUCTIONS, ""), given.prompt]))
-        return Options().updated(**defaults | given.given() | {"prompt": instructions or None})
+        return Options().updated(**given.over(defaults) | {"prompt": instructions or None})
 
 
 def default_backend() -> str:

@@ -5,10 +5,19 @@ from __future__ import annotations
 import json
 from dataclasses import field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal
 
 from .frozen import frozen
 from .usage import Usage
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    OutputT = TypeVar("OutputT", covariant=True, default=Any)
+else:  # A default needs Python 3.13, and only type checkers look at it.
+    from typing import TypeVar
+
+    OutputT = TypeVar("OutputT", covariant=True)
 
 Reason = Literal["start", "repair", "capacity", "billing", "fallback", "restart", "schema"]
 
@@ -54,10 +63,13 @@ class Changes:
 
 
 @frozen
-class Result:
-    """A finished run or, on a RunError, as much of one as there was."""
+class Result(Generic[OutputT]):
+    """A finished run or, on a RunError, as much of one as there was.
 
-    output: Any
+    `Result[Review]` has a `Review` as its output, and a bare `Result` has `Any`.
+    """
+
+    output: OutputT
     """The validated answer of a typed run; an instance of the schema, if that is a type."""
     output_json: str | None
     """The same answer as it stands in output.json, digit for digit."""

@@ -9,7 +9,7 @@ import click
 from adk_exec import ConfigError, ExecRunner, default_backend
 from adk_exec.backends import backend_names, get_backend, is_backend
 from adk_exec.errors import shorten, unknown
-from adk_exec.options import SPECS
+from adk_exec.options import SPECS, Trait, names_with
 from adk_exec.places.piped import is_stdin
 
 from . import flags, inspection, teams
@@ -140,7 +140,9 @@ def _run_backend(given: dict[str, Any]) -> None:
         return
     given["backend"] = name or default_backend()
     if given.pop("show_config"):
-        options = {key: given[key] for key in given if key in SPECS and "schema" not in key}
+        options = {
+            key: given[key] for key in given if key in SPECS.keys() - names_with(Trait.SCHEMA)
+        }
         inspection.show_config(ExecRunner(**options), given["native"])
     elif in_tmux:
         from . import tmux

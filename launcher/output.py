@@ -58,7 +58,7 @@ class Output:
 
     async def run(self, runner: ExecRunner, task: Invocation | str) -> None:
         is_typed, backend = isinstance(task, Invocation), runner.options.backend
-        options = flags.debug_sinks(self.debug) | {"on_event": self._show}
+        options: dict[str, Any] = flags.debug_sinks(self.debug) | {"on_event": self._show}
         if self.native:
             options["stdout"] = self._trace
         try:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import AsyncGenerator, Callable, Mapping
+from typing import Any, ClassVar, Literal, Self, Unpack
 
 from google.adk.agents import InvocationContext
 from google.adk.agents.context import Context
@@ -18,52 +18,44 @@ from ..contract import time_limit
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..errors import ConfigError, InvalidOutputError, unknown
 from ..options import Option, Options, as_keywords
+from ..options.types import Words
 from ..results import Result
 from ..runner import ExecRunner
 from . import overrides, values
 from .call import Call
 from .fields import SHARED, OptionFields, as_field
+from .keywords import AgentOptions, Callbacks
 from .messages import text_of
 from .placement import NodeEntry
 from .warmth import WarmSessions
 from .yaml_config import YamlConfig
 
-_Callbacks = Callable[..., Any] | list[Callable[..., Any]] | None
-
 
 class ExecAgent(OptionFields):
     """An ADK agent that runs a literal command, or a known CLI, and validates its answer.
 
-    It takes every option of ExecRunner, as a keyword or as a `with_…` function, and the fields
-    below. It keeps nothing between runs, so one instance can serve many at once.
+        reviewer = ExecAgent("Reviewer", "Reviews a change", backend="claude", output_schema=Review)
+
+    It takes every option of ExecRunner, as a keyword or as a `with_…` function, and those of
+    `AgentOptions`. It keeps nothing between runs, so one instance can serve many at once.
     """
 
     config_type: ClassVar[Any] = YamlConfig
 
     output_key: str | None = None
-    """The state key that receives the answer."""
     route: Callable[[Result], Any] | None = Field(default=None, exclude=True)
-    """Chooses the Workflow edge to take."""
     escalate: Callable[[Result], Any] | None = Field(default=None, exclude=True)
-    """Says whether to end the enclosing LoopAgent."""
     mode: Literal["single_turn"] | None = None
-    """Makes a parent LlmAgent call this agent as a tool, and not transfer to it."""
     disallow_transfer_to_parent: bool = True
-    """False keeps the user's later turns with this agent after a transfer."""
     remember: bool = True
-    """Whether later turns of an ADK session resume the CLI's own session."""
     keep_warm: float | None = None
-    """Keep each ADK session's process for this many idle seconds, so that a turn starts at once."""
     max_warm: int = Field(default=8, ge=1)
-    """The most idle processes to keep. The one idle longest is ended first."""
     fill_prompt: bool = True
-    """Whether `{key}` in the prompt is filled from state."""
 
     tools: list[Callable[..., Any] | BaseTool | BaseToolset] = Field(default=[], exclude=True)
-    """Functions, ADK tools and toolsets that the CLI may call."""
-    before_tool_callback: _Callbacks = Field(default=None, exclude=True)
-    after_tool_callback: _Callbacks = Field(default=None, exclude=True)
-    on_tool_error_callback: _Callbacks = Field(default=None, exclude=True)
+    before_tool_callback: Callbacks = Field(default=None, exclude=True)
+    after_tool_callback: Callbacks = Field(default=None, exclude=True)
+    on_tool_error_callback: Callbacks = Field(default=None, exclude=True)
 
     _entry: NodeEntry | None = PrivateAttr(default=None)
     _warm: WarmSessions = PrivateAttr(default_factory=WarmSessions)
@@ -73,12 +65,12 @@ class ExecAgent(OptionFields):
         self,
         name: str = "",
         description: str = "",
-        cmd: Sequence[str] | None = None,
+        cmd: Words | None = None,
         *options: Option,
-        **keywords: Any,
+        **keywords: Unpack[AgentOptions],
     ) -> None:
         given = as_keywords(
-            options, {"name": name, "description": description, "cmd": cmd} | keywords
+            options, {"name": name, "description": description, "cmd": cmd, **keywords}
         )
         try:
             super().__init__(**self._checked(given))

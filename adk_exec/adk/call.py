@@ -114,7 +114,8 @@ class Call:
             invocation = Invocation(system_prompt=prompt, input_json=given)
             if not (agent.keep_warm and (talk := self._conversation)):
                 return await self._runner.arun(invocation, **more)
-            runner = ExecRunner(**options.given() | {"resume": talk.session_id})
+            resuming: dict[str, Any] = {**options.given(), "resume": talk.session_id}
+            runner = ExecRunner(**resuming)
             turns, limits = (talk.last_turn, talk.turn), (agent.keep_warm, agent.max_warm)
             async with agent._warm.borrowed(runner, talk.owner, turns, *limits) as session:
                 return await session.arun(invocation, **options.given() | more)

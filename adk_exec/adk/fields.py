@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, create_model
 
 from ..contract.schema import Schema
 from ..errors import ConfigError
-from ..options import SPECS, check_option, checks
+from ..options import SPECS, Trait, check_option, checks
 
 SHARED = {name: spec for name, spec in SPECS.items() if name != "tools"}  # ADK has its own kinds.
 
@@ -34,13 +34,16 @@ def as_field(name: str, value: Any) -> Any:
 
 def _annotation(name: str) -> Any:
     """ADK's YAML loader goes by annotations to tell which values name Python code."""
-    if name.endswith("_schema"):
+    if Trait.SCHEMA in SPECS[name].traits:
         return type[BaseModel] | Any
-    return Callable[..., Any] | None if name.startswith("on_") else Any
+    return Callable[..., Any] | None if Trait.CALLBACK in SPECS[name].traits else Any
 
 
 if TYPE_CHECKING:
-    OptionFields = BaseAgent
+    from ..options.keywords import OptionAttributes
+
+    class OptionFields(BaseAgent, OptionAttributes): ...
+
 else:
     OptionFields = create_model(
         "OptionFields",

@@ -6,15 +6,16 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Unpack
 
 from ..options import Options
+from ..options.keywords import RunOptions
 
 current: ContextVar[Mapping[str, Any]] = ContextVar("overrides", default=MappingProxyType({}))
 
 
 @contextlib.contextmanager
-def overriding(**options: Any) -> Iterator[None]:
+def overriding(**options: Unpack[RunOptions]) -> Iterator[None]:
     """These options win over each agent's own, in this block and in the tasks that it starts."""
     token = current.set({**current.get(), **Options().updated(**options).given()})
     try:

@@ -9,6 +9,9 @@ from google.adk.agents import base_agent_config, common_configs, config_agent_ut
 from pydantic import model_validator
 
 from ..errors import ConfigError, unknown
+from ..options import Trait, names_with
+
+_SCHEMAS = (*names_with(Trait.SCHEMA), "state_schema")  # The last is one of ADK's own fields.
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)  # Older loaders need this base class.
@@ -25,7 +28,7 @@ with warnings.catch_warnings():
             for key, value in checked.items():
                 if not {key, str(key).removesuffix("_code"), str(key).removesuffix("s")} & known:
                     raise ConfigError(unknown("option", str(key), known))
-                if key.endswith("_schema") and isinstance(value, dict) and "name" in value:
+                if key in _SCHEMAS and isinstance(value, dict) and "name" in value:
                     reference = common_configs.CodeConfig(**value)
                     checked[key] = config_agent_utils.resolve_code_reference(reference)
             return checked

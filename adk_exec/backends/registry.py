@@ -12,7 +12,7 @@ from .base import Backend
 ENTRY_POINT_GROUP = "adk_exec.backends"
 
 # With no agent named, the first of these that is installed is taken.
-_BUILT_IN = {
+BUILT_IN = {
     "codex": "codex:Codex",
     "claude": "claude:Claude",
     "pi": "pi:Pi",
@@ -23,7 +23,7 @@ _BUILT_IN = {
     "acp": "acp:Acp",
 }
 _known: dict[str, str | type[Backend]] = {
-    name: f"{__package__}.{target}" for name, target in _BUILT_IN.items()
+    name: f"{__package__}.{target}" for name, target in BUILT_IN.items()
 }
 
 

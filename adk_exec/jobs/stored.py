@@ -12,12 +12,12 @@ from .._secrets import Masker
 from ..contract import Schema
 from ..contract.files import existing_directory
 from ..errors import ConfigError
-from ..options import SPECS, Options
+from ..options import SPECS, Options, Trait, names_with
 from ..places import piped
 
 Stored = dict[str, Any]
 
-_VARIABLES = ("env", "docker_env", "modal_env")
+_VARIABLES = names_with(Trait.VARIABLES)
 
 
 def store(options: Options) -> Stored:
@@ -33,7 +33,7 @@ def store(options: Options) -> Stored:
             raise ConfigError(f"{name} cannot be stored in a job, which runs in another process")
         else:
             stored[name] = _plain(value)
-    for name in stored.keys() & {"cmd", "acp_command"}:
+    for name in stored.keys() & names_with(Trait.PROGRAM):
         program = stored[name][0]
         if os.sep in program and not (run_dir / program).is_file() and Path(program).is_file():
             stored[name][0] = str(Path(program).absolute())

@@ -76,14 +76,15 @@ def boolean(value: object) -> bool:
     return value
 
 
-def one_of(*choices: str) -> Check:
-    def check(value: object) -> str:
-        spelt = value.strip().lower().replace("_", "-") if isinstance(value, str) else None
-        if spelt not in choices:
-            raise _wrong(f"one of {', '.join(choices)}", value)
-        return spelt
+class OneOf:
+    def __init__(self, *choices: str) -> None:
+        self.choices = choices
 
-    return check
+    def __call__(self, value: object) -> str:
+        spelt = value.strip().lower().replace("_", "-") if isinstance(value, str) else None
+        if spelt not in self.choices:
+            raise _wrong(f"one of {', '.join(self.choices)}", value)
+        return spelt
 
 
 def count(value: object) -> int:

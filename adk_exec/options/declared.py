@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,25 +15,9 @@ from ..frozen import frozen
 from ..host import PermissionRequest, Tool
 from ..process import Sink
 from . import checks, flags
+from .spec import Spec, Trait
 
 Allow = Literal["read-only", "edit", "yolo"]
-
-
-@frozen
-class Spec:
-    check: checks.Check
-    help: str
-    flags: tuple[str, ...] = ()
-    metavar: str | None = None
-    """None for a switch."""
-    gather: Callable[[Sequence[str]], Any] | None = None
-    """For a flag that repeats: makes one value of all that were given."""
-    applies_to: Literal["all", "command", "backend", "some"] = "all"
-    """With "some", the backends whose capabilities list it."""
-    is_setting: bool = False
-    """Whether config.toml can give it a default."""
-    is_data: bool = True
-    """False for secrets and live objects, which are never shown or stored."""
 
 
 def _option(check: checks.Check, help: str, *names: str, **more: Any) -> Any:
@@ -48,14 +33,15 @@ def _setting(check: checks.Check, help: str, *names: str, **more: Any) -> Any:
     return _option(check, help, *names, applies_to="some", is_setting=True, **more)
 
 
-def _variables(help: str, flag: str) -> Any:
-    more = {"metavar": "NAME[=VALUE]", "gather": flags.assignments, "is_data": False}
-    return _option(checks.variables, help, flag, **more)
+def _variables(help: str, flag: str, traits: Trait = Trait.NONE, **more: Any) -> Any:
+    more |= {"metavar": "NAME[=VALUE]", "gather": flags.assignments, "is_data": False}
+    return _option(checks.variables, help, flag, traits=traits | Trait.VARIABLES, **more)
 
 
 def _budget(check: checks.Check, unit: str, flag: str, metavar: str) -> Any:
     help = f"Stop once all attempts together pass this many {unit}."
-    return _backend_option(check, help, flag, metavar=metavar, is_setting=True)
+    traits = Trait.BUDGET | Trait.PER_TURN
+    return _backend_option(check, help, flag, metavar=metavar, is_setting=True, traits=traits)
 
 
 @frozen
@@ -63,18 +49,29 @@ class Options:
     """Checked options. None always means "not set"."""
 
     cmd: tuple[str, ...] | None = _option(
-        checks.command, "The program and its arguments. With a backend, the program to start."
+        checks.command,
+        "The program and its arguments. With a backend, the program to start.",
+        traits=Trait.AGENT_SPECIFIC | Trait.IN_TMUX | Trait.PROGRAM,
     )
-    backend: str | None = _option(checks.word, "The name of a known CLI.")
-    prompt: str | None = _option(checks.text, "Instructions for the agent.")
-    input_schema: Schema | None = _option(Schema.of, "What the input must fit.")
-    output_schema: Schema | None = _option(Schema.of, "What the answer must fit.")
+    backend: str | None = _option(checks.word, "The name of a known CLI.", traits=Trait.IN_TMUX)
+    prompt: str | None = _option(
+        checks.text, "Instructions for the agent.", traits=Trait.PER_TURN | Trait.IN_TMUX
+    )
+    input_schema: Schema | None = _option(
+        Schema.of, "What the input must fit.", traits=Trait.PER_TURN | Trait.PER_TASK | Trait.SCHEMA
+    )
+    output_schema: Schema | None = _option(
+        Schema.of,
+        "What the answer must fit.",
+        traits=Trait.PER_TURN | Trait.PER_TASK | Trait.SCHEMA,
+    )
     run_dir: Path | None = _option(
         checks.path,
         "The agent's working directory, which must exist.",
         "--work-dir",
         "-C",
         metavar="DIR",
+        traits=Trait.IN_TMUX,
     )
     extra_args: tuple[str, ...] | None = _option(
         checks.arguments,
@@ -82,9 +79,10 @@ class Options:
         "--extra-args",
         metavar="ARGS",
         gather=flags.split_arguments,
+        traits=Trait.AGENT_SPECIFIC | Trait.IN_TMUX,
     )
     env: Mapping[str, str] | None = _variables(
-        "Variables for the agent, on top of our own.", "--env"
+        "Variables for the agent, on top of our own.", "--env", traits=Trait.IN_TMUX
     )
     timeout: float | None = _option(
         checks.duration,
@@ -92,6 +90,7 @@ class Options:
         "--timeout",
         metavar="DURATION",
         is_setting=True,
+        traits=Trait.PER_TURN | Trait.IN_TMUX,
     )
     use_tty: bool | None = _option(
         checks.boolean, "Run the command on a pseudo-terminal.", "--tty", applies_to="command"
@@ -101,6 +100,7 @@ class Options:
         "Keep input.json and output.json in a folder of this run's own.",
         "--private-io",
         is_setting=True,
+        traits=Trait.PER_TURN | Trait.TYPED_ONLY,
     )
     max_repairs: int | None = _option(
         checks.count,
@@ -108,66 +108,112 @@ class Options:
         "--max-repairs",
         metavar="N",
         is_setting=True,
+        traits=Trait.PER_TURN | Trait.TYPED_ONLY,
     )
     model: str | None = _setting(
-        checks.word, "The model, as the CLI names it.", "--model", "--agent-model", metavar="NAME"
+        checks.word,
+        "The model, as the CLI names it.",
+        "--model",
+        "--agent-model",
+        metavar="NAME",
+        traits=Trait.AGENT_SPECIFIC | Trait.REMEMBERED | Trait.FIXED_IN_TMUX,
     )
     reasoning_effort: str | None = _setting(
-        checks.one_of("low", "medium", "high", "xhigh"),
+        checks.OneOf("low", "medium", "high", "xhigh"),
         "How hard the model thinks: low, medium, high or xhigh.",
         "--reasoning-effort",
         "--effort",
         metavar="LEVEL",
+        traits=Trait.REMEMBERED | Trait.FIXED_IN_TMUX,
     )
     profile: str | None = _setting(
-        checks.word, "A profile from the CLI's own configuration.", "--profile", metavar="NAME"
+        checks.word,
+        "A profile from the CLI's own configuration.",
+        "--profile",
+        metavar="NAME",
+        traits=Trait.AGENT_SPECIFIC | Trait.INHERITED | Trait.REMEMBERED | Trait.FIXED_IN_TMUX,
     )
     fast: bool | None = _setting(
-        checks.boolean, "Turn the provider's fast mode on or off for this run.", "--fast"
+        checks.boolean,
+        "Turn the provider's fast mode on or off for this run.",
+        "--fast",
+        traits=Trait.AGENT_SPECIFIC | Trait.REMEMBERED | Trait.FIXED_IN_TMUX,
     )
     acp_command: tuple[str, ...] | None = _setting(
-        checks.command_line, "The command that starts an ACP agent.", "--acp-command", metavar="CMD"
+        checks.command_line,
+        "The command that starts an ACP agent.",
+        "--acp-command",
+        metavar="CMD",
+        traits=Trait.AGENT_SPECIFIC | Trait.INHERITED | Trait.REMEMBERED | Trait.PROGRAM,
+        overrides="acp_agent",
     )
     acp_agent: str | None = _setting(
-        checks.word, "An agent in the ACP registry, by id or name.", "--acp-agent", metavar="ID"
+        checks.word,
+        "An agent in the ACP registry, by id or name.",
+        "--acp-agent",
+        metavar="ID",
+        traits=Trait.AGENT_SPECIFIC | Trait.INHERITED | Trait.REMEMBERED,
+        overrides="acp_command",
     )
     acp_registry: str | None = _setting(
-        checks.word, "The address of another ACP registry.", "--acp-registry", metavar="URL"
+        checks.word,
+        "The address of another ACP registry.",
+        "--acp-registry",
+        metavar="URL",
+        traits=Trait.AGENT_SPECIFIC | Trait.INHERITED,
+        overrides="acp_registry_file",
     )
     acp_registry_file: Path | None = _setting(
-        checks.path, "An ACP registry in a file.", "--acp-registry-file", metavar="PATH"
+        checks.path,
+        "An ACP registry in a file.",
+        "--acp-registry-file",
+        metavar="PATH",
+        traits=Trait.AGENT_SPECIFIC | Trait.INHERITED,
+        overrides="acp_registry",
     )
     billing: str | None = _setting(
-        checks.one_of("auto", "subscription", "api"),
+        checks.OneOf("auto", "subscription", "api"),
         "Who pays: subscription, api, or auto (the default) for the one and then the other.",
         "--billing",
         metavar="POLICY",
+        traits=Trait.AGENT_SPECIFIC | Trait.INHERITED,
     )
     role: str | None = _backend_option(
         checks.name,
         "Instructions and defaults: orchestrator, explorer, worker, reviewer, or one of yours.",
         "--role",
         metavar="NAME",
+        traits=Trait.PER_TURN | Trait.FIXED_IN_TMUX,
     )
     session: str | None = _backend_option(
-        checks.name, "Start or resume the session with this name.", "--session", metavar="NAME"
+        checks.name,
+        "Start or resume the session with this name.",
+        "--session",
+        metavar="NAME",
+        traits=Trait.AGENT_SPECIFIC | Trait.IN_TMUX,
     )
     allow: Allow | None = _backend_option(
-        checks.one_of("read-only", "edit", "yolo"),
+        checks.OneOf("read-only", "edit", "yolo"),
         "What the agent may do: read-only, edit (the default) or yolo.",
         "--allow",
         metavar="LEVEL",
         is_setting=True,
+        traits=Trait.REMEMBERED | Trait.FIXED_IN_TMUX,
     )
     answer_by: Literal["message", "file", "prose"] | None = _backend_option(
-        checks.one_of("message", "file", "prose"),
+        checks.OneOf("message", "file", "prose"),
         "How a typed answer comes back: message (the default), file for long ones, or prose "
         "under the default output schema.",
         "--answer-by",
         metavar="WAY",
+        traits=Trait.PER_TURN | Trait.PER_TASK,
     )
     resume: str | None = _backend_option(
-        checks.word, "Continue the CLI's own session with this id.", "--resume", metavar="ID"
+        checks.word,
+        "Continue the CLI's own session with this id.",
+        "--resume",
+        metavar="ID",
+        traits=Trait.PER_TURN | Trait.PER_TASK | Trait.AGENT_SPECIFIC,
     )
     fallback: tuple[str, ...] | None = _backend_option(
         checks.names,
@@ -175,9 +221,12 @@ class Options:
         "--fallback",
         metavar="AGENTS",
         is_setting=True,
+        traits=Trait.PER_TURN | Trait.AGENT_SPECIFIC,
     )
     capacity_delays: tuple[float, ...] | None = _backend_option(
-        checks.durations, "The wait before each retry while the provider is at capacity."
+        checks.durations,
+        "The wait before each retry while the provider is at capacity.",
+        traits=Trait.PER_TURN,
     )
     max_cost: float | None = _budget(checks.amount, "dollars", "--max-cost", "USD")
     max_tokens: int | None = _budget(checks.count, "tokens", "--max-tokens", "N")
@@ -188,6 +237,7 @@ class Options:
         "--file",
         metavar="PATH",
         gather=list,
+        traits=Trait.PER_TURN | Trait.PER_TASK,
     )
     worktree: bool | None = _option(
         checks.boolean, "Work in a git worktree, and give the changes as a branch.", "--worktree"
@@ -196,10 +246,10 @@ class Options:
         checks.boolean, "Run in a docker or podman container.", "--docker"
     )
     docker_image: str | None = _option(
-        checks.word, "The container's image.", "--docker-image", metavar="IMAGE"
+        checks.word, "The container's image.", "--docker-image", metavar="IMAGE", requires="docker"
     )
     docker_env: Mapping[str, str] | None = _variables(
-        "More variables for the container.", "--docker-env"
+        "More variables for the container.", "--docker-env", requires="docker"
     )
     docker_args: tuple[str, ...] | None = _option(
         checks.arguments,
@@ -207,19 +257,28 @@ class Options:
         "--docker-arg",
         metavar="ARG",
         gather=list,
+        requires="docker",
     )
     modal: bool | None = _option(checks.boolean, "Run in a Modal sandbox.", "--modal")
     modal_image: str | None = _option(
-        checks.word, "The sandbox's image, from a registry.", "--modal-image", metavar="IMAGE"
+        checks.word,
+        "The sandbox's image, from a registry.",
+        "--modal-image",
+        metavar="IMAGE",
+        requires="modal",
     )
     modal_cpu: float | None = _option(
-        checks.amount, "The sandbox's cores.", "--modal-cpu", metavar="N"
+        checks.amount, "The sandbox's cores.", "--modal-cpu", metavar="N", requires="modal"
     )
     modal_memory: int | None = _option(
-        checks.count, "The sandbox's memory, in MiB.", "--modal-memory", metavar="MIB"
+        checks.count,
+        "The sandbox's memory, in MiB.",
+        "--modal-memory",
+        metavar="MIB",
+        requires="modal",
     )
     modal_env: Mapping[str, str] | None = _variables(
-        "More variables for the sandbox.", "--modal-env"
+        "More variables for the sandbox.", "--modal-env", requires="modal"
     )
     modal_secrets: tuple[str, ...] | None = _option(
         checks.arguments,
@@ -227,15 +286,22 @@ class Options:
         "--modal-secret",
         metavar="NAME",
         gather=list,
+        requires="modal",
     )
     modal_include_git: bool | None = _option(
-        checks.boolean, "Upload .git to the sandbox too.", "--modal-include-git"
+        checks.boolean, "Upload .git to the sandbox too.", "--modal-include-git", requires="modal"
     )
     need_events: bool | None = _backend_option(
-        checks.boolean, "False lets a CLI print plain text, with no events or usage."
+        checks.boolean,
+        "False lets a CLI print plain text, with no events or usage.",
+        traits=Trait.PER_TASK,
     )
     tools: tuple[Tool, ...] | None = _option(
-        checks.tools, "Functions of yours that the CLI may call.", applies_to="some", is_data=False
+        checks.tools,
+        "Functions of yours that the CLI may call.",
+        applies_to="some",
+        is_data=False,
+        traits=Trait.PER_TASK,
     )
     allowed_commands: tuple[str, ...] | None = _option(
         checks.command_starts,
@@ -246,17 +312,26 @@ class Options:
         checks.boolean,
         "Load none of the repository's settings, which can run commands, even under edit.",
         applies_to="some",
+        traits=Trait.IN_TMUX,
     )
     on_permission: Callable[[PermissionRequest], object] | None = _option(
         checks.function,
         "Decides the CLI's requests for permission: True allows. It may be async.",
         applies_to="some",
         is_data=False,
+        traits=Trait.PER_TASK | Trait.CALLBACK,
     )
-    stdout: Sink | None = _option(checks.sink, "Receives the agent's stdout.", is_data=False)
-    stderr: Sink | None = _option(checks.sink, "Receives the agent's stderr.", is_data=False)
+    stdout: Sink | None = _option(
+        checks.sink, "Receives the agent's stdout.", is_data=False, traits=Trait.PER_TASK
+    )
+    stderr: Sink | None = _option(
+        checks.sink, "Receives the agent's stderr.", is_data=False, traits=Trait.PER_TASK
+    )
     on_event: Callable[[Event], object] | None = _option(
-        checks.function, "Called with each event; it may be async.", is_data=False
+        checks.function,
+        "Called with each event; it may be async.",
+        is_data=False,
+        traits=Trait.PER_TASK | Trait.CALLBACK,
     )
 
     def updated(self, **given: Any) -> Options:
@@ -267,21 +342,35 @@ class Options:
     @property
     def secrets(self) -> list[str]:
         """The values of all the variables that were given."""
-        tables = (self.env, self.docker_env, self.modal_env)
+        tables = (getattr(self, name) for name in names_with(Trait.VARIABLES))
         return [value for table in tables for value in (table or {}).values()]
 
+    def over(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """The given options, and those defaults that none of them overrides."""
+        given = self.given()
+        cancelled = {SPECS[name].overrides for name in given}
+        return {name: value for name, value in defaults.items() if name not in cancelled} | given
+
     def given(self) -> dict[str, Any]:
+        """The options that are set."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
 SPECS: dict[str, Spec] = {f.name: f.metadata["spec"] for f in dataclasses.fields(Options)}
 
 
+@functools.cache
+def names_with(traits: Trait) -> tuple[str, ...]:
+    """The options that have any of these traits."""
+    return tuple(name for name, spec in SPECS.items() if spec.traits & traits)
+
+
 def check_option(name: str, value: Any) -> Any:
+    """An option's value in its checked form. Raises ConfigError."""
     if name not in SPECS:
         raise ConfigError(unknown("option", name, SPECS))
     try:
         return None if value is None else SPECS[name].check(value)
     except ValueError as problem:
-        error = SchemaError if name.endswith("_schema") else ConfigError
+        error = SchemaError if Trait.SCHEMA in SPECS[name].traits else ConfigError
         raise error(f"{name} {problem}") from None

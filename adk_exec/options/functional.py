@@ -2,56 +2,75 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import ConfigError, shorten
 from ..frozen import frozen
 from ..process import Sink
+from .types import Duration, SchemaSource, StrPath
 
 
 @frozen
 class Option:
+    """What a `with_…` function gives."""
+
     name: str
     value: Any
 
 
-def with_prompt(prompt: str) -> Option:
-    return Option("prompt", prompt)
+if TYPE_CHECKING:
+
+    class NeutralOption(Option):
+        """One that leaves the type of the output as it is."""
+
+else:
+    NeutralOption = Option
 
 
-def with_extra_args(*arguments: str) -> Option:
-    return Option("extra_args", arguments)
+def with_prompt(prompt: str) -> NeutralOption:
+    """Instructions for the agent."""
+    return NeutralOption("prompt", prompt)
 
 
-def with_use_tty(use_tty: bool = True) -> Option:
-    return Option("use_tty", use_tty)
+def with_extra_args(*arguments: str) -> NeutralOption:
+    """More arguments for the agent."""
+    return NeutralOption("extra_args", arguments)
 
 
-def with_timeout(timeout: float | timedelta | str) -> Option:
-    return Option("timeout", timeout)
+def with_use_tty(use_tty: bool = True) -> NeutralOption:
+    """Run the command on a pseudo-terminal."""
+    return NeutralOption("use_tty", use_tty)
 
 
-def with_input_schema(schema: Any) -> Option:
-    return Option("input_schema", schema)
+def with_timeout(timeout: Duration) -> NeutralOption:
+    """The limit for the whole run: seconds, a timedelta, or text such as "1h30m"."""
+    return NeutralOption("timeout", timeout)
 
 
-def with_output_schema(schema: Any) -> Option:
+def with_input_schema(schema: SchemaSource) -> NeutralOption:
+    """What the input must fit."""
+    return NeutralOption("input_schema", schema)
+
+
+def with_output_schema(schema: SchemaSource) -> Option:
+    """What the answer must fit. Only the keyword form gives the result a static type."""
     return Option("output_schema", schema)
 
 
-def with_run_dir(run_dir: str | os.PathLike[str]) -> Option:
-    return Option("run_dir", run_dir)
+def with_run_dir(run_dir: StrPath) -> NeutralOption:
+    """The agent's working directory, which must exist."""
+    return NeutralOption("run_dir", run_dir)
 
 
-def with_stdout(sink: Sink) -> Option:
-    return Option("stdout", sink)
+def with_stdout(sink: Sink) -> NeutralOption:
+    """Receives the agent's stdout."""
+    return NeutralOption("stdout", sink)
 
 
-def with_stderr(sink: Sink) -> Option:
-    return Option("stderr", sink)
+def with_stderr(sink: Sink) -> NeutralOption:
+    """Receives the agent's stderr."""
+    return NeutralOption("stderr", sink)
 
 
 def as_keywords(options: Iterable[Option], keywords: Mapping[str, Any]) -> dict[str, Any]:

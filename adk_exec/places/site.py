@@ -11,7 +11,7 @@ from pathlib import Path
 from .. import settings
 from ..backends import Backend
 from ..errors import ConfigError
-from ..options import Options
+from ..options import SPECS, Options
 from .base import Aftermath, Place
 
 _REMOTE = {"docker": "container:Container", "modal": "modal:ModalSandbox"}
@@ -32,8 +32,8 @@ def check_combination(options: Options) -> None:
     if options.docker and options.modal:
         raise ConfigError("docker and modal are two places; choose one")
     for name in given:
-        if (place := name.partition("_")[0]) in _REMOTE and "_" in name and place != remote:
-            raise ConfigError(f"{name} has no effect without {place}")
+        if (needed := SPECS[name].requires) and not given.get(needed):
+            raise ConfigError(f"{name} has no effect without {needed}")
     if remote and options.tools is not None:
         raise ConfigError(
             f"tools cannot be lent under {remote}: the agent cannot reach this program"

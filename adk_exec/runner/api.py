@@ -8,14 +8,17 @@ import dataclasses
 import inspect
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Sequence
-from typing import Any, Self
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from typing import Any, Generic, Self, TypeVar, Unpack, overload
 
 from ..errors import ConfigError
 from ..events import Emit, Event, Finished, Notice
 from ..options import Option, Options, as_keywords
+from ..options.functional import NeutralOption
+from ..options.keywords import CallKeywords, RunnerKeywords, RunOptions
+from ..options.types import SchemaSource, SchemaType, Words
 from ..process import one_at_a_time
-from ..results import Result
+from ..results import OutputT, Result
 from .attempts import Run
 from .compatibility import check_for_session, check_for_turn, checked_backend
 from .invocation import Invocation
@@ -24,24 +27,94 @@ from .portal import Portal
 from .preview import Preview, preview
 from .station import Station
 
+T = TypeVar("T")
+
 _EVENTS_AHEAD = 64
 _log = logging.getLogger("adk_exec")
 
 
-class _Runs(ABC):
-    """Every method takes options too, which win for that call."""
+class _Runs(ABC, Generic[OutputT]):
+    """What a runner and a session share. Options that a method is given win for that call."""
 
     options: Options
 
     @abstractmethod
-    async def _run(self, task: Invocation | str, options: Options, also: Emit | None) -> Result: ...
+    async def _run(
+        self, task: Invocation | str, options: Options, listener: Emit | None
+    ) -> Result: ...
 
-    async def arun(self, task: Invocation | str, *options: Option, **keywords: Any) -> Result:
+    @abstractmethod
+    def _portal(self) -> contextlib.AbstractContextManager[Portal]: ...
+
+    @overload
+    def run(
+        self, task: Invocation[SchemaType[T]], *options: Option, **keywords: Unpack[RunOptions]
+    ) -> Result[T]: ...
+    @overload
+    def run(
+        self,
+        task: str | Invocation[None],
+        *options: Option,
+        output_schema: SchemaType[T],
+        **keywords: Unpack[CallKeywords],
+    ) -> Result[T]: ...
+    @overload
+    def run(
+        self,
+        task: str | Invocation[None],
+        *options: NeutralOption,
+        output_schema: None = None,
+        **keywords: Unpack[CallKeywords],
+    ) -> Result[OutputT]: ...
+    @overload
+    def run(
+        self, task: str | Invocation, *options: Option, **keywords: Unpack[RunOptions]
+    ) -> Result: ...
+    def run(
+        self, task: str | Invocation, *options: Option, **keywords: Unpack[RunOptions]
+    ) -> Result:
+        """Run to the end and give the result, or raise an ExecError that names the cause.
+
+            print(runner.run("Review the last commit", timeout="10m").output)
+
+        A string is a plain prompt or, if there is a schema, the input. It works inside a running
+        event loop too.
+        """
+        with self._portal() as portal:
+            return portal.call(self._run(task, self._with(options, keywords), None))
+
+    @overload
+    async def arun(
+        self, task: Invocation[SchemaType[T]], *options: Option, **keywords: Unpack[RunOptions]
+    ) -> Result[T]: ...
+    @overload
+    async def arun(
+        self,
+        task: str | Invocation[None],
+        *options: Option,
+        output_schema: SchemaType[T],
+        **keywords: Unpack[CallKeywords],
+    ) -> Result[T]: ...
+    @overload
+    async def arun(
+        self,
+        task: str | Invocation[None],
+        *options: NeutralOption,
+        output_schema: None = None,
+        **keywords: Unpack[CallKeywords],
+    ) -> Result[OutputT]: ...
+    @overload
+    async def arun(
+        self, task: str | Invocation, *options: Option, **keywords: Unpack[RunOptions]
+    ) -> Result: ...
+    async def arun(
+        self, task: str | Invocation, *options: Option, **keywords: Unpack[RunOptions]
+    ) -> Result:
         """Like `run`. Cancelling it ends the agent's whole process tree."""
         return await self._run(task, self._with(options, keywords), None)
 
     async def stream(
-        self, task: Invocation | str, *options: Option, **keywords: Any
+        self, task: Invocation | str, *options: Option, **keywords: Unpack[RunOptions]
     ) -> AsyncGenerator[Event, None]:
         """Yield the run's events, the last being `Finished`, or raise. Closing it ends the run."""
         queue: asyncio.Queue[Event] = asyncio.Queue(_EVENTS_AHEAD)
@@ -66,46 +139,92 @@ class _Runs(ABC):
             # Awaited directly, so that a second cancellation reaches it and kills at once.
             await asyncio.gather(running, return_exceptions=True)
 
-    def _with(self, options: Sequence[Option], keywords: dict[str, Any]) -> Options:
+    def _with(self, options: Sequence[Option], keywords: Mapping[str, Any]) -> Options:
         return self.options.updated(**as_keywords(options, keywords))
 
 
-class ExecRunner(_Runs):
-    """Runs a literal command, or a known CLI. It holds no state, so one can serve many runs."""
+class ExecRunner(_Runs[OutputT]):
+    """Runs a literal command, or a known CLI. It holds no state, so one can serve many runs.
 
-    def __init__(self, cmd: Sequence[str] | None = None, *options: Option, **keywords: Any) -> None:
-        self.options = Options().updated(**as_keywords(options, {"cmd": cmd, **keywords}))
+        reviewer = ExecRunner(backend="codex", output_schema=Review, allow="read-only")
+        review = reviewer.run("Review the last commit").output  # A Review.
+
+    Each option is a keyword, and some are listener `with_…` functions.
+    """
+
+    @overload
+    def __init__(
+        self: ExecRunner[T],
+        cmd: Words | None = None,
+        *options: Option,
+        output_schema: SchemaType[T],
+        **keywords: Unpack[RunnerKeywords],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: ExecRunner[Any],
+        cmd: Words | None = None,
+        *options: Option,
+        output_schema: SchemaSource | None = None,
+        **keywords: Unpack[RunnerKeywords],
+    ) -> None: ...
+    def __init__(
+        self,
+        cmd: Words | None = None,
+        *options: Option,
+        output_schema: SchemaSource | None = None,
+        **keywords: Unpack[RunnerKeywords],
+    ) -> None:
+        given = {"cmd": cmd, "output_schema": output_schema, **keywords}
+        self.options = Options().updated(**as_keywords(options, given))
         checked_backend(self.options)
 
     def __repr__(self) -> str:
         return f"ExecRunner({self.options.backend or list(self.options.cmd or ())!r})"
 
-    def run(self, task: Invocation | str, *options: Option, **keywords: Any) -> Result:
-        """Run to the end. A string is a plain prompt or, if there is a schema, the input."""
-        with Portal() as portal:
-            return portal.call(self.arun(task, *options, **keywords))
-
-    def preview(self, task: Invocation | str, *options: Option, **keywords: Any) -> Preview:
+    def preview(
+        self, task: Invocation | str, *options: Option, **keywords: Unpack[RunOptions]
+    ) -> Preview:
         """What `run` would start first. Nothing is started, and the run directory is untouched."""
         return preview(Plan(task, self._with(options, keywords)))
 
-    def check(self, task: Invocation | str, *options: Option, **keywords: Any) -> None:
+    def check(
+        self, task: Invocation | str, *options: Option, **keywords: Unpack[RunOptions]
+    ) -> None:
         """Raise the ConfigError that the options or the input would cause, and start nothing."""
         plan = Plan(task, self._with(options, keywords))
         plan.read_input()
         plan.agents()
 
-    def session(self, *options: Option, **keywords: Any) -> Session:
-        """A conversation whose process is kept between turns, for `with` or `async with`."""
+    @overload
+    def session(
+        self, *options: Option, output_schema: SchemaType[T], **keywords: Unpack[CallKeywords]
+    ) -> Session[T]: ...
+    @overload
+    def session(
+        self, *options: NeutralOption, output_schema: None = None, **keywords: Unpack[CallKeywords]
+    ) -> Session[OutputT]: ...
+    @overload
+    def session(self, *options: Option, **keywords: Unpack[RunOptions]) -> Session: ...
+    def session(self, *options: Option, **keywords: Unpack[RunOptions]) -> Session:
+        """A conversation whose process is kept between turns, for `with` or `async with`.
+
+        with runner.session() as session:
+            session.run("Read the parser.")
+            print(session.run("Where would it fail?").final_message)
+        """
         return Session(self._with(options, keywords))
 
-    async def _run(self, task: Invocation | str, options: Options, also: Emit | None) -> Result:
+    def _portal(self) -> Portal:
+        return Portal()
+
+    async def _run(self, task: Invocation | str, options: Options, listener: Emit | None) -> Result:
         await one_at_a_time()
         async with contextlib.aclosing(Station()) as station:
-            return await _carry_out(Plan(task, options), station, also)
+            return await _execute(Plan(task, options), station, listener)
 
 
-class Session(_Runs):
+class Session(_Runs[OutputT]):
     """Each turn continues the last. A process that has died, or no longer fits, is resumed."""
 
     def __init__(self, options: Options) -> None:
@@ -114,23 +233,24 @@ class Session(_Runs):
         self._station = Station(keeps_process=True)
         self._station.session_id = options.resume
         self._turn = asyncio.Lock()
-        self._portal: Portal | None = None
+        self._own_portal: Portal | None = None
         self._is_open = False
 
     @property
     def session_id(self) -> str | None:
+        """The CLI's own id for the conversation, once there is one to resume."""
         return self._station.session_id
 
     def __enter__(self) -> Self:
-        self._portal, self._is_open = Portal().__enter__(), True
+        self._own_portal, self._is_open = Portal().__enter__(), True
         return self
 
     def __exit__(self, *_: object) -> None:
-        assert self._portal
+        assert self._own_portal
         try:
-            self._portal.call(self.__aexit__())
+            self._own_portal.call(self.__aexit__())
         finally:
-            self._portal.__exit__()
+            self._own_portal.__exit__()
 
     async def __aenter__(self) -> Self:
         self._is_open = True
@@ -141,14 +261,13 @@ class Session(_Runs):
         async with self._turn:
             await self._station.aclose()
 
-    def run(self, task: Invocation | str, *options: Option, **keywords: Any) -> Result:
-        """Take a turn, as `ExecRunner.run` does."""
-        if self._portal is None or not self._is_open:
+    def _portal(self) -> contextlib.AbstractContextManager[Portal]:
+        if self._own_portal is None or not self._is_open:
             raise ConfigError("run needs `with runner.session()`; under `async with`, await arun")
-        return self._portal.call(self.arun(task, *options, **keywords))
+        return contextlib.nullcontext(self._own_portal)
 
-    async def _run(self, task: Invocation | str, options: Options, also: Emit | None) -> Result:
-        if self._portal and not self._portal.is_current:
+    async def _run(self, task: Invocation | str, options: Options, listener: Emit | None) -> Result:
+        if self._own_portal and not self._own_portal.is_current:
             raise ConfigError("arun and stream need `async with runner.session()`")
         async with self._turn:
             if not self._is_open:
@@ -159,10 +278,10 @@ class Session(_Runs):
                 # The one that the session began with may have been lost since.
                 for_this_turn = None if options.resume == self.options.resume else options.resume
                 options = dataclasses.replace(options, resume=self.session_id or for_this_turn)
-            return await _carry_out(Plan(task, options), self._station, also)
+            return await _execute(Plan(task, options), self._station, listener)
 
 
-async def _carry_out(plan: Plan, station: Station, also: Emit | None) -> Result:
+async def _execute(plan: Plan, station: Station, listener: Emit | None) -> Result:
     on_event = plan.given.on_event
 
     async def emit(event: Event) -> None:
@@ -170,8 +289,8 @@ async def _carry_out(plan: Plan, station: Station, also: Emit | None) -> Result:
             _log.warning("%s", event.text)
         if on_event and inspect.isawaitable(called := on_event(event)):
             await called
-        if also:
-            await also(event)
+        if listener:
+            await listener(event)
 
     result = await Run(plan, station, emit).result()
     await emit(Finished(result))

@@ -10,8 +10,6 @@ from ..options import Options
 from ..prices import dollars_per_token
 from ..usage import Usage
 
-BUDGETS = ("max_cost", "max_tokens", "max_tool_calls")
-
 
 def check_priced(options: Options, backend: type[Backend], provider: str | None) -> None:
     if options.max_cost is None or not options.model or backend.capabilities.reports_cost:

@@ -4,16 +4,11 @@ from __future__ import annotations
 
 from ..backends import Backend
 from ..errors import ConfigError
-from ..options import SPECS, Options
+from ..options import Options, Trait, names_with
 from ..places.compatibility import checked_backend, honoured
 from ..places.site import is_disposable
 
 __all__ = ["check_for_session", "check_for_turn", "checked_backend", "for_stand_in", "honoured"]
-
-_FOR_ONE_AGENT = {
-    *("cmd", "extra_args", "model", "profile", "fast", "billing", "session", "resume", "fallback"),
-    *(name for name in SPECS if name.startswith("acp_")),
-}
 
 
 def check_for_session(options: Options) -> None:
@@ -40,7 +35,8 @@ def for_stand_in(given: Options, first: Options, backend: type[Backend]) -> Opti
             f"{backend.name} would not get the arguments meant for {given.backend}, which may "
             "limit what it can do; with fallback, say that through allow"
         )
-    kept = {name: value for name, value in given.given().items() if name not in _FOR_ONE_AGENT}
+    specific = names_with(Trait.AGENT_SPECIFIC)
+    kept = {name: value for name, value in given.given().items() if name not in specific}
     kept |= {"backend": backend.name, "allow": first.allow or "edit", "need_events": True}
     if first.billing == "subscription" and "billing" in backend.capabilities.options:
         kept["billing"] = first.billing

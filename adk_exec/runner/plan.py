@@ -10,10 +10,10 @@ from ..config import Config
 from ..contract.files import existing_directory
 from ..errors import ConfigError, shorten
 from ..frozen import frozen
-from ..options import Options
+from ..options import Options, Trait, names_with
 from ..places import Site
 from ..settings import environment, setting
-from .budget import BUDGETS, check_priced
+from .budget import check_priced
 from .compatibility import checked_backend, for_stand_in, honoured
 from .invocation import Invocation
 from .recovery import Rules
@@ -89,7 +89,7 @@ class Plan:
 
     def _agent(self, given: Options, backend: type[Backend]) -> Agent:
         options, warnings = honoured(self._config.applied(given, backend))
-        if any(getattr(options, name) is not None for name in ("fallback", *BUDGETS)):
+        if options.given().keys() & {"fallback", *names_with(Trait.BUDGET)}:
             options = dataclasses.replace(options, need_events=True)
         if options.max_cost is not None:
             check_priced(

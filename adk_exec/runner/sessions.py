@@ -14,11 +14,8 @@ from ..backends import Backend
 from ..errors import ConfigError, unknown
 from ..files import locked, locked_now
 from ..frozen import frozen
-from ..options import Options, check_option
+from ..options import Options, Trait, check_option, names_with
 from ..records import read_record, write_record
-
-# A CLI forgets some of these when it resumes, and would silently go on with its defaults.
-_RESTATED = ("model", "reasoning_effort", "profile", "fast", "allow", "acp_agent", "acp_command")
 
 
 @frozen
@@ -150,9 +147,7 @@ class Sitting:
                 "cannot move it; run it there, or choose another name"
             )
         kept = {name: check_option(name, value) for name, value in stored.options.items()}
-        if given.acp_agent or given.acp_command:
-            kept = {name: value for name, value in kept.items() if not name.startswith("acp_")}
-        return Options().updated(**kept | given.given() | {"resume": stored.id or None})
+        return Options().updated(**given.over(kept) | {"resume": stored.id or None})
 
     def remember(self, session_id: str | None, options: Options) -> None:
         if not self._given.session or not session_id:
@@ -162,7 +157,7 @@ class Sitting:
             self._given.session,
             session_id,
             str(self._run_dir),
-            {name: value for name, value in options.given().items() if name in _RESTATED},
+            {n: v for n, v in options.given().items() if n in names_with(Trait.REMEMBERED)},
             _now(),
             self._home,
         )

@@ -12,19 +12,12 @@ from typing import TYPE_CHECKING
 
 from ..backends import Backend, Channel, Command, Turn
 from ..events import Emit
-from ..options import SPECS, Options
+from ..options import SPECS, Options, Trait, names_with
 from ..process import Capture, Child
 from ..settings import state_directory
-from .budget import BUDGETS
 
 if TYPE_CHECKING:
     from .lending import ToolServer
-
-# These say what to ask and how long to wait. Any other option may shape the process itself.
-_PER_TURN = {
-    *("prompt", "input_schema", "output_schema", "answer_by", "files", "private_io", "role"),
-    *("resume", "timeout", "max_repairs", "capacity_delays", "fallback", *BUDGETS),
-}
 
 
 @dataclass
@@ -123,7 +116,8 @@ def scratch_parent(options: Options) -> Path | None:
 
 def _setup(backend: Backend) -> object:
     turn, options = backend.turn, backend.options
-    shaping = {n: v for n, v in options.given().items() if SPECS[n].is_data and n not in _PER_TURN}
+    per_turn = names_with(Trait.PER_TURN)
+    shaping = {n: v for n, v in options.given().items() if SPECS[n].is_data and n not in per_turn}
     tools = [(tool.name, tool.description, tool.input_schema) for tool in options.tools or ()]
     asks = options.on_permission is not None
     place = (turn.run_dir, dict(turn.env), turn.route)

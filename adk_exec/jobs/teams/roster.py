@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from ...backends import get_backend
 from ...config import Config
 from ...errors import ConfigError, shorten
-from ...options import SPECS, Options, checks
+from ...options import Options, Trait, checks, names_with
 from ...places.site import is_disposable
 from ...runner import ExecRunner
 from .. import stored
@@ -25,11 +25,6 @@ LEVELS = ("read-only", "edit", "yolo")
 MOST_TEAMMATES = 100
 
 _SPEC = re.compile(r"(?:([\w.-]+)/)?([\w.-]+)(?:=([1-9]\d{0,5}))?", re.A)
-_FOR_ONE_TURN = (
-    *("input_schema", "output_schema", "answer_by", "files", "resume", "need_events"),
-    *("tools", "on_permission", "stdout", "stderr", "on_event"),
-)
-_WITH_THE_AGENT = ("profile", "billing", *(name for name in SPECS if name.startswith("acp_")))
 
 
 @dataclass(frozen=True)
@@ -60,7 +55,7 @@ def roster(
         raise ConfigError(f"coordination must be session, tmux or oneshot, not {way!r}")
     name = checked_name("node", node if node is not None else options.role or options.backend)
     allow = config.applied(options, get_backend(options.backend)).allow or "edit"
-    own = dataclasses.replace(options, allow=allow, **dict.fromkeys(_FOR_ONE_TURN))
+    own = dataclasses.replace(options, allow=allow, **dict.fromkeys(names_with(Trait.PER_TASK)))
     leads = bool(team) or (options.role or "").lower() == "orchestrator"
     if is_disposable(options):
         if team:
@@ -136,7 +131,7 @@ def _teammates(team: Sequence[str], usual_backend: str) -> Iterator[tuple[str, s
 
 
 def _options_of(backend: str, role: str, lead: Options, config: Config) -> Options:
-    shared = ("run_dir", "env", *(_WITH_THE_AGENT if backend == lead.backend else ()))
+    shared = ("run_dir", "env", *(names_with(Trait.INHERITED) if backend == lead.backend else ()))
     inherited = {name: getattr(lead, name) for name in shared}
     options = ExecRunner(backend=backend, role=role, **inherited).options
     allow = config.applied(options, get_backend(backend)).allow or "edit"

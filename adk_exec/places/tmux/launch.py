@@ -22,7 +22,7 @@ from ...config import Config
 from ...contract.files import existing_directory
 from ...errors import ConfigError, CrashError, ProgramNotFoundError
 from ...files import locked
-from ...options import SPECS, Options
+from ...options import SPECS, Options, Trait, names_with
 from ...process import find_program
 from ...process.guard import import_path
 from ...records import write_record
@@ -34,10 +34,7 @@ from .server import TmuxError, atmux, blocking, deadline
 from .session import TmuxSession
 
 _PANE_MAIN = str(Path(__file__).with_name("pane_main.py"))
-_SETTINGS = ("allow", "model", "reasoning_effort", "profile", "fast", "role")
-_HONOURED = {*_SETTINGS, "backend", "cmd", "prompt", "run_dir", "extra_args", "env"}
-_HONOURED |= {"timeout", "session", "distrust_repository"}
-_FOR_TYPED_RUNS = ("max_repairs", "private_io")
+_HONOURED = names_with(Trait.IN_TMUX | Trait.FIXED_IN_TMUX)
 _HANDOVER_SECONDS = 60
 
 
@@ -64,7 +61,9 @@ class Launch:
         self.warnings += [
             f"{option} from your settings does not apply in tmux"
             for option, value in self.options.given().items()
-            if option not in {*_HONOURED, *_FOR_TYPED_RUNS} and value and value != "auto"
+            if option not in {*_HONOURED, *names_with(Trait.TYPED_ONLY)}
+            and value
+            and value != "auto"
         ]
         self.run_dir = existing_directory(given.run_dir).resolve()
         chosen = name if name is not None else given.session or os.urandom(3).hex()
@@ -130,7 +129,9 @@ class Launch:
 
     def _settings(self) -> dict[str, Any]:
         """What cannot change later. Of what may hold a secret, only a digest is kept."""
-        settings = {option: getattr(self.options, option) for option in _SETTINGS}
+        settings = {
+            option: getattr(self.options, option) for option in names_with(Trait.FIXED_IN_TMUX)
+        }
         for option in ("cmd", "extra_args", "env"):
             words = json.dumps(getattr(self.options, option), sort_keys=True)
             settings[option] = hashlib.sha256(words.encode()).hexdigest()

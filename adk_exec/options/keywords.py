@@ -1,0 +1,249 @@
+"""The options as type checkers and editors see them.
+
+Generated from declared.py by docs/generate_keywords.py. Run `make format`; do not edit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import Literal, TypedDict
+
+from ..events import Event
+from ..host import PermissionRequest, Tool
+from ..process import Sink
+from .types import Duration, Items, SchemaSource, StrPath, Words
+
+
+class SharedKeywords(TypedDict, total=False):
+    """What ExecRunner and ExecAgent take alike."""
+
+    backend: (
+        Literal["codex", "claude", "pi", "opencode", "gemini", "antigravity", "cursor", "acp"]
+        | str
+        | None
+    )
+    """The name of a known CLI."""
+    prompt: str | None
+    """Instructions for the agent."""
+    input_schema: SchemaSource | None
+    """What the input must fit."""
+    run_dir: StrPath | None
+    """The agent's working directory, which must exist."""
+    extra_args: Words | None
+    """More arguments for the agent. A flag among them replaces our default for it."""
+    env: Mapping[str, str] | None
+    """Variables for the agent, on top of our own."""
+    timeout: Duration | None
+    """The limit for the whole run: seconds, or a duration such as 1h30m. 0 is no limit."""
+    use_tty: bool | None
+    """Run the command on a pseudo-terminal."""
+    private_io: bool | None
+    """Keep input.json and output.json in a folder of this run's own."""
+    max_repairs: int | None
+    """How often to ask again after an unusable answer: 2 for a backend, 0 for a command."""
+    model: str | None
+    """The model, as the CLI names it."""
+    reasoning_effort: Literal["low", "medium", "high", "xhigh"] | None
+    """How hard the model thinks: low, medium, high or xhigh."""
+    profile: str | None
+    """A profile from the CLI's own configuration."""
+    fast: bool | None
+    """Turn the provider's fast mode on or off for this run."""
+    acp_command: str | Words | None
+    """The command that starts an ACP agent."""
+    acp_agent: str | None
+    """An agent in the ACP registry, by id or name."""
+    acp_registry: str | None
+    """The address of another ACP registry."""
+    acp_registry_file: StrPath | None
+    """An ACP registry in a file."""
+    billing: Literal["auto", "subscription", "api"] | None
+    """Who pays: subscription, api, or auto (the default) for the one and then the other."""
+    role: str | None
+    """Instructions and defaults: orchestrator, explorer, worker, reviewer, or one of yours."""
+    session: str | None
+    """Start or resume the session with this name."""
+    allow: Literal["read-only", "edit", "yolo"] | None
+    """What the agent may do: read-only, edit (the default) or yolo."""
+    answer_by: Literal["message", "file", "prose"] | None
+    """How a typed answer comes back: message (the default), file for long ones, or prose under the
+    default output schema."""
+    resume: str | None
+    """Continue the CLI's own session with this id."""
+    fallback: str | Sequence[str] | None
+    """Agents that take over, in turn, from one that is missing, refused or overloaded."""
+    capacity_delays: Items[Duration] | None
+    """The wait before each retry while the provider is at capacity."""
+    max_cost: float | None
+    """Stop once all attempts together pass this many dollars."""
+    max_tokens: int | None
+    """Stop once all attempts together pass this many tokens."""
+    max_tool_calls: int | None
+    """Stop once all attempts together pass this many tool calls."""
+    files: Words | Set[StrPath] | None
+    """Files that come with the task; - is stdin."""
+    worktree: bool | None
+    """Work in a git worktree, and give the changes as a branch."""
+    docker: bool | None
+    """Run in a docker or podman container."""
+    docker_image: str | None
+    """The container's image."""
+    docker_env: Mapping[str, str] | None
+    """More variables for the container."""
+    docker_args: Words | None
+    """One more argument for `docker run`."""
+    modal: bool | None
+    """Run in a Modal sandbox."""
+    modal_image: str | None
+    """The sandbox's image, from a registry."""
+    modal_cpu: float | None
+    """The sandbox's cores."""
+    modal_memory: int | None
+    """The sandbox's memory, in MiB."""
+    modal_env: Mapping[str, str] | None
+    """More variables for the sandbox."""
+    modal_secrets: Words | None
+    """A Modal secret for the sandbox."""
+    modal_include_git: bool | None
+    """Upload .git to the sandbox too."""
+    need_events: bool | None
+    """False lets a CLI print plain text, with no events or usage."""
+    allowed_commands: Words | None
+    """Shell commands, by their first words, that may run under edit."""
+    distrust_repository: bool | None
+    """Load none of the repository's settings, which can run commands, even under edit."""
+    on_permission: Callable[[PermissionRequest], object] | None
+    """Decides the CLI's requests for permission: True allows. It may be async."""
+    stdout: Sink | None
+    """Receives the agent's stdout."""
+    stderr: Sink | None
+    """Receives the agent's stderr."""
+    on_event: Callable[[Event], object] | None
+    """Called with each event; it may be async."""
+
+
+class RunnerKeywords(SharedKeywords, total=False):
+    """For ExecRunner, whose `cmd` is positional."""
+
+    tools: Sequence[Tool] | None
+    """Functions of yours that the CLI may call."""
+
+
+class CallKeywords(RunnerKeywords, total=False):
+    """For a call that is typed by its `output_schema`."""
+
+    cmd: Words | None
+    """The program and its arguments. With a backend, the program to start."""
+
+
+class RunOptions(CallKeywords, total=False):
+    """Every option of a run, as keywords."""
+
+    output_schema: SchemaSource | None
+    """What the answer must fit."""
+
+
+class OptionAttributes:
+    """The options as attributes of an ExecAgent."""
+
+    cmd: Words | None
+    """The program and its arguments. With a backend, the program to start."""
+    backend: (
+        Literal["codex", "claude", "pi", "opencode", "gemini", "antigravity", "cursor", "acp"]
+        | str
+        | None
+    )
+    """The name of a known CLI."""
+    prompt: str | None
+    """Instructions for the agent."""
+    run_dir: StrPath | None
+    """The agent's working directory, which must exist."""
+    extra_args: Words | None
+    """More arguments for the agent. A flag among them replaces our default for it."""
+    env: Mapping[str, str] | None
+    """Variables for the agent, on top of our own."""
+    use_tty: bool | None
+    """Run the command on a pseudo-terminal."""
+    private_io: bool | None
+    """Keep input.json and output.json in a folder of this run's own."""
+    max_repairs: int | None
+    """How often to ask again after an unusable answer: 2 for a backend, 0 for a command."""
+    model: str | None
+    """The model, as the CLI names it."""
+    reasoning_effort: Literal["low", "medium", "high", "xhigh"] | None
+    """How hard the model thinks: low, medium, high or xhigh."""
+    profile: str | None
+    """A profile from the CLI's own configuration."""
+    fast: bool | None
+    """Turn the provider's fast mode on or off for this run."""
+    acp_command: str | Words | None
+    """The command that starts an ACP agent."""
+    acp_agent: str | None
+    """An agent in the ACP registry, by id or name."""
+    acp_registry: str | None
+    """The address of another ACP registry."""
+    acp_registry_file: StrPath | None
+    """An ACP registry in a file."""
+    billing: Literal["auto", "subscription", "api"] | None
+    """Who pays: subscription, api, or auto (the default) for the one and then the other."""
+    role: str | None
+    """Instructions and defaults: orchestrator, explorer, worker, reviewer, or one of yours."""
+    session: str | None
+    """Start or resume the session with this name."""
+    allow: Literal["read-only", "edit", "yolo"] | None
+    """What the agent may do: read-only, edit (the default) or yolo."""
+    answer_by: Literal["message", "file", "prose"] | None
+    """How a typed answer comes back: message (the default), file for long ones, or prose under the
+    default output schema."""
+    resume: str | None
+    """Continue the CLI's own session with this id."""
+    fallback: str | Sequence[str] | None
+    """Agents that take over, in turn, from one that is missing, refused or overloaded."""
+    capacity_delays: Items[Duration] | None
+    """The wait before each retry while the provider is at capacity."""
+    max_cost: float | None
+    """Stop once all attempts together pass this many dollars."""
+    max_tokens: int | None
+    """Stop once all attempts together pass this many tokens."""
+    max_tool_calls: int | None
+    """Stop once all attempts together pass this many tool calls."""
+    files: Words | Set[StrPath] | None
+    """Files that come with the task; - is stdin."""
+    worktree: bool | None
+    """Work in a git worktree, and give the changes as a branch."""
+    docker: bool | None
+    """Run in a docker or podman container."""
+    docker_image: str | None
+    """The container's image."""
+    docker_env: Mapping[str, str] | None
+    """More variables for the container."""
+    docker_args: Words | None
+    """One more argument for `docker run`."""
+    modal: bool | None
+    """Run in a Modal sandbox."""
+    modal_image: str | None
+    """The sandbox's image, from a registry."""
+    modal_cpu: float | None
+    """The sandbox's cores."""
+    modal_memory: int | None
+    """The sandbox's memory, in MiB."""
+    modal_env: Mapping[str, str] | None
+    """More variables for the sandbox."""
+    modal_secrets: Words | None
+    """A Modal secret for the sandbox."""
+    modal_include_git: bool | None
+    """Upload .git to the sandbox too."""
+    need_events: bool | None
+    """False lets a CLI print plain text, with no events or usage."""
+    allowed_commands: Words | None
+    """Shell commands, by their first words, that may run under edit."""
+    distrust_repository: bool | None
+    """Load none of the repository's settings, which can run commands, even under edit."""
+    on_permission: Callable[[PermissionRequest], object] | None
+    """Decides the CLI's requests for permission: True allows. It may be async."""
+    stdout: Sink | None
+    """Receives the agent's stdout."""
+    stderr: Sink | None
+    """Receives the agent's stderr."""
+    on_event: Callable[[Event], object] | None
+    """Called with each event; it may be async."""

@@ -1,0 +1,107 @@
+"""A user's program. A checker must report an error on each line marked `wrong`, and no other."""
+
+import sys
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, assert_type
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from adk_exec import (
+    ExecAgent,
+    ExecRunner,
+    Invocation,
+    Result,
+    RunOptions,
+    with_output_schema,
+    with_timeout,
+)
+from adk_exec.adk import overriding
+
+
+class Review(BaseModel):
+    approved: bool
+
+
+@dataclass
+class Plan:
+    steps: list[str]
+
+
+reviewer = ExecRunner(backend="codex", output_schema=Review)
+plain = ExecRunner(["./agent", Path("config")], with_timeout(30), use_tty=True)
+
+
+def outputs(task: Invocation) -> None:
+    assert_type(reviewer.run("Go").output, Review)
+    assert_type(reviewer.run("Go", with_timeout(5), model="m").output, Review)
+    assert_type(reviewer.run(Invocation(input={"input": "Go"})).output, Review)
+    assert_type(reviewer.run("Go", output_schema=Plan).output, Plan)
+    assert_type(reviewer.run(Invocation(input=1, output_schema=Plan)).output, Plan)
+    assert_type(plain.run("Go", output_schema=list[str]).output, list[str])
+    assert_type(plain.run("Go", output_schema=str).output, str)
+    assert_type(plain.run("Go", output_schema=TypeAdapter(Plan)).output, Plan)
+
+    assert_type(plain.run("Go").output, Any)
+    assert_type(ExecRunner(backend="pi", output_schema={"type": "string"}).run("Go").output, Any)
+    assert_type(ExecRunner(backend="pi", output_schema='{"type": "string"}').run("Go").output, Any)
+    assert_type(ExecRunner(backend="pi", output_schema=Path("a.json")).run("Go").output, Any)
+    assert_type(reviewer.run("Go", output_schema={"type": "string"}).output, Any)
+    assert_type(reviewer.run(Invocation(output_schema={"type": "string"})).output, Any)
+    assert_type(reviewer.run("Go", with_output_schema(Plan)).output, Any)
+    print(reviewer.run(task).output.steps)  # It may bring a schema of its own.
+    plain.run("Go", output_schema=Review | None)
+    plain.run("Go", output_schema=Literal["yes", "no"])
+    plain.run("Go", output_schema=TypeAdapter(Annotated[int, Field(gt=0)]))
+
+    with reviewer.session() as session:
+        assert_type(session.run("Go").output, Review)
+        assert_type(session.run("Go", output_schema=Plan).output, Plan)
+
+
+async def async_outputs() -> None:
+    assert_type((await reviewer.arun("Go")).output, Review)
+    assert_type((await reviewer.arun("Go", output_schema=Plan)).output, Plan)
+    async with plain.session(output_schema=Plan) as session:
+        assert_type((await session.arun("Go")).output, Plan)
+
+
+def bare_annotations(runner: ExecRunner) -> Result:
+    assert_type(runner.run("Go").output, Any)
+    bare_annotations(reviewer)
+    return reviewer.run("Go")
+
+
+def options() -> None:
+    shared: RunOptions = {"allow": "read-only", "timeout": timedelta(minutes=5)}
+    reviewer.run("Go", **shared)
+    reviewer.run("Go", files=["a.txt", Path("b.txt")], stdout=sys.stdout, stderr=sys.stderr.buffer)
+    reviewer.run("Go", fallback=("claude", "pi"), capacity_delays=[1, "2s"], on_event=print)
+    ExecRunner(backend="a-plugin", reasoning_effort="high", max_cost=2)
+    agent = ExecAgent("A", "Helps", backend="claude", output_schema=Review, keep_warm="5m")
+    ExecAgent(name="A", description="Helps", cmd=["./agent"], tools=[print], output_key="out")
+    assert_type(agent.model, str | None)
+
+
+def mistakes() -> None:
+    print(reviewer.run("Go").output.aproved)  # wrong
+    steps: list[str] = reviewer.run("Go").output  # wrong
+    print(steps)
+    ExecRunner(backend="codex", timout=5)  # wrong
+    ExecRunner(backend="codex", allow="readonly")  # wrong
+    ExecRunner(backend="codex", max_repairs="two")  # wrong
+    ExecRunner(backend="codex", output_schema=3)  # wrong
+    ExecRunner("codex exec")  # wrong
+    reviewer.run("Go", modle="m")  # wrong
+    reviewer.run("Go", extra_args="--fast")  # wrong
+    reviewer.run("Go", env={"DEBUG": 1})  # wrong
+    reviewer.run({"input": "Go"})  # wrong
+    reviewer.stream("Go", reasoning_effort="max")  # wrong
+    reviewer.preview("Go", fast="yes")  # wrong
+    reviewer.session(bakend="pi")  # wrong
+    Invocation(prompt="Go")  # wrong
+    ExecAgent("A", "Helps", backend="claude", ouput_key="out")  # wrong
+    ExecAgent("A", "Helps", backend="claude", allow="write")  # wrong
+    ExecAgent("A", "Helps", backend="claude", remember="no")  # wrong
+    overriding(timout=5)  # wrong
