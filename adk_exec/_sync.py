@@ -5,12 +5,81 @@ from __future__ import annotations
 import asyncio
 import concurrent.futures
 import contextvars
+import functools
 import threading
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, ParamSpec, Self, TypeVar
 
 T = TypeVar("T")
 P = ParamSpec("P")
+
+waiting_thread: contextvars.ContextVar[int | None] = contextvars.ContextVar(
+    "waiting_thread", default=None
+)
+"""The thread that can do nothing else until this coroutine has ended."""
+
+
+class Portal:
+    """An event loop in a thread of its own. Leaving the block cancels what runs, and waits."""
+
+    def __enter__(self) -> Self:
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        self._loop = self._runner.get_loop()
+        self._thread = threading.Thread(target=self._serve, name="adk-exec", daemon=True)
+        self._thread.start()
+        return self
+
+    def _serve(self) -> None:
+        with self._runner:
+            self._loop.run_forever()
+
+    @property
+    def is_current(self) -> bool:
+        return threading.current_thread() is self._thread
+
+    def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        context = contextvars.copy_context()
+        context.run(waiting_thread.set, threading.get_ident())
+        future = context.run(asyncio.run_coroutine_threadsafe, coroutine, self._loop)
+        # Timed waits, because a signal that lands on another thread does not wake this one.
+        try:
+            while not future.done():
+                concurrent.futures.wait([future], timeout=0.2)
+        finally:
+            future.cancel()  # After Ctrl-C.
+        return future.result()
+
+    def __exit__(self, *_: object) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+
+
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`, but it works inside a running event loop too."""
+    with Portal() as portal:
+        return portal.call(coroutine)
+
+
+def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """The sync form of an async function, with its signature and documentation."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        return run_blocking(function(*args, **kwargs))
+
+    return call
+
+
+def threaded(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    """The async form of a sync function, with its signature and documentation."""
+
+    @functools.wraps(function)
+    async def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        # Not to_thread, whose context would make DBOS take an enqueue for part of the step.
+        bound = functools.partial(function, *args, **kwargs)
+        return await asyncio.get_running_loop().run_in_executor(None, bound)
+
+    return call
 
 
 async def in_daemon_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -55,7 +55,7 @@ class Call:
         if self._is_aborted():  # A SequentialAgent goes on to its next agent after an abort.
             return
         try:
-            async with contextlib.aclosing(self._outbox.during(self._run())) as passing:
+            async with contextlib.aclosing(self._outbox.events(self._run())) as passing:
                 async for event in passing:
                     yield event
         except ExecError as error:

@@ -7,10 +7,10 @@ import fcntl
 import os
 import threading
 from collections.abc import AsyncIterator, Iterator
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Literal
 
+from .._sync import waiting_thread
 from ..errors import RunDirError
 from ..files import lock, locked, try_lock
 from .files import OUTPUT_VARIABLE, PRIVATE, ContractFiles, explained, private_folder
@@ -20,8 +20,6 @@ _HOLDS_NAMES = "#holds-names"
 
 Sharing = Literal["wait", "step-aside", "private"]
 
-waiting_thread: ContextVar[int | None] = ContextVar("waiting_thread", default=None)
-"""The thread that can do nothing else until this run has ended."""
 _holding_threads: dict[Path, int] = {}
 
 

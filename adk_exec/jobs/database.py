@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import sqlalchemy as sa
 
 from .. import settings
+from .._sync import threaded
 from ..errors import ConfigError, DatabaseError, shorten
-from .twins import threaded
 
 if TYPE_CHECKING:
     from dbos import DBOSClient

@@ -15,12 +15,12 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSPortableJSONSerializer
 
 from .. import settings
+from .._sync import threaded
 from . import leases
 from .database import APPLICATION, APPLICATION_VERSION, QUEUE, WORKFLOW, Database
 from .handling import perform
 from .seat import seated
 from .shift import Shift
-from .twins import threaded
 from .workers import MOST_SLOTS
 
 Ending = Literal["stopped", "idle", "lease lost"]

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from .._sync import blocking, threaded
 from ..errors import ConfigError, CrashError
 from ..process import Capture, Child, Command
 from . import leases
 from .database import database
 from .seat import worker_command
-from .twins import blocking, threaded
 
 MOST_SLOTS = 1024
 

@@ -11,6 +11,8 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar, Unpack, overload
 
+from .._event_bridge import EventBridge
+from .._sync import Portal
 from ..errors import ConfigError
 from ..events import Emit, Event, Finished, Notice
 from ..options import Option, Options, as_keywords
@@ -23,13 +25,11 @@ from .attempts import Run
 from .compatibility import check_for_session, check_for_turn, checked_backend
 from .invocation import Invocation
 from .plan import Plan
-from .portal import Portal
 from .preview import Preview, preview
 from .station import Station
 
 T = TypeVar("T")
 
-_EVENTS_AHEAD = 64
 _log = logging.getLogger("adk_exec")
 
 
@@ -117,27 +117,11 @@ class _Runs(ABC, Generic[OutputT]):
         self, task: Invocation | str, *options: Option, **keywords: Unpack[RunOptions]
     ) -> AsyncGenerator[Event, None]:
         """Yield the run's events, the last being `Finished`, or raise. Closing it ends the run."""
-        queue: asyncio.Queue[Event] = asyncio.Queue(_EVENTS_AHEAD)
-        running = asyncio.create_task(self._run(task, self._with(options, keywords), queue.put))
-        try:
-            while not (running.done() and queue.empty()):
-                if not queue.empty():
-                    yield queue.get_nowait()
-                    continue
-                getting = asyncio.create_task(queue.get())
-                try:
-                    await asyncio.wait([getting, running], return_when=asyncio.FIRST_COMPLETED)
-                finally:
-                    is_empty_handed = getting.cancel()
-                if not is_empty_handed:
-                    yield getting.result()
-            running.result()
-        finally:
-            running.cancel()
-            while not queue.empty():  # The run may have last words, and must not wait for room.
-                queue.get_nowait()
-            # Awaited directly, so that a second cancellation reaches it and kills at once.
-            await asyncio.gather(running, return_exceptions=True)
+        bridge: EventBridge[Event, Result] = EventBridge()
+        events = bridge.events(self._run(task, self._with(options, keywords), bridge.put))
+        async with contextlib.aclosing(events):
+            async for event in events:
+                yield event
 
     def _with(self, options: Sequence[Option], keywords: Mapping[str, Any]) -> Options:
         return self.options.updated(**as_keywords(options, keywords))

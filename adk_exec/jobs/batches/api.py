@@ -15,6 +15,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ..._sync import blocking, threaded
 from ...contract import Schema, time_limit
 from ...errors import ConfigError, CrashError, unknown
 from ...files import replacing
@@ -23,7 +24,6 @@ from ...runner import ExecRunner, Invocation
 from .. import stored, workers
 from ..database import Database, Row, database
 from ..seat import ensure_worker
-from ..twins import blocking, threaded
 from .records import Batch, batches, items
 from .rows import read_inputs
 from .window import halt, locked, refill

@@ -13,13 +13,13 @@ from typing import Literal
 import sqlalchemy as sa
 
 from ... import settings
+from ..._sync import threaded
 from ...errors import ConfigError, DatabaseError, unknown
 from ...options import checks
 from ...runner import ExecRunner, Invocation
 from .. import leases, stored
 from ..database import Database, Row, database
 from ..seat import ensure_worker
-from ..twins import threaded
 from . import chain
 from .records import Execution, Job, jobs, runs
 from .task import split

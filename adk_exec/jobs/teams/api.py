@@ -14,12 +14,12 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from ... import errors
+from ..._sync import blocking, threaded
 from ...errors import ConfigError, ExecError, InputError, RunError, RunTimeoutError, unknown
 from ...options import Options, check_option
 from .. import stored, workers
 from ..database import Database, Row, database
 from ..seat import ensure_worker
-from ..twins import blocking, threaded
 from . import post
 from .records import STATUSES, Message, Node, Run, Status, letters, nodes
 

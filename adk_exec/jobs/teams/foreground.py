@@ -13,6 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ... import settings
+from ..._sync import blocking, threaded
 from ...config import Config
 from ...contract import time_limit
 from ...errors import ConfigError, DatabaseError, shorten
@@ -20,7 +21,6 @@ from ...results import Result
 from ...runner import ExecRunner, Invocation
 from .. import stored
 from ..database import Database, Row, database
-from ..twins import blocking, threaded
 from . import post
 from .api import Caller, aview
 from .leading import means_of

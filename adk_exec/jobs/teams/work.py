@@ -7,13 +7,13 @@ import asyncio
 import sqlalchemy as sa
 
 from ... import settings
+from ..._sync import threaded
 from ...errors import CrashError
 from ...files import locked
 from ...options import Options
 from .. import stored
 from ..database import Row
 from ..shift import MOST_STARTS, Shift
-from ..twins import threaded
 from . import post
 from .api import POLL_SECONDS, Caller, owner
 from .log import log_path

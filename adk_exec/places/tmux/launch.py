@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ..._sync import run_blocking
 from ...backends import Backend, Turn, get_backend
 from ...config import Config
 from ...contract.files import existing_directory
@@ -30,7 +31,7 @@ from ...settings import environment, state_directory
 from ..compatibility import checked_backend, honoured
 from . import session as sessions
 from .pane import BlockedError
-from .server import TmuxError, atmux, blocking, deadline
+from .server import TmuxError, atmux, deadline
 from .session import TmuxSession
 
 _PANE_MAIN = str(Path(__file__).with_name("pane_main.py"))
@@ -92,7 +93,7 @@ class Launch:
         return " ".join([opening, "env", *words, shlex.join(command.argv)])
 
     def start(self) -> TmuxSession:
-        return blocking(self.astart())
+        return run_blocking(self.astart())
 
     async def astart(self) -> TmuxSession:
         """Return when it can take a prompt. Of the errors, only BlockedError leaves a session."""
@@ -222,7 +223,7 @@ async def _hand_over(fifo: Path, order: bytes) -> None:
 
 
 def start(*, name: str | None = None, **options: Any) -> TmuxSession:
-    return blocking(astart(name=name, **options))
+    return run_blocking(astart(name=name, **options))
 
 
 async def astart(*, name: str | None = None, **options: Any) -> TmuxSession:

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import concurrent.futures
 import contextlib
 import os
 import subprocess
-from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator, Callable
 
 from ...errors import ConfigError, ProgramNotFoundError, RunTimeoutError, shorten
 from ...options import check_option
-
-T = TypeVar("T")
 
 POLL_SECONDS = 0.2
 _ANSWER_SECONDS = 60
@@ -63,17 +59,3 @@ async def deadline(timeout: object, complaint: Callable[[], str]) -> AsyncIterat
             yield
     except TimeoutError:
         raise RunTimeoutError(complaint()) from None
-
-
-def blocking(work: Coroutine[Any, Any, T]) -> T:
-    """Run in a thread, as the caller may be inside a loop. Ctrl-C cancels it, and waits."""
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(work)
-    with contextlib.closing(loop), concurrent.futures.ThreadPoolExecutor(1) as thread:
-        running = thread.submit(loop.run_until_complete, asyncio.wait([task]))
-        try:
-            while not running.done():
-                concurrent.futures.wait([running], timeout=POLL_SECONDS)
-        finally:
-            loop.call_soon_threadsafe(task.cancel)
-    return task.result()

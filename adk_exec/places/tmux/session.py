@@ -19,6 +19,7 @@ from typing import Any, Literal
 
 import psutil
 
+from ..._sync import run_blocking
 from ...backends import get_backend
 from ...backends.tui import Tui
 from ...config import Config
@@ -30,7 +31,7 @@ from ...settings import setting, state_directory
 from . import turns
 from .conversation import Conversation, Sent
 from .pane import Pane
-from .server import TmuxError, atmux, blocking, deadline, tmux
+from .server import TmuxError, atmux, deadline, tmux
 
 __all__ = ["Sent", "TmuxSession", "find", "list_sessions"]
 
@@ -95,7 +96,7 @@ class TmuxSession:
         return f"adk-exec attach {shlex.quote(self.name)}"
 
     def send(self, prompt: str, *, timeout: Timeout = None) -> Sent:
-        return blocking(self.asend(prompt, timeout=timeout))
+        return run_blocking(self.asend(prompt, timeout=timeout))
 
     async def asend(self, prompt: str, *, timeout: Timeout = None) -> Sent:
         """Paste a prompt and submit it. A TUI that is at work queues it, or adds it to its turn."""
@@ -117,7 +118,7 @@ class TmuxSession:
             return await conversation.deliver(turns.as_typed(prompt, takes_commands=is_free))
 
     def wait(self, sent: Sent | None = None, *, timeout: Timeout = None) -> str:
-        return blocking(self.await_turn(sent, timeout=timeout))
+        return run_blocking(self.await_turn(sent, timeout=timeout))
 
     async def await_turn(self, sent: Sent | None = None, *, timeout: Timeout = None) -> str:
         """The final message of that turn, or else of the latest. A timeout leaves it running."""
@@ -139,7 +140,7 @@ class TmuxSession:
         self.name = new
 
     def kill(self) -> None:
-        blocking(self.akill())
+        run_blocking(self.akill())
 
     async def akill(self) -> None:
         """End the session, and return when every process of its agent has gone."""
