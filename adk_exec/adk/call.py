@@ -20,7 +20,7 @@ from .._secrets import Masker
 from ..contract import strict_json, time_limit
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..errors import CrashError, ExecError, InputError, RunError
-from ..places.site import is_disposable
+from ..places.location import is_disposable
 from ..results import Result
 from ..runner import ExecRunner, Invocation
 from . import messages, templates, values

@@ -1,6 +1,6 @@
 """Where a turn runs, apart from which CLI runs: here, a worktree, a container, Modal or tmux."""
 
 from .base import Place
-from .site import Site
+from .location import Location
 
-__all__ = ["Place", "Site"]
+__all__ = ["Location", "Place"]

@@ -13,7 +13,7 @@ from ..results import Changes
 
 
 @frozen
-class Aftermath:
+class CloseResult:
     """What a run has left for its user."""
 
     changes: Changes | None = None
@@ -52,6 +52,6 @@ class Place:
     async def collect(self) -> None:
         """After an attempt, however it ended: make the run directory here show what it did."""
 
-    async def close(self, *, succeeded: bool) -> Aftermath:
+    async def close(self, *, succeeded: bool) -> CloseResult:
         """Always called, even after a cancellation or an `open` that failed."""
-        return Aftermath()
+        return CloseResult()

@@ -15,7 +15,7 @@ from ..files import locked
 from ..limits import DOCUMENT_BYTES, MB
 from ..results import Changes
 from . import leftovers
-from .base import Aftermath
+from .base import CloseResult
 from .checkout import Checkout, git, names
 from .leftovers import some
 from .tools import git_environment
@@ -69,9 +69,9 @@ class Worktree:
                 env[name] = self._counterparts.get(os.path.realpath(value), value)
         return env
 
-    async def finish(self, ours: tuple[Path, ...]) -> Aftermath:
+    async def finish(self, ours: tuple[Path, ...]) -> CloseResult:
         if self.path is None:
-            return Aftermath()
+            return CloseResult()
         try:
             if self._checkout:
                 return await self._commit(self._checkout, ours)
@@ -79,17 +79,19 @@ class Worktree:
                 await self._manage("remove", "--force", self.path)
         except (ConfigError, OSError) as error:
             if self._checkout is None:
-                return Aftermath(notes=(f"the unused worktree {self.path} stays: {error}",))
+                return CloseResult(notes=(f"the unused worktree {self.path} stays: {error}",))
             changes = Changes((), base=self._base, worktree=str(self.path))
-            return Aftermath(changes, (f"the work is in {self.path}, and has no branch: {error}",))
-        return Aftermath()
+            return CloseResult(
+                changes, (f"the work is in {self.path}, and has no branch: {error}",)
+            )
+        return CloseResult()
 
     async def _manage(self, *arguments: str | Path) -> None:
         # git reads every worktree's entry while it adds one, and fails on one that is half made.
         async with locked(settings.state_directory("worktrees") / ".lock"):
             await git("-C", self._origin.path, "worktree", *arguments)
 
-    async def _commit(self, checkout: Checkout, ours: tuple[Path, ...]) -> Aftermath:
+    async def _commit(self, checkout: Checkout, ours: tuple[Path, ...]) -> CloseResult:
         path, base = checkout.path, self._base
         for file in ours:
             file.unlink(missing_ok=True)
@@ -107,7 +109,7 @@ class Worktree:
             if not only_here:
                 await self._manage("remove", "--force", path)
             changes = Changes(tuple(nested), "", None, base, str(path)) if nested else None
-            return Aftermath(changes, tuple(notes))
+            return CloseResult(changes, tuple(notes))
         compare = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", base, commit)
         files = names(await checkout.git(*compare, "--name-only", "-z"))
         with tempfile.NamedTemporaryFile() as patch:
@@ -123,7 +125,7 @@ class Worktree:
             await checkout.git("update-ref", "--no-deref", "HEAD", commit)
             await checkout.git("read-tree", "--reset", commit)
         changes = Changes((*files, *nested), diff, branch, base, str(path))
-        return Aftermath(
+        return CloseResult(
             changes, (f"the changes are on the branch {branch}, and in {path}", *notes)
         )
 

@@ -1,10 +1,10 @@
 """One invocation, from its options to its result."""
 
 from .api import ExecRunner, Session
-from .checkup import Setup, check_setup
 from .invocation import Invocation
 from .preview import Preview
 from .sessions import NamedSession, list_sessions, remove_session
+from .setup_check import Setup, check_setup
 
 __all__ = [
     "ExecRunner",

@@ -21,12 +21,12 @@ from ..options.keywords import CallKeywords, RunnerKeywords, RunOptions
 from ..options.types import SchemaSource, SchemaType, Words
 from ..process import one_at_a_time
 from ..results import OutputT, Result
-from .attempts import Run
-from .compatibility import check_for_session, check_for_turn, checked_backend
+from .attempts import AttemptLoop
 from .invocation import Invocation
+from .option_checks import check_for_session, check_for_turn, checked_backend
 from .plan import Plan
 from .preview import Preview, preview
-from .station import Station
+from .resources import SessionResources
 
 T = TypeVar("T")
 
@@ -204,8 +204,8 @@ class ExecRunner(_Runs[OutputT]):
 
     async def _run(self, task: Invocation | str, options: Options, listener: Emit | None) -> Result:
         await one_at_a_time()
-        async with contextlib.aclosing(Station()) as station:
-            return await _execute(Plan(task, options), station, listener)
+        async with contextlib.aclosing(SessionResources()) as resources:
+            return await _execute(Plan(task, options), resources, listener)
 
 
 class Session(_Runs[OutputT]):
@@ -214,8 +214,8 @@ class Session(_Runs[OutputT]):
     def __init__(self, options: Options) -> None:
         check_for_session(options)
         self.options = self._opened_with = options
-        self._station = Station(keeps_process=True)
-        self._station.session_id = options.resume
+        self._resources = SessionResources(keeps_process=True)
+        self._resources.session_id = options.resume
         self._turn = asyncio.Lock()
         self._own_portal: Portal | None = None
         self._is_open = False
@@ -223,7 +223,7 @@ class Session(_Runs[OutputT]):
     @property
     def session_id(self) -> str | None:
         """The CLI's own id for the conversation, once there is one to resume."""
-        return self._station.session_id
+        return self._resources.session_id
 
     def __enter__(self) -> Self:
         self._own_portal, self._is_open = Portal().__enter__(), True
@@ -243,7 +243,7 @@ class Session(_Runs[OutputT]):
     async def __aexit__(self, *_: object) -> None:
         self._is_open = False
         async with self._turn:
-            await self._station.aclose()
+            await self._resources.aclose()
 
     def _portal(self) -> contextlib.AbstractContextManager[Portal]:
         if self._own_portal is None or not self._is_open:
@@ -262,10 +262,10 @@ class Session(_Runs[OutputT]):
                 # The one that the session began with may have been lost since.
                 for_this_turn = None if options.resume == self.options.resume else options.resume
                 options = dataclasses.replace(options, resume=self.session_id or for_this_turn)
-            return await _execute(Plan(task, options), self._station, listener)
+            return await _execute(Plan(task, options), self._resources, listener)
 
 
-async def _execute(plan: Plan, station: Station, listener: Emit | None) -> Result:
+async def _execute(plan: Plan, resources: SessionResources, listener: Emit | None) -> Result:
     on_event = plan.given.on_event
 
     async def emit(event: Event) -> None:
@@ -276,6 +276,6 @@ async def _execute(plan: Plan, station: Station, listener: Emit | None) -> Resul
         if listener:
             await listener(event)
 
-    result = await Run(plan, station, emit).result()
+    result = await AttemptLoop(plan, resources, emit).result()
     await emit(Finished(result))
     return result

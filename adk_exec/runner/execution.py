@@ -25,12 +25,12 @@ from ..events import Event
 from ..limits import DOCUMENT_BYTES, MB, SPOOL_BYTES
 from ..places import Place
 from ..process import Capture, OutputTooLarge
-from .station import Station
+from .resources import SessionResources
 
 Watch = Callable[[Event], Awaitable[Failure | None]]
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
-_LAST_WORDS = 1500
+_TAIL_CHARACTERS = 1500
 
 
 @dataclass
@@ -47,14 +47,14 @@ class Execution:
     was_started: bool = False
     was_reused: bool = False
     had_native_schema: bool = False
-    uncollected: RunError | None = None
+    collect_error: RunError | None = None
     """Why its place could not bring its work back."""
 
     @property
-    def last_words(self) -> str:
+    def output_tail(self) -> str:
         """The end of what the agent printed outside its protocol, ready to end a message."""
         streams = [self.stderr] if self.report.began else [self.stdout, self.stderr]
-        ends = (_ESCAPES.sub("", stream[-_LAST_WORDS:]).strip() for stream in streams)
+        ends = (_ESCAPES.sub("", stream[-_TAIL_CHARACTERS:]).strip() for stream in streams)
         words = "\n".join(filter(None, ends))
         return words and f"\nIt said: {words}"
 
@@ -62,7 +62,7 @@ class Execution:
 async def execute(
     backend: Backend,
     place: Place,
-    station: Station,
+    resources: SessionResources,
     watch: Watch,
     deadline: float | None,
     held: Sequence[int],
@@ -89,7 +89,7 @@ async def execute(
                 await backend.prepare()
                 command = backend.command()
                 await place.stage(backend)
-                process = station.process(
+                process = resources.process(
                     backend, place.wrap(command, backend), captures, held, emit
                 )
                 channel = await stack.enter_async_context(process)
@@ -161,4 +161,4 @@ def _verdict(execution: Execution, status: int | None) -> Failure | None:
         fault = "ended before its turn was complete"
     else:
         return None
-    return Failure(CrashError, fault + execution.last_words)
+    return Failure(CrashError, fault + execution.output_tail)

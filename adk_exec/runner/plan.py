@@ -11,13 +11,13 @@ from ..contract.files import existing_directory
 from ..errors import ConfigError, shorten
 from ..frozen import frozen
 from ..options import Options, Trait, names_with
-from ..places import Site
+from ..places import Location
 from ..settings import environment, setting
 from .budget import check_priced
-from .compatibility import checked_backend, for_stand_in, honoured
 from .invocation import Invocation
+from .option_checks import checked_backend, drop_unsupported, fallback_options
 from .recovery import Rules
-from .sessions import Sitting
+from .sessions import SessionLock
 from .tasks import Task, TextTask, TypedTask
 
 _BACKEND_REPAIRS = 2
@@ -26,7 +26,7 @@ _JITTER = 0.2
 
 
 @frozen
-class Agent:
+class Candidate:
     """A backend, with the options that it is to run with."""
 
     backend: type[Backend]
@@ -54,9 +54,9 @@ class Plan:
         self._config = Config.load()
         self.options = options = self._agent(given, self._backend).options
         self.run_dir = existing_directory(given.run_dir)
-        self.site = Site(options, self.run_dir)
-        self.sitting = Sitting(given, self._backend, self.run_dir)
-        self._stand_ins = [name for name in options.fallback or () if name != options.backend]
+        self.location = Location(options, self.run_dir)
+        self.session_lock = SessionLock(given, self._backend, self.run_dir)
+        self._fallbacks = [name for name in options.fallback or () if name != options.backend]
         self.task: Task
         if isinstance(task, str) and not (given.input_schema or given.output_schema):
             self.task = TextTask(task, options)
@@ -65,7 +65,7 @@ class Plan:
         usual_repairs = _BACKEND_REPAIRS if options.backend else 0
         repairs = usual_repairs if options.max_repairs is None else options.max_repairs
         self.rules = Rules(
-            agents=1 + len(self._stand_ins),
+            agents=1 + len(self._fallbacks),
             repairs=repairs if self.task.can_be_repaired else 0,
             capacity_delays=_capacity_delays(options) if options.backend else (),
             may_rerun=options.backend is None,
@@ -78,17 +78,17 @@ class Plan:
             is_task_complete = bool(given.backend and given.prompt and not given.input_schema)
             self.task.read_input(may_have_none=is_task_complete)
 
-    def agents(self) -> list[Agent]:
+    def agents(self) -> list[Candidate]:
         """The chosen one, then its stand-ins. A named session is read anew each time."""
-        first = self._agent(self.sitting.options(), self._backend)
-        others = (get_backend(name) for name in self._stand_ins)
+        first = self._agent(self.session_lock.options(), self._backend)
+        others = (get_backend(name) for name in self._fallbacks)
         return [
             first,
-            *(self._agent(for_stand_in(self.given, first.options, b), b) for b in others),
+            *(self._agent(fallback_options(self.given, first.options, b), b) for b in others),
         ]
 
-    def _agent(self, given: Options, backend: type[Backend]) -> Agent:
-        options, warnings = honoured(self._config.applied(given, backend))
+    def _agent(self, given: Options, backend: type[Backend]) -> Candidate:
+        options, warnings = drop_unsupported(self._config.applied(given, backend))
         if options.given().keys() & {"fallback", *names_with(Trait.BUDGET)}:
             options = dataclasses.replace(options, need_events=True)
         if options.max_cost is not None:
@@ -97,7 +97,7 @@ class Plan:
                 backend,
                 backend.provider(options, {**environment(), **(options.env or {})}),
             )
-        return Agent(backend, options, warnings)
+        return Candidate(backend, options, warnings)
 
 
 def _capacity_delays(options: Options) -> tuple[float, ...]:

@@ -12,8 +12,8 @@ from ..frozen import frozen
 from ..options import Options
 from ..settings import environment
 from .plan import Plan
-from .station import scratch_parent
-from .tasks import Cue
+from .resources import scratch_parent
+from .tasks import FollowUp
 
 _SHORTEST_SECRET = 8
 
@@ -46,13 +46,13 @@ def preview(plan: Plan) -> Preview:
     agent, run_dir = plan.agents()[0], plan.run_dir
     backend, options = agent.backend, agent.options
     own = {**(options.env or {}), **(options.docker_env or {}), **(options.modal_env or {})}
-    env = plan.site.environment(backend, options)
+    env = plan.location.environment(backend, options)
     scratch = Path(tempfile.mkdtemp(prefix="adk-exec-", dir=scratch_parent(options))).resolve()
     try:
         route = backend.billing_routes(options, env)[0]
         blank = Turn("", options, run_dir, scratch, env, options.resume, route=route)
-        cli = backend(plan.task.pose(blank, backend, Cue()))
-        command, stdin = plan.site.place.wrap(cli.command(), cli), cli.standard_input()
+        cli = backend(plan.task.build_turn(blank, backend, FollowUp()))
+        command, stdin = plan.location.place.wrap(cli.command(), cli), cli.standard_input()
     finally:
         with contextlib.suppress(OSError):  # It stays if it holds files that the command names.
             scratch.rmdir()

@@ -42,7 +42,7 @@ class Step:
 
 
 @frozen
-class Outcome:
+class FailedAttempt:
     """How an attempt failed."""
 
     step: Step
@@ -54,7 +54,7 @@ class Outcome:
     had_native_schema: bool = False
 
 
-History = Sequence[Outcome]
+History = Sequence[FailedAttempt]
 
 
 def next_step(rules: Rules, history: History) -> Step | None:

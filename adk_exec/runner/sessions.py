@@ -96,7 +96,7 @@ def _whereabouts(its_home: str | None, our_home: str | None) -> str:
     return f"has its home at {its_home}; set ADK_EXEC_DOCKER_SESSION_ROOT as it was then"
 
 
-class Sitting:
+class SessionLock:
     """A run's use of a session, named or not."""
 
     def __init__(self, given: Options, backend: type[Backend], run_dir: Path) -> None:
@@ -108,7 +108,7 @@ class Sitting:
 
             self._home = str(session_home(backend.name, given.session))
         self.held: tuple[int, ...] = ()
-        self.stamp: str | None = None
+        self.last_used: str | None = None
         """When the named session was last used."""
 
     @contextlib.asynccontextmanager
@@ -135,7 +135,7 @@ class Sitting:
         stored = _read(self._path) if given.session else None
         if stored is None:
             return given
-        self.stamp = stored.updated
+        self.last_used = stored.updated
         if stored.home != self._home:
             raise ConfigError(
                 f"the session {stored.name!r} {_whereabouts(stored.home, self._home)}, "
@@ -169,5 +169,5 @@ class Sitting:
             self._write(dataclasses.replace(stored, id="", updated=_now()))
 
     def _write(self, session: NamedSession) -> None:
-        self.stamp = session.updated
+        self.last_used = session.updated
         write_record(self._path, dataclasses.asdict(session))

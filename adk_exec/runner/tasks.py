@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..backends import Backend, Report, Turn
-from ..backends.literal import Literal
+from ..backends.raw_command import RawCommand
 from ..contract import inputs, is_ours, native, prompts, strict_json
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..contract.strict_json import OverLimit, TooLarge, Unfit
@@ -33,7 +33,7 @@ class Answer:
 
 
 @frozen
-class Cue:
+class FollowUp:
     """What an attempt is to be told besides, or in place of, the task."""
 
     complaint: str | None = None
@@ -64,12 +64,12 @@ class TextTask:
     def reset(self) -> None:
         pass
 
-    def pose(self, turn: Turn, backend: type[Backend], cue: Cue) -> Turn:
+    def build_turn(self, turn: Turn, backend: type[Backend], follow_up: FollowUp) -> Turn:
         turn, attached = attach(turn)
-        parts = [prompts.CONTINUATION] if cue.continues else []
-        if cue.restates or not cue.continues:
-            parts += [self._text, attached, prompts.handover(cue.work_done)]
-        return _worded(turn, "\n\n".join(filter(None, parts)))
+        parts = [prompts.CONTINUATION] if follow_up.continues else []
+        if follow_up.restates or not follow_up.continues:
+            parts += [self._text, attached, prompts.handover(follow_up.work_done)]
+        return _with_prompt(turn, "\n\n".join(filter(None, parts)))
 
     async def answer(self, execution: Execution) -> Answer:
         if execution.report.message is None:
@@ -141,23 +141,25 @@ class TypedTask:
     def reset(self) -> None:
         self._files.reset(agent_writes_output=self._way == "file")
 
-    def pose(self, turn: Turn, backend: type[Backend], cue: Cue) -> Turn:
+    def build_turn(self, turn: Turn, backend: type[Backend], follow_up: FollowUp) -> Turn:
         dialect = backend.capabilities.native_schema if self._way == "message" else None
-        dialect = dialect if cue.may_use_native_schema else None
+        dialect = dialect if follow_up.may_use_native_schema else None
         self._native = native.adapt(self._output_schema.document, dialect) if dialect else None
         turn, attached = attach(turn)
-        turn, given = self._input_section(turn, can_inline=backend is not Literal)
+        turn, given = self._input_section(turn, can_inline=backend is not RawCommand)
         wanted = self._answer_section()
-        ending = prompts.repair(cue.complaint, wanted) if cue.complaint else wanted
-        if (cue.complaint and turn.session_id) or (cue.continues and not cue.restates):
+        ending = prompts.repair(follow_up.complaint, wanted) if follow_up.complaint else wanted
+        if (follow_up.complaint and turn.session_id) or (
+            follow_up.continues and not follow_up.restates
+        ):
             prompt = ending
         else:
-            done = prompts.handover(cue.work_done)
+            done = prompts.handover(follow_up.work_done)
             prompt = prompts.compose(self._options.prompt, given, attached, done, ending)
-        if cue.continues:
+        if follow_up.continues:
             prompt = f"{prompts.CONTINUATION}\n\n{prompt}"
         return dataclasses.replace(
-            _worded(turn, prompt),
+            _with_prompt(turn, prompt),
             schema=self._native.document if self._native else None,
             is_verbatim=True,
             env={**turn.env, **self._files.variables},
@@ -236,7 +238,7 @@ def _prose_as_json(message: str) -> str:
     return strict_json.dump({"output": message})
 
 
-def _worded(turn: Turn, prompt: str) -> Turn:
+def _with_prompt(turn: Turn, prompt: str) -> Turn:
     try:
         strict_json.encode(prompt)
     except TooLarge as problem:

@@ -9,7 +9,7 @@ from adk_exec import settings
 from adk_exec.backends import get_backend
 from adk_exec.options import Options
 from adk_exec.places import belongings
-from adk_exec.places.site import Site
+from adk_exec.places.location import Location
 
 AWS_KEYS = {"AWS_ACCESS_KEY_ID": "made-up", "AWS_SECRET_ACCESS_KEY": "made-up"}
 
@@ -21,7 +21,7 @@ def place(request):
 
 def environment(place, backend, **given):
     options = Options().updated(**{place: True}, **given)
-    return Site(options, Path.cwd()).place.environment(get_backend(backend), options)
+    return Location(options, Path.cwd()).place.environment(get_backend(backend), options)
 
 
 def test_a_key_goes_with_its_address_and_comes_from_the_runs_environment(place):

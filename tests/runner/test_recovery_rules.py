@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import adk_exec
 from adk_exec.backends import Failure
-from adk_exec.runner.recovery import Outcome, Rules, Step, next_step
+from adk_exec.runner.recovery import FailedAttempt, Rules, Step, next_step
 
 MOVES_ON = [adk_exec.ProgramNotFoundError, adk_exec.AuthError, adk_exec.QuotaError]
 FINAL = [adk_exec.RunTimeoutError, adk_exec.BudgetError, adk_exec.LimitError]
@@ -35,7 +35,7 @@ def play(rules, mishaps):
     history, step = [], Step()
     for failure, names_session, worked, was_dead in mishaps:
         session = step.session_id or (f"s{len(history)}" if names_session else None)
-        history.append(Outcome(step, failure, session, worked, step.route == 0, was_dead))
+        history.append(FailedAttempt(step, failure, session, worked, step.route == 0, was_dead))
         if (step := next_step(rules, history)) is None:
             return history
     raise AssertionError("the loop did not end")

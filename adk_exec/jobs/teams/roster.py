@@ -14,7 +14,7 @@ from ...backends import get_backend
 from ...config import Config
 from ...errors import ConfigError, shorten
 from ...options import Options, Trait, checks, names_with
-from ...places.site import is_disposable
+from ...places.location import is_disposable
 from ...runner import ExecRunner
 from .. import stored
 from ..database import Database

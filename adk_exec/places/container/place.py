@@ -15,7 +15,7 @@ from ...backends import Backend, Command, Failure
 from ...errors import ConfigError, CrashError, ProgramNotFoundError, shorten
 from ...options import Options
 from .. import belongings
-from ..base import Aftermath, Place
+from ..base import CloseResult, Place
 from ..tools import git_environment, output_of
 from . import inside
 from .engine import DEFAULT_IMAGE, Engine, ask, find_engine, installed
@@ -99,11 +99,11 @@ class Container(Place):
         for home in self._homes.values():
             home.was_used |= home.has_started()
 
-    async def close(self, *, succeeded: bool) -> Aftermath:
+    async def close(self, *, succeeded: bool) -> CloseResult:
         # In one thread, so that a second cancellation cannot leave copies of logins behind.
         loop, context = asyncio.get_running_loop(), contextvars.copy_context()
         leaving = loop.run_in_executor(None, context.run, self._leave, succeeded)
-        return Aftermath(notes=await asyncio.shield(leaving))
+        return CloseResult(notes=await asyncio.shield(leaving))
 
     def _leave(self, succeeded: bool) -> tuple[str, ...]:
         if self._launch and not succeeded:

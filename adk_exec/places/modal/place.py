@@ -16,7 +16,7 @@ from ...errors import ConfigError, CrashError, ExecError, ProgramNotFoundError
 from ...options import Options
 from ...results import Changes
 from .. import belongings
-from ..base import Aftermath, Place
+from ..base import CloseResult, Place
 from . import relay_main, remote_main
 from .line import KeeperGone, Line
 
@@ -113,9 +113,9 @@ class ModalSandbox(Place):
                 raise
             self._notes.append(f"not all of the agent's changes came back: {error}")
 
-    async def close(self, *, succeeded: bool) -> Aftermath:
+    async def close(self, *, succeeded: bool) -> CloseResult:
         if self._line is None:
-            return Aftermath()
+            return CloseResult()
         try:
             left = await self._line.finish()
         except KeeperGone:
@@ -126,7 +126,7 @@ class ModalSandbox(Place):
             notes.append(f"{sandbox} may run until its lifetime is over: {trouble}")
         files, conflicts = tuple(left.get("files", ())), left.get("conflicts", {})
         changes = Changes(files, conflicts=conflicts) if files or conflicts else None
-        return Aftermath(changes, tuple(notes))
+        return CloseResult(changes, tuple(notes))
 
     async def _terminate_afresh(self) -> dict[str, Any]:
         if self._sandbox_id is None:

@@ -28,7 +28,7 @@ from ...process import find_program
 from ...process.guard import import_path
 from ...records import write_record
 from ...settings import environment, state_directory
-from ..compatibility import checked_backend, honoured
+from ..option_checks import checked_backend, drop_unsupported
 from . import session as sessions
 from .pane import BlockedError
 from .server import TmuxError, atmux, deadline
@@ -58,7 +58,7 @@ class Launch:
                 spelt = (*SPECS[option].flags, option)[0]
                 raise ConfigError(f"{spelt} cannot be used in tmux, where the CLI's own TUI runs")
         checked_backend(given)
-        self.options, self.warnings = honoured(Config.load().applied(given, backend))
+        self.options, self.warnings = drop_unsupported(Config.load().applied(given, backend))
         self.warnings += [
             f"{option} from your settings does not apply in tmux"
             for option, value in self.options.given().items()

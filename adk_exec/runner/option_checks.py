@@ -5,10 +5,16 @@ from __future__ import annotations
 from ..backends import Backend
 from ..errors import ConfigError
 from ..options import Options, Trait, names_with
-from ..places.compatibility import checked_backend, honoured
-from ..places.site import is_disposable
+from ..places.location import is_disposable
+from ..places.option_checks import checked_backend, drop_unsupported
 
-__all__ = ["check_for_session", "check_for_turn", "checked_backend", "for_stand_in", "honoured"]
+__all__ = [
+    "check_for_session",
+    "check_for_turn",
+    "checked_backend",
+    "drop_unsupported",
+    "fallback_options",
+]
 
 
 def check_for_session(options: Options) -> None:
@@ -28,7 +34,7 @@ def check_for_turn(options: Options, of_session: Options, session_id: str | None
         raise ConfigError("a turn cannot resume another conversation; open another session for it")
 
 
-def for_stand_in(given: Options, first: Options, backend: type[Backend]) -> Options:
+def fallback_options(given: Options, first: Options, backend: type[Backend]) -> Options:
     """The options for an agent that takes over: the task's, and permissions that are no wider."""
     if (given.extra_args or len(given.cmd or ()) > 1) and given.allow is None:
         raise ConfigError(

@@ -12,7 +12,7 @@ from .. import settings
 from ..backends import Backend
 from ..errors import ConfigError
 from ..options import SPECS, Options
-from .base import Aftermath, Place
+from .base import CloseResult, Place
 
 _REMOTE = {"docker": "container:Container", "modal": "modal:ModalSandbox"}
 _log = logging.getLogger(__package__)
@@ -48,7 +48,7 @@ def check_combination(options: Options) -> None:
         raise ConfigError(f"a session cannot outlast its {place}, and each run gets a new one")
 
 
-class Site:
+class Location:
     """A worktree is a directory, so it can be combined with any place."""
 
     def __init__(self, options: Options, run_dir: Path) -> None:
@@ -77,7 +77,7 @@ class Site:
         with settings.using_environment(inherited):
             return self.place.environment(backend, options)
 
-    async def close(self, *, succeeded: bool, ours: tuple[Path, ...]) -> Aftermath:
+    async def close(self, *, succeeded: bool, ours: tuple[Path, ...]) -> CloseResult:
         """`ours` are the contract's files, which are no part of the agent's changes."""
         try:
             left = await self.place.close(succeeded=succeeded)
@@ -85,12 +85,12 @@ class Site:
             _report(await self._finish_worktree(ours))
             raise
         work = await self._finish_worktree(ours)
-        return Aftermath(work.changes or left.changes, left.notes + work.notes)
+        return CloseResult(work.changes or left.changes, left.notes + work.notes)
 
-    async def _finish_worktree(self, ours: tuple[Path, ...]) -> Aftermath:
+    async def _finish_worktree(self, ours: tuple[Path, ...]) -> CloseResult:
         """One cancellation waits for it. A second does not, and the worktree stays."""
         if self._worktree is None:
-            return Aftermath()
+            return CloseResult()
         finishing = asyncio.ensure_future(self._worktree.finish(ours))
         try:
             return await asyncio.shield(finishing)
@@ -103,7 +103,7 @@ class Site:
             raise
 
 
-def _report(left: Aftermath) -> None:
+def _report(left: CloseResult) -> None:
     """For when an exception leaves no result to carry the notes."""
     for note in left.notes:
         _log.warning("%s", note)

@@ -6,7 +6,7 @@ from ..process import Command
 from .base import Backend, Capabilities, Channel, Installation
 
 
-class Literal(Backend):
+class RawCommand(Backend):
     name = "exec"
     installation = Installation(program="", how="")
     capabilities = Capabilities(options=frozenset())

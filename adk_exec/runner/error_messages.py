@@ -68,7 +68,7 @@ def explained(problem: RunError, execution: Execution, options: Options) -> Fail
         return Failure(type(problem), str(problem))
     if denials := execution.report.denials:
         return Failure(PermissionDeniedError, f"{problem}, and {denied(denials, options)}")
-    return Failure(NoAnswerError, f"{problem}{execution.last_words}")
+    return Failure(NoAnswerError, f"{problem}{execution.output_tail}")
 
 
 def denied(denials: list[Denial], options: Options) -> str:

@@ -17,30 +17,30 @@ from ..process import Capture, Child
 from ..settings import state_directory
 
 if TYPE_CHECKING:
-    from .lending import ToolServer
+    from .tool_server import ToolServer
 
 
 @dataclass
-class _Kept:
+class _KeptProcess:
     channel: Channel
     ending: contextlib.AsyncExitStack
     setup: object
     session_id: str | None
 
 
-class Station:
+class SessionResources:
     """It serves one invocation or, if it `keeps_process`, all the turns of a session."""
 
     def __init__(self, *, keeps_process: bool = False) -> None:
         self.keeps_process = keeps_process
         self.session_id: str | None = None
         """The session to continue, once the CLI has something to resume."""
-        self.stamp: str | None = None
+        self.last_used: str | None = None
         """Tells whether another process has had a turn in a named session since ours."""
         self._resources = contextlib.AsyncExitStack()
         self._scratch: Path | None = None
-        self._lending: tuple[ToolServer, tuple[str, ...]] | None = None
-        self._kept: _Kept | None = None
+        self._tool_server: tuple[ToolServer, tuple[str, ...]] | None = None
+        self._kept: _KeptProcess | None = None
 
     def scratch(self, options: Options) -> Path:
         if self._scratch is None:
@@ -49,15 +49,15 @@ class Station:
         return self._scratch
 
     async def blank_turn(self, options: Options, run_dir: Path, env: Mapping[str, str]) -> Turn:
-        if options.tools and self._lending is None:
-            from .lending import ToolServer  # The MCP SDK is slow to import.
+        if options.tools and self._tool_server is None:
+            from .tool_server import ToolServer  # The MCP SDK is slow to import.
 
             server = ToolServer(options.tools)
-            self._lending = server, await self._resources.enter_async_context(server.serving())
+            self._tool_server = server, await self._resources.enter_async_context(server.serving())
         turn = Turn("", options, run_dir, self.scratch(options), env)
-        if options.tools and self._lending:
-            self._lending[0].tools = options.tools
-            return dataclasses.replace(turn, tool_server=self._lending[1])
+        if options.tools and self._tool_server:
+            self._tool_server[0].tools = options.tools
+            return dataclasses.replace(turn, tool_server=self._tool_server[1])
         return turn
 
     @contextlib.asynccontextmanager
@@ -90,7 +90,7 @@ class Station:
                 starting = Child.start(command, turn.run_dir, turn.env, *captures, locks)
                 channel = Channel(await own.enter_async_context(starting), emit)
                 own.push_async_exit(channel.cleanup)
-                kept = _Kept(channel, own, setup, None)
+                kept = _KeptProcess(channel, own, setup, None)
             yield channel
             report = backend.report
             if turn.is_warm and report.ended and not report.abandoned and channel.child.is_running:

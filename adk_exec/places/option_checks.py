@@ -5,26 +5,26 @@ from __future__ import annotations
 import dataclasses
 
 from ..backends import Backend, get_backend
-from ..backends.literal import Literal
+from ..backends.raw_command import RawCommand
 from ..errors import ConfigError
 from ..options import SPECS, Options
-from .site import check_combination
+from .location import check_combination
 
 
 def checked_backend(options: Options) -> type[Backend]:
     if options.backend is None and options.cmd is None:
         raise ConfigError('give cmd, such as ["my-agent"], or backend, such as "codex"')
-    backend = get_backend(options.backend) if options.backend else Literal
+    backend = get_backend(options.backend) if options.backend else RawCommand
     for name, value in options.given().items():
         applies_to = SPECS[name].applies_to
         if value is False or (name, value) == ("billing", "auto"):
             continue
-        if applies_to in ("backend", "some") and backend is Literal:
+        if applies_to in ("backend", "some") and backend is RawCommand:
             raise ConfigError(
                 f"{name} needs a backend: a literal command is run exactly as given. "
                 "Name a backend, or put the CLI's own flag in the command"
             )
-        if applies_to == "command" and backend is not Literal:
+        if applies_to == "command" and backend is not RawCommand:
             raise ConfigError(f"{name} is for a literal command; {backend.name} runs without it")
         is_lacking = applies_to == "some" and name not in backend.capabilities.options
         if is_lacking and name != "reasoning_effort":
@@ -42,7 +42,7 @@ def checked_backend(options: Options) -> type[Backend]:
     return backend
 
 
-def honoured(options: Options) -> tuple[Options, list[str]]:
+def drop_unsupported(options: Options) -> tuple[Options, list[str]]:
     """Check options that settings have completed. An effort that is lacking is only a warning."""
     backend = checked_backend(dataclasses.replace(options, resume=None))
     if options.reasoning_effort and "reasoning_effort" not in backend.capabilities.options:

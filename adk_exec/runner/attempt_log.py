@@ -12,10 +12,10 @@ from ..usage import Billed, Usage
 from .execution import Execution
 from .tasks import Answer
 
-_MOST_DEEDS = 60
+_MOST_CALLS = 60
 
 
-class Ledger:
+class AttemptLog:
     def __init__(self) -> None:
         self.attempts: list[Attempt] = []
         self.tool_calls = 0
@@ -23,27 +23,29 @@ class Ledger:
         """What the attempt under way has used so far."""
         self._billed: list[Billed] = []
         self._denials: list[Denial] = []
-        self._deeds: deque[tuple[str, dict[str, str]]] = deque(maxlen=_MOST_DEEDS)
-        self._last_words = ""
+        self._recent_calls: deque[tuple[str, dict[str, str]]] = deque(maxlen=_MOST_CALLS)
+        self._last_text = ""
 
     def note(self, event: Event) -> None:
         match event:
             case UsageUpdate(usage):
                 self.current = usage
             case Text(text):
-                self._last_words = (self._last_words + text)[-2000:]
+                self._last_text = (self._last_text + text)[-2000:]
             case ToolCall(id, name, given):
                 self.tool_calls += 1
-                self._deeds.append((id, {"tool": name, "input": shorten(str(given), 400)}))
+                self._recent_calls.append((id, {"tool": name, "input": shorten(str(given), 400)}))
             case ToolResult(id, output, is_error):
-                deed = next((deed for call, deed in reversed(self._deeds) if call == id), {})
-                deed["error" if is_error else "output"] = shorten(output, 200)
+                entry = next(
+                    (entry for call, entry in reversed(self._recent_calls) if call == id), {}
+                )
+                entry["error" if is_error else "output"] = shorten(output, 200)
 
     def work_done(self) -> str:
         """As JSON, for an agent that takes over."""
-        calls = [deed for _, deed in self._deeds]
+        calls = [entry for _, entry in self._recent_calls]
         done = {"earlier_calls_left_out": self.tool_calls - len(calls), "tool_calls": calls}
-        return strict_json.dump(done | {"last_words": self._last_words}, indent=1)
+        return strict_json.dump(done | {"last_words": self._last_text}, indent=1)
 
     def usage(self, agent: str) -> Usage:
         parts = [*(attempt.usage for attempt in self.attempts), *filter(None, [self.current])]
