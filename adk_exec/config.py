@@ -73,7 +73,7 @@ class Config:
             return given.updated(**{name: self.general.get(name) for name in unset})
         role = self.role(given.role) if given.role else {}
         general = {name: value for name, value in self.general.items() if name in SPECS}
-        from_variables = backend.defaults({**settings.environment(), **(given.env or {})})
+        from_variables = backend.defaults(given.environment())
         if "billing" in backend.capabilities.options and (policy := settings.setting("BILLING")):
             try:
                 from_variables["billing"] = SPECS["billing"].check(policy[1])

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+from .. import settings
 from ..contract.schema import Schema
 from ..errors import ConfigError, SchemaError, unknown
 from ..events import Event
@@ -344,6 +345,10 @@ class Options:
         """The values of all the variables that were given."""
         tables = (getattr(self, name) for name in names_with(Trait.VARIABLES))
         return [value for table in tables for value in (table or {}).values()]
+
+    def environment(self) -> dict[str, str]:
+        """The variables that the agent has on this machine: ours, with `env` on top."""
+        return {**settings.environment(), **(self.env or {})}
 
     def over(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """The given options, and those defaults that none of them overrides."""

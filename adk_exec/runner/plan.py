@@ -12,7 +12,7 @@ from ..errors import ConfigError, shorten
 from ..frozen import frozen
 from ..options import Options, Trait, names_with
 from ..places import Location
-from ..settings import environment, setting
+from ..settings import setting
 from .budget import check_priced
 from .invocation import Invocation
 from .option_checks import checked_backend, drop_unsupported, fallback_options
@@ -95,7 +95,7 @@ class Plan:
             check_priced(
                 options,
                 backend,
-                backend.provider(options, {**environment(), **(options.env or {})}),
+                backend.provider(options, options.environment()),
             )
         return Candidate(backend, options, warnings)
 

@@ -8,7 +8,6 @@ import re
 import uuid
 from collections.abc import Iterable
 
-from ... import settings
 from ...errors import AuthError, ContextLimitError, CrashError, RunError
 from ...events import Event
 from ...options import Options
@@ -42,7 +41,7 @@ class WarmCodex(Codex):
         """The app server has neither `--profile` nor `--ignore-rules`, nor exec's other flags."""
         if options.profile:
             return False
-        home = codex_home({**settings.environment(), **(options.env or {})})
+        home = codex_home(options.environment())
         if options.allow == "read-only" and any(home.glob("rules/*.rules")):
             return False
         if any(word == "exec" or word.startswith("-") for word in (options.cmd or ())[1:]):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ...options import Options
 from ...process import Command
-from ...settings import environment
 from ..acp.conversation import Conversation
 from ..acp.gemini import GeminiManners, trusting
 from ..base import Record
@@ -22,7 +21,7 @@ def can_serve(options: Options) -> bool:
     """Whether ACP mode would do all that the headless one does."""
     if options.extra_args or len(options.cmd or ()) > 1 or options.docker or options.modal:
         return False
-    env = {**environment(), **(options.env or {})}
+    env = options.environment()
     # It does not work out a way to log in from the variables, and then cannot load a session.
     if not settings.names_a_login(env):
         return False
