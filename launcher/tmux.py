@@ -10,9 +10,8 @@ from typing import Any
 
 import click
 
-from adk_exec import ConfigError, RunTimeoutError
+from adk_exec import ConfigError, RunTimeoutError, tmux
 from adk_exec.config import Config
-from adk_exec.places import tmux
 
 from . import flags
 from .exits import until_signalled
@@ -77,7 +76,7 @@ async def _converse(
         if not delete:
             click.echo(f"{session.name}\nattach: {session.attach_hint}", err=wait)
         if wait:
-            message = await session.await_turn(sent, timeout=left())
+            message = await session.wait_async(sent, timeout=left())
             click.echo(message.encode(errors="backslashreplace"))
     except tmux.BlockedError:
         delete = False  # The error says how to attach.

@@ -71,27 +71,27 @@ class Location:
         """The agent's variables, which become `Turn.env`."""
         if self._worktree is None:
             return self.place.environment(backend, options)
-        from .belongings import host_paths
+        from .credentials import host_paths
 
         inherited = self._worktree.environment(unchanged=host_paths(backend.installation))
         with settings.using_environment(inherited):
             return self.place.environment(backend, options)
 
-    async def close(self, *, succeeded: bool, ours: tuple[Path, ...]) -> CloseResult:
-        """`ours` are the contract's files, which are no part of the agent's changes."""
+    async def close(self, *, succeeded: bool, contract_files: tuple[Path, ...]) -> CloseResult:
+        """`contract_files` are the contract's files, which are no part of the agent's changes."""
         try:
             left = await self.place.close(succeeded=succeeded)
         except BaseException:
-            _report(await self._finish_worktree(ours))
+            _report(await self._finish_worktree(contract_files))
             raise
-        work = await self._finish_worktree(ours)
+        work = await self._finish_worktree(contract_files)
         return CloseResult(work.changes or left.changes, left.notes + work.notes)
 
-    async def _finish_worktree(self, ours: tuple[Path, ...]) -> CloseResult:
+    async def _finish_worktree(self, contract_files: tuple[Path, ...]) -> CloseResult:
         """One cancellation waits for it. A second does not, and the worktree stays."""
         if self._worktree is None:
             return CloseResult()
-        finishing = asyncio.ensure_future(self._worktree.finish(ours))
+        finishing = asyncio.ensure_future(self._worktree.finish(contract_files))
         try:
             return await asyncio.shield(finishing)
         except asyncio.CancelledError:

@@ -12,6 +12,8 @@ from ..errors import ConfigError
 from ..limits import DOCUMENT_BYTES, MB
 from ..process.readiness import readable
 
+__all__ = ["is_piped", "is_stdin", "label"]
+
 _STDIN = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 _DESCRIPTORS = (Path("/dev/fd"), Path("/proc/self/fd"))
 

@@ -14,11 +14,11 @@ from ..errors import ConfigError
 from ..files import locked
 from ..limits import DOCUMENT_BYTES, MB
 from ..results import Changes
-from . import leftovers
+from . import uncommitted
 from .base import CloseResult
 from .checkout import Checkout, git, names
-from .leftovers import some
-from .tools import git_environment
+from .subprocesses import git_environment
+from .uncommitted import some
 
 
 class Worktree:
@@ -41,7 +41,7 @@ class Worktree:
             ) from None
         self._origin = origin = await Checkout.at(Path(top))
         start = await origin.snapshot("Work in progress")
-        self._base, self._stashes = start.commit, await leftovers.stashes(origin)
+        self._base, self._stashes = start.commit, await uncommitted.stashes(origin)
         self.path = path = settings.state_directory("worktrees").resolve() / self._name
         await self._manage("add", "--detach", "--no-checkout", path, self._base)
         checkout = await Checkout.at(path)
@@ -69,12 +69,12 @@ class Worktree:
                 env[name] = self._counterparts.get(os.path.realpath(value), value)
         return env
 
-    async def finish(self, ours: tuple[Path, ...]) -> CloseResult:
+    async def finish(self, contract_files: tuple[Path, ...]) -> CloseResult:
         if self.path is None:
             return CloseResult()
         try:
             if self._checkout:
-                return await self._commit(self._checkout, ours)
+                return await self._commit(self._checkout, contract_files)
             if self.path.exists():
                 await self._manage("remove", "--force", self.path)
         except (ConfigError, OSError) as error:
@@ -91,17 +91,17 @@ class Worktree:
         async with locked(settings.state_directory("worktrees") / ".lock"):
             await git("-C", self._origin.path, "worktree", *arguments)
 
-    async def _commit(self, checkout: Checkout, ours: tuple[Path, ...]) -> CloseResult:
+    async def _commit(self, checkout: Checkout, contract_files: tuple[Path, ...]) -> CloseResult:
         path, base = checkout.path, self._base
-        for file in ours:
+        for file in contract_files:
             file.unlink(missing_ok=True)
             await checkout.git("update-index", "--force-remove", "--", file)
             with contextlib.suppress(ConfigError):  # It fails unless the user has such a file.
                 await checkout.git("checkout", base, "--", file)
-        history = leftovers.History(checkout)
+        history = uncommitted.History(checkout)
         snapshot = await checkout.snapshot(f"Work of {self._name}", with_hidden_edits=True)
         commit = snapshot.commit
-        nested = await leftovers.repositories(checkout, snapshot)
+        nested = await uncommitted.repositories(checkout, snapshot)
         only_here = await self._only_here(checkout, commit, history, nested)
         notes = [f"{path} is kept, as it has {what}" for what in only_here]
         notes += await self._in_the_repository(checkout, commit, history)
@@ -130,30 +130,30 @@ class Worktree:
         )
 
     async def _only_here(
-        self, checkout: Checkout, commit: str, history: leftovers.History, nested: list[str]
+        self, checkout: Checkout, commit: str, history: uncommitted.History, nested: list[str]
     ) -> list[str]:
         """What removing the worktree would destroy, although `commit` is kept."""
         found = {
             "work that no branch holds, in the submodule or nested repository": nested,
-            "ignored files such as": await leftovers.ignored_files(checkout),
+            "ignored files such as": await uncommitted.ignored_files(checkout),
             "commits that no branch holds:": await history.commits_without_branch(commit),
         }
-        if not nested and leftovers.has_submodule_history(checkout):
+        if not nested and uncommitted.has_submodule_history(checkout):
             found["the history of a submodule, in"] = [str(checkout.git_dir / "modules")]
         if commit == self._base:
             staged = await checkout.git("diff-index", "--cached", "--name-only", "-z", commit, "--")
             found["staged changes to"] = names(staged)
-            filtered = await leftovers.filtered_files(checkout, self._checked_out_ns)
+            filtered = await uncommitted.filtered_files(checkout, self._checked_out_ns)
             found["edits that a git filter may hide, in"] = filtered
         return [f"{what} {some(items)}" for what, items in found.items() if items]
 
     async def _in_the_repository(
-        self, checkout: Checkout, commit: str, history: leftovers.History
+        self, checkout: Checkout, commit: str, history: uncommitted.History
     ) -> list[str]:
         """Notes on work that outlasts the worktree, but that is not in `commit`."""
         branches = await history.branches_besides(commit)
         notes = [f"the agent committed to the branch {branch}" for branch in branches]
-        for stash, parent in (await leftovers.stashes(checkout)).items():
+        for stash, parent in (await uncommitted.stashes(checkout)).items():
             if stash not in self._stashes and parent in {self._base, *history.visited}:
                 notes.append(f"the stash {stash[:12]} was made during the run; see git stash list")
         return notes

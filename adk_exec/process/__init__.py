@@ -3,8 +3,8 @@
 from .capture import Capture, Sink
 from .child import Child, Command, OutputTooLarge
 from .lines import LineReader, OversizeLine
-from .pacing import one_at_a_time
 from .programs import find_program
+from .start_limits import one_at_a_time
 
 __all__ = [
     "Capture",

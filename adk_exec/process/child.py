@@ -13,9 +13,9 @@ from pathlib import Path
 from ..frozen import frozen
 from .capture import Capture
 from .guard import Guard, import_path
-from .pacing import launching
 from .programs import find_program
 from .readiness import readable
+from .start_limits import launching
 from .streams import InputPipe, OutputPipe, OutputTooLarge, Spool
 
 __all__ = ["Child", "Command", "OutputTooLarge"]

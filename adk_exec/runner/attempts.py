@@ -76,7 +76,9 @@ class AttemptLoop:
             return await self._attempt_until_settled()
 
     async def _close_place(self, *, succeeded: bool) -> CloseResult:
-        left = await self._plan.location.close(succeeded=succeeded, ours=self._task.contract_files)
+        left = await self._plan.location.close(
+            succeeded=succeeded, contract_files=self._task.contract_files
+        )
         for note in left.notes:
             await self._emit(Notice(note, "warning"))
         return left

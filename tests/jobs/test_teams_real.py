@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 from support import cli
 
-from adk_exec import ExecRunner
+from adk_exec import ExecRunner, tmux
 from adk_exec.jobs import teams
-from adk_exec.places import tmux
 
 CHORE = "Write the note."
 

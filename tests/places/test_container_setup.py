@@ -12,8 +12,8 @@ from support import cli, fake_codex
 
 from adk_exec import ConfigError, ExecRunner
 from adk_exec.backends import get_backend
-from adk_exec.places import belongings
-from adk_exec.places.container import DOCKERFILE, check_containers, inside, session_home
+from adk_exec.places import credentials
+from adk_exec.places.container import DOCKERFILE, check_containers, entrypoint, session_home
 from adk_exec.places.container.homes import Home
 from adk_exec.runner import remove_session
 
@@ -32,7 +32,7 @@ def argv(**options):
 
 def furnished(path):
     home = Home(path, is_durable=True)
-    home.furnish(belongings.files(get_backend("codex").installation, os.environ))
+    home.furnish(credentials.files(get_backend("codex").installation, os.environ))
     return home
 
 
@@ -162,7 +162,7 @@ def test_the_first_process_passes_streams_and_status_on_in_this_machines_shell_t
     agent = ["sh", "-c", "cat; echo oops >&2; exit 3"]
     env = {"HOME": os.environ["HOME"], "PATH": os.defpath}
 
-    command = ["/bin/sh", "-c", inside.script(spool=spool), "sh", *agent]
+    command = ["/bin/sh", "-c", entrypoint.script(spool=spool), "sh", *agent]
     done = subprocess.run(command, input="Go", env=env, capture_output=True, text=True)
 
     assert (done.returncode, done.stdout, done.stderr) == (3, "Go", "oops\n")

@@ -3,8 +3,7 @@
 import pytest
 from support import fake_codex, notes
 
-from adk_exec import ConfigError, ExecRunner
-from adk_exec.places import tmux
+from adk_exec import ConfigError, ExecRunner, tmux
 from adk_exec.testing import FakeBackend
 
 

@@ -74,7 +74,7 @@ def roster(
         theirs = _options_of(backend, role, own, config)
         found.append(Member(checked_name("node", mate), stored.store(theirs), way, lead=name))
     for member in (member for member in found if member.coordination == "tmux"):
-        from ...places import tmux
+        from ... import tmux
 
         given = member.job | {"env": None, "session": tmux_name(run, member.name)}
         tmux.Launch(**given)

@@ -57,7 +57,7 @@ class Turn:
         return result
 
     async def run_in_tmux(self, options: Options, prompt: str) -> None:
-        from ...places import tmux
+        from ... import tmux
 
         name = tmux_name(self._node.run, self._node.name)
         given = options.updated(session=name, env=self._variables(options)).given()
@@ -65,7 +65,7 @@ class Turn:
         session = await launch.astart()
         self.outcome["session"] = session.name
         sent = await session.asend(prompt, timeout=launch.options.timeout)
-        reply = await session.await_turn(sent, timeout=launch.options.timeout)
+        reply = await session.wait_async(sent, timeout=launch.options.timeout)
         self._log.record({"type": "result", "final_message": reply})
         self._succeed(reply)
 

@@ -14,13 +14,13 @@ from ... import settings
 from ...backends import Backend, Command, Failure
 from ...errors import ConfigError, CrashError, ProgramNotFoundError, shorten
 from ...options import Options
-from .. import belongings
+from .. import credentials
 from ..base import CloseResult, Place
-from ..tools import git_environment, output_of
-from . import inside
+from ..subprocesses import git_environment, output_of
+from . import entrypoint
 from .engine import DEFAULT_IMAGE, Engine, ask, find_engine, installed
 from .homes import Home, remove_home, session_home
-from .launch import Launch
+from .run_command import Launch
 
 
 class Container(Place):
@@ -35,7 +35,7 @@ class Container(Place):
         self._launch: Launch | None = None
 
     async def open(self, run_dir: Path, scratch: Path) -> None:
-        if belongings.home(settings.environment()).resolve().is_relative_to(run_dir):
+        if credentials.home(settings.environment()).resolve().is_relative_to(run_dir):
             raise ConfigError(
                 f"a container that works in {run_dir} would get your whole home directory, "
                 "with every login in it; run it in a project's directory"
@@ -55,10 +55,10 @@ class Container(Place):
         self._engine = engine
 
     def environment(self, backend: type[Backend], options: Options) -> Mapping[str, str]:
-        variables = belongings.variables(backend, options)
-        host = belongings.host_environment(options)
+        variables = credentials.variables(backend, options)
+        host = credentials.host_environment(options)
         if self._engine is None:  # A preview makes no home, so it judges the logins where they are.
-            paths = belongings.host_paths(backend.installation) & host.keys()
+            paths = credentials.host_paths(backend.installation) & host.keys()
             return {name: host[name] for name in paths} | variables
         # Now and not in `stage`, because the logins in the home decide the billing route.
         if backend.name not in self._homes:
@@ -69,7 +69,7 @@ class Container(Place):
                 folder = settings.state_directory("containers", "runs").resolve()
                 path = folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{backend.name}-{_random()}"
             home = self._homes[backend.name] = Home(path, is_durable=bool(options.session))
-            home.furnish(belongings.files(backend.installation, host))
+            home.furnish(credentials.files(backend.installation, host))
         return variables | {"HOME": str(self._homes[backend.name].path)}
 
     async def stage(self, backend: Backend) -> None:
@@ -86,7 +86,7 @@ class Container(Place):
         if exit_code is not None and not self._homes[backend.name].has_started():
             said = shorten(stderr.strip(), 1500) or f"exit code {exit_code}"
             return Failure(CrashError, f"could not be started in a container: {said}")
-        if exit_code == 127 and stderr.rstrip().endswith(inside.NOT_FOUND):
+        if exit_code == 127 and stderr.rstrip().endswith(entrypoint.NOT_FOUND):
             program = backend.program(backend.options, backend.turn.env)[0] or "its program"
             return Failure(
                 ProgramNotFoundError,
@@ -139,8 +139,8 @@ def _rehearsal(backend: Backend) -> Launch:
         engine = Engine(path, is_podman="podman" in Path(path).name, is_rootless=False)
     home = backend.turn.scratch / "home"
     home.mkdir()
-    host = belongings.host_environment(backend.options)
-    files = list(belongings.files(backend.installation, host))
+    host = credentials.host_environment(backend.options)
+    files = list(credentials.files(backend.installation, host))
     for file in files:
         (home / file.name).parent.mkdir(parents=True, exist_ok=True)
         (home / file.name).symlink_to(file.source)

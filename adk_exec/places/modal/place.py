@@ -15,10 +15,10 @@ from ...contract.files import INPUT_VARIABLE, OUTPUT_VARIABLE
 from ...errors import ConfigError, CrashError, ExecError, ProgramNotFoundError
 from ...options import Options
 from ...results import Changes
-from .. import belongings
+from .. import credentials
 from ..base import CloseResult, Place
 from . import relay_main, remote_main
-from .line import KeeperGone, Line
+from .supervisor_client import KeeperGone, Line
 
 _SOCKET = "modal.sock"
 _COLLECT_SECONDS = 300
@@ -63,21 +63,23 @@ class ModalSandbox(Place):
 
     def environment(self, backend: type[Backend], options: Options) -> Mapping[str, str]:
         # The CLI's files keep their paths, so a backend finds here the settings that it has there.
-        host = belongings.host_environment(options)
-        folders = {"HOME": belongings.home(host)} | belongings.relocated(backend.installation, host)
+        host = credentials.host_environment(options)
+        folders = {"HOME": credentials.home(host)} | credentials.relocated(
+            backend.installation, host
+        )
         paths = {name: str(folder) for name, folder in folders.items()}
-        return {"LANG": "C.UTF-8"} | paths | belongings.variables(backend, options)
+        return {"LANG": "C.UTF-8"} | paths | credentials.variables(backend, options)
 
     async def stage(self, backend: Backend) -> None:
         self._ended_well = False
         env, installation = backend.turn.env, backend.installation
         if backend.turn.readable:
             backend.prompt()  # It may write copies of files there, which must go too.
-        own = [belonging.source for belonging in belongings.files(installation, env)]
+        own = [belonging.source for belonging in credentials.files(installation, env)]
         await self._ask(
             "stage",
-            homes=[env["HOME"], *belongings.relocated(installation, env).values()],
-            private=[*own, *belongings.key_files(installation, env)],
+            homes=[env["HOME"], *credentials.relocated(installation, env).values()],
+            private=[*own, *credentials.key_files(installation, env)],
             contract=[env[name] for name in (INPUT_VARIABLE, OUTPUT_VARIABLE) if name in env],
         )
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ...errors import CrashError
 from ...limits import MB
-from ..leftovers import CACHES
-from .folder import State
+from ..uncommitted import CACHES
+from .local_files import State
 
 RETURN_BYTES = 1024 * MB
 RETURN_FILES = 100_000

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import IO
 
 from ...errors import RunDirError
-from .folder import State
-from .ignoring import unignored
+from .gitignore import unignored
+from .local_files import State
 from .remote_main import frame, order, pieces
 from .rules import OURS
 

@@ -12,24 +12,24 @@ IN_CI = bool(os.environ.get("CI"))
 @pytest.fixture
 def service(work):
     """The stand-in, with the SDK pointed at it. No sandbox may outlast the test."""
-    module = runpy.run_path(str(Path(__file__).with_name("stand_in.py")))
+    module = runpy.run_path(str(Path(__file__).with_name("fake_service.py")))
     try:
         subprocess.run([*module["NAMESPACES"], "nsenter", "-V"], check=True, capture_output=True)
     except (OSError, subprocess.CalledProcessError):
         (pytest.fail if IN_CI else pytest.skip)("the stand-in needs Linux's user namespaces")
-    stand_in = module["StandIn"](hidden=[work.parent])
+    fake_service = module["FakeService"](hidden=[work.parent])
     os.environ.update(
-        MODAL_SERVER_URL=stand_in.url,
+        MODAL_SERVER_URL=fake_service.url,
         MODAL_TOKEN_ID="ak-made-up",
         MODAL_TOKEN_SECRET="as-made-up",
         MODAL_CONFIG_PATH=str(Path.home() / "modal.toml"),
     )
     try:
-        yield stand_in
-        assert all(sandbox.is_terminated for sandbox in stand_in.sandboxes)
+        yield fake_service
+        assert all(sandbox.is_terminated for sandbox in fake_service.sandboxes)
         eventually(lambda: not survivors(), 10)
     finally:
-        stand_in.close()
+        fake_service.close()
 
 
 @pytest.fixture

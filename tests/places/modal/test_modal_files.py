@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from adk_exec import ConfigError, CrashError, ExecRunner, Invocation, LimitError
-from adk_exec.places.modal.ignoring import unignored
+from adk_exec.places.modal.gitignore import unignored
 
 
 def git(*arguments):
@@ -174,10 +174,10 @@ def test_a_sandbox_that_lies_about_its_files_is_not_believed(service, shared, wo
 
 
 def test_what_comes_back_is_bounded(service, monkeypatch):
-    from adk_exec.places.modal import line
+    from adk_exec.places.modal import supervisor_client
 
     lower = "import adk_exec.places.modal.rules as r; r.RETURN_BYTES = 1 << 20; "
-    monkeypatch.setattr(line, "_START", lower + line._START)
+    monkeypatch.setattr(supervisor_client, "_START", lower + supervisor_client._START)
 
     with pytest.raises(LimitError, match="'huge' did not come back: a run may return 1 MB") as e:
         shell("truncate -s 2M huge; echo x | tee small").run("Go")

@@ -35,9 +35,11 @@ def hanging(shared):
     return ["sh", "-c", f"echo half > work.txt; touch {shared}/hanging; sleep 120"]
 
 
-def keeper_of(pid):
-    (keeper,) = (p for p in psutil.Process(pid).children() if "keeper" in " ".join(p.cmdline()))
-    return keeper
+def supervisor_of(pid):
+    (supervisor,) = (
+        p for p in psutil.Process(pid).children() if "supervisor" in " ".join(p.cmdline())
+    )
+    return supervisor
 
 
 def test_the_command_line_passes_every_flag(service):
@@ -179,13 +181,13 @@ def test_the_callers_sigkill_ends_the_sandbox(service, shared, install, moment):
     eventually(lambda: service.sandboxes[0].is_terminated, 15)
 
 
-@pytest.mark.parametrize("victim", ["sandbox", "keeper"])
-def test_losing_the_sandbox_or_its_keeper_is_named(service, shared, victim):
+@pytest.mark.parametrize("victim", ["sandbox", "supervisor"])
+def test_losing_the_sandbox_or_its_supervisor_is_named(service, shared, victim):
     async def lose():
         run = asyncio.create_task(ExecRunner(hanging(shared), modal=True).arun("Go"))
         await asyncio.to_thread(eventually, (shared / "hanging").exists)
-        if victim == "keeper":
-            keeper_of(os.getpid()).kill()
+        if victim == "supervisor":
+            supervisor_of(os.getpid()).kill()
         else:
             service.do(service.sandboxes[0].end())
         await run

@@ -11,7 +11,7 @@ import pytest
 from support import ADK_EXEC, cli, eventually, fake, fake_codex, is_alive, notes
 
 from adk_exec import RunTimeoutError
-from adk_exec.places import tmux as sessions
+from adk_exec import tmux as sessions
 
 TUI = r"""
 import tty

@@ -7,7 +7,7 @@ import pytest
 from support import cli
 
 from adk_exec import RefusalError, TruncatedError
-from adk_exec.places import tmux as sessions
+from adk_exec import tmux as sessions
 
 
 @pytest.mark.thorough

@@ -11,8 +11,8 @@ import pytest
 from support import REAL_CLIS, cli, eventually, survivors
 
 from adk_exec import RunError
+from adk_exec import tmux as sessions
 from adk_exec.backends.codex.tui import CodexTui
-from adk_exec.places import tmux as sessions
 
 
 @pytest.fixture

@@ -19,21 +19,19 @@ from typing import Any, Literal
 
 import psutil
 
-from ..._sync import run_blocking
-from ...backends import get_backend
-from ...backends.tui import Tui
-from ...config import Config
-from ...errors import ConfigError, CrashError, shorten, unknown
-from ...files import locked
-from ...options import Options
-from ...records import read_record, write_record
-from ...settings import setting, state_directory
+from .._sync import run_blocking
+from ..backends import get_backend
+from ..backends.tui import Tui
+from ..config import Config
+from ..errors import ConfigError, CrashError, shorten, unknown
+from ..files import locked
+from ..options import Options
+from ..records import read_record, write_record
+from ..settings import setting, state_directory
 from . import turns
-from .conversation import Conversation, Sent
+from .client import TmuxError, atmux, deadline, tmux
+from .driver import TuiDriver, TurnHandle
 from .pane import Pane
-from .server import TmuxError, atmux, deadline, tmux
-
-__all__ = ["Sent", "TmuxSession", "find", "list_sessions"]
 
 Timeout = float | str | timedelta | None
 
@@ -95,10 +93,10 @@ class TmuxSession:
     def attach_hint(self) -> str:
         return f"adk-exec attach {shlex.quote(self.name)}"
 
-    def send(self, prompt: str, *, timeout: Timeout = None) -> Sent:
+    def send(self, prompt: str, *, timeout: Timeout = None) -> TurnHandle:
         return run_blocking(self.asend(prompt, timeout=timeout))
 
-    async def asend(self, prompt: str, *, timeout: Timeout = None) -> Sent:
+    async def asend(self, prompt: str, *, timeout: Timeout = None) -> TurnHandle:
         """Paste a prompt and submit it. A TUI that is at work queues it, or adds it to its turn."""
         turns.check_prompt(prompt)
         async with (
@@ -117,10 +115,10 @@ class TmuxSession:
             is_free = record["settings"]["allow"] != "read-only"
             return await conversation.deliver(turns.as_typed(prompt, takes_commands=is_free))
 
-    def wait(self, sent: Sent | None = None, *, timeout: Timeout = None) -> str:
-        return run_blocking(self.await_turn(sent, timeout=timeout))
+    def wait(self, sent: TurnHandle | None = None, *, timeout: Timeout = None) -> str:
+        return run_blocking(self.wait_async(sent, timeout=timeout))
 
-    async def await_turn(self, sent: Sent | None = None, *, timeout: Timeout = None) -> str:
+    async def wait_async(self, sent: TurnHandle | None = None, *, timeout: Timeout = None) -> str:
         """The final message of that turn, or else of the latest. A timeout leaves it running."""
         late = f"{self.name} did not finish its turn in time"
         async with (
@@ -128,6 +126,8 @@ class TmuxSession:
             deadline(timeout, lambda: conversation.pane.with_screen(late)),
         ):
             return await conversation.answer(sent)
+
+    await_turn = wait_async
 
     def rename(self, name: str) -> None:
         new = full_name(self.backend, name)
@@ -158,7 +158,7 @@ class TmuxSession:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     @contextlib.asynccontextmanager
-    async def conversation(self) -> AsyncIterator[tuple[Conversation, dict[str, Any]]]:
+    async def conversation(self) -> AsyncIterator[tuple[TuiDriver, dict[str, Any]]]:
         record, subject = self.record(), f"{self.backend} in {self.name}"
         tui = tui_of(self.backend, record.get("memory", {}))
         pane = Pane(self._pane, self._pid, tui, subject, self.attach_hint)
@@ -169,7 +169,7 @@ class TmuxSession:
                         await pane.look()
                         await asyncio.sleep(0.1)
             raise CrashError(f"{self._folder / RECORD} is missing; start {self.name} anew")
-        yield Conversation(pane, tui, self._pid, subject), record
+        yield TuiDriver(pane, tui, self._pid, subject), record
 
     def record(self) -> dict[str, Any]:
         return read_record(self._folder / RECORD, "memory", "settings") or {}

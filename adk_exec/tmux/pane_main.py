@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ...process.guard_main import MARKER, Guard, clean_up
+    from ..process.guard_main import MARKER, Guard, clean_up
 else:  # By path, as no package can be imported yet.
-    sys.path.append(str(Path(__file__).parents[2] / "process"))
+    sys.path.append(str(Path(__file__).parents[1] / "process"))
     from guard_main import MARKER, Guard, clean_up
 
     sys.path.pop()

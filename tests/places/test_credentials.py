@@ -8,7 +8,7 @@ import pytest
 from adk_exec import settings
 from adk_exec.backends import get_backend
 from adk_exec.options import Options
-from adk_exec.places import belongings
+from adk_exec.places import credentials
 from adk_exec.places.location import Location
 
 AWS_KEYS = {"AWS_ACCESS_KEY_ID": "made-up", "AWS_SECRET_ACCESS_KEY": "made-up"}
@@ -63,6 +63,6 @@ def test_files_are_found_where_a_variable_has_moved_them(backend, variable, sour
     (work / source).parent.mkdir(exist_ok=True)
     (work / source).touch()
 
-    found = belongings.files(get_backend(backend).installation, os.environ | {variable: str(work)})
+    found = credentials.files(get_backend(backend).installation, os.environ | {variable: str(work)})
 
     assert [(file.source, file.name) for file in found] == [(work / source, name)]

@@ -18,7 +18,7 @@ from ...process.guard import import_path
 
 _START = (
     "import sys; sys.path += sys.argv[2:]; "
-    f"from {__package__}.keeper import main; main(int(sys.argv[1]))"
+    f"from {__package__}.supervisor import main; main(int(sys.argv[1]))"
 )
 _ERRORS = {error.kind: error for error in (ConfigError, RunDirError, LimitError)}
 

@@ -8,8 +8,8 @@ import os
 import subprocess
 from collections.abc import AsyncIterator, Callable
 
-from ...errors import ConfigError, ProgramNotFoundError, RunTimeoutError, shorten
-from ...options import check_option
+from ..errors import ConfigError, ProgramNotFoundError, RunTimeoutError, shorten
+from ..options import check_option
 
 POLL_SECONDS = 0.2
 _ANSWER_SECONDS = 60

@@ -17,8 +17,8 @@ from typing import IO
 from ...errors import CrashError, LimitError, RunDirError
 from ...limits import DOCUMENT_BYTES, MB
 from . import rules
-from .folder import Folder, State
-from .ignoring import ignored
+from .gitignore import ignored
+from .local_files import Folder, State
 from .remote_main import order
 from .upload import Parcel
 

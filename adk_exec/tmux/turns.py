@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ...backends.tui import End, Mark, Prompt, holds
-from ...errors import InputError
-from ...limits import DOCUMENT_BYTES, MB
+from ..backends.tui import End, Mark, Prompt, holds
+from ..errors import InputError
+from ..limits import DOCUMENT_BYTES, MB
 
 # ESC could end the bracketed paste, and what followed would be taken for keys.
 _VISIBLE = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n"}

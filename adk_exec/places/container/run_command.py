@@ -10,8 +10,8 @@ from pathlib import Path
 from ...backends import Backend, Command
 from ...errors import ConfigError
 from ...files import write_atomically
-from .. import belongings
-from . import inside
+from .. import credentials
+from . import entrypoint
 from .engine import DEFAULT_IMAGE, Engine, client_environment, steers_client
 
 
@@ -30,13 +30,13 @@ class Launch:
     def command(self, agent: Command, backend: Backend) -> Command:
         turn, installation = backend.turn, backend.installation
         options, merged = turn.options, {**turn.env, **agent.env}
-        left_out = belongings.host_paths(installation) - {*(options.docker_env or ()), *agent.env}
+        left_out = credentials.host_paths(installation) - {*(options.docker_env or ()), *agent.env}
         env = {n: value for n, value in merged.items() if value is not None and n not in left_out}
         env["HOME"] = str(self.home)
         # The client hands on a variable of its own by name. Those it would obey go in a file.
         filed = {name: value for name, value in env.items() if steers_client(name)}
         # The scratch folder is read-only because we write there again, by name, for each attempt.
-        readable = [turn.scratch, *self.readable, *belongings.key_files(installation, env)]
+        readable = [turn.scratch, *self.readable, *credentials.key_files(installation, env)]
         argv = [
             *(self.engine.path, "run", "--rm", "--interactive", "--pull=never"),
             *(f"--name={self.name}", "--label=adk-exec", "--stop-timeout=0", "--log-driver=none"),
@@ -50,7 +50,7 @@ class Launch:
             "--entrypoint=/bin/sh",
             *(options.docker_args or ()),
             options.docker_image or DEFAULT_IMAGE,
-            *("-c", inside.script(spool=agent.spool), "sh", *agent.argv),
+            *("-c", entrypoint.script(spool=agent.spool), "sh", *agent.argv),
         ]
         hidden = dict.fromkeys(filter(steers_client, merged))
         client = {**agent.env, **hidden, **client_environment()}

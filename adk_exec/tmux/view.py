@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 
-from ...errors import ConfigError
-from .server import TmuxError, tmux
+from ..errors import ConfigError
+from .client import TmuxError, tmux
 from .session import attach_to, list_sessions
 
 

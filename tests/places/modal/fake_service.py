@@ -49,7 +49,7 @@ class Sandbox:
         self.is_terminated = True
 
 
-class StandIn:
+class FakeService:
     def __init__(self, hidden):
         self.hidden = hidden
         self.sandboxes, self.images, self.commands, self.secrets = [], [], [], {}

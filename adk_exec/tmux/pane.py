@@ -8,9 +8,9 @@ import os
 import re
 import time
 
-from ...backends.tui import Tui, holds
-from ...errors import CrashError, RunError
-from .server import POLL_SECONDS, TmuxError, atmux
+from ..backends.tui import Tui, holds
+from ..errors import CrashError, RunError
+from .client import POLL_SECONDS, TmuxError, atmux
 
 _STEADY_SECONDS = 0.6
 _STALLED_SECONDS = 30

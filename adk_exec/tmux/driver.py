@@ -7,12 +7,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ...backends import Failure
-from ...backends.tui import End, Mark, Tui
-from ...errors import CrashError, NoAnswerError, RefusalError
+from ..backends import Failure
+from ..backends.tui import End, Mark, Tui
+from ..errors import CrashError, NoAnswerError, RefusalError
 from . import turns
+from .client import POLL_SECONDS
 from .pane import Pane
-from .server import POLL_SECONDS
 
 _ENTER_AGAIN_SECONDS = 3
 _RECEIPT_SECONDS = 30
@@ -22,7 +22,7 @@ _LOST_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Sent:
+class TurnHandle:
     """Which turn to wait for."""
 
     start: int
@@ -31,14 +31,14 @@ class Sent:
     """Set while the transcript does not show it yet, as others may be queued before it."""
 
 
-class Conversation:
+class TuiDriver:
     def __init__(self, pane: Pane, tui: Tui, pid: int, subject: str) -> None:
         self.pane, self.tui, self._pid, self._subject = pane, tui, pid, subject
 
     async def marks(self) -> Sequence[Mark]:
         return await asyncio.to_thread(self.tui.marks, self._pid)
 
-    async def deliver(self, text: str) -> Sent:
+    async def deliver(self, text: str) -> TurnHandle:
         """Paste into a pane that is ready, and see that the prompt is taken."""
         pane, marks, began = self.pane, await self.marks(), time.time()
         start, is_command = len(marks), turns.is_command(text)
@@ -54,7 +54,7 @@ class Conversation:
             raise pane.blocked("deal with it, and send the prompt again")
         await pane.submit()
         if is_command or not is_idle:  # It may never be recorded, or only when its turn comes.
-            return Sent(start, None if is_command else text)
+            return TurnHandle(start, None if is_command else text)
         pressed = first = time.monotonic()
         while time.monotonic() - first < _RECEIPT_SECONDS:
             await asyncio.sleep(POLL_SECONDS)
@@ -62,12 +62,12 @@ class Conversation:
                 await asyncio.to_thread(self.tui.claim, text, began)
             marks = await self.marks()
             if (found := turns.position(marks, start, text)) is not None:
-                return Sent(found)
+                return TurnHandle(found)
             await pane.look()
             if start and pane.shows(self.tui.busy):
-                return Sent(start, text)
+                return TurnHandle(start, text)
             if turns.position(marks, start, None) is not None and pane.still_for > 1:
-                return Sent(start)  # It has reworded the prompt, as for an attached file.
+                return TurnHandle(start)  # It has reworded the prompt, as for an attached file.
             # A slow TUI reads the paste and the Enter together, and makes a line break of it.
             if min(pane.still_for, time.monotonic() - pressed) > _ENTER_AGAIN_SECONDS:
                 if self._holds_a_draft(text):
@@ -81,12 +81,12 @@ class Conversation:
         has_text = "".join(text.split())[-20:] in screen or "[paste" in screen.lower()
         return has_text and not self.pane.shows(self.tui.dialogs)
 
-    async def answer(self, sent: Sent | None) -> str:
+    async def answer(self, sent: TurnHandle | None) -> str:
         if sent is None:
             if (latest := turns.latest_prompt(await self.marks())) is None:
                 await self.pane.look()
                 raise NoAnswerError(f"{self._subject} has been given no prompt")
-            sent = Sent(latest)
+            sent = TurnHandle(latest)
         end = await self._end(sent)
         if end.failure:
             raise end.failure.error(f"{self._subject} failed: {end.failure.message}")
@@ -94,7 +94,7 @@ class Conversation:
             raise NoAnswerError(self.pane.with_screen(f"{self._subject} gave no answer"))
         return (end.message or "").strip()
 
-    async def _end(self, sent: Sent) -> End:
+    async def _end(self, sent: TurnHandle) -> End:
         pane, busy = self.pane, self.tui.busy
         state, since = None, time.monotonic()
         while True:

@@ -17,21 +17,21 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ..._sync import run_blocking
-from ...backends import Backend, Turn, get_backend
-from ...config import Config
-from ...contract.files import existing_directory
-from ...errors import ConfigError, CrashError, ProgramNotFoundError
-from ...files import locked
-from ...options import SPECS, Options, Trait, names_with
-from ...process import find_program
-from ...process.guard import import_path
-from ...records import write_record
-from ...settings import environment, state_directory
-from ..option_checks import checked_backend, drop_unsupported
+from .._sync import run_blocking
+from ..backends import Backend, Turn, get_backend
+from ..config import Config
+from ..contract.files import existing_directory
+from ..errors import ConfigError, CrashError, ProgramNotFoundError
+from ..files import locked
+from ..options import SPECS, Options, Trait, names_with
+from ..places.option_checks import checked_backend, drop_unsupported
+from ..process import find_program
+from ..process.guard import import_path
+from ..records import write_record
+from ..settings import environment, state_directory
 from . import session as sessions
+from .client import TmuxError, atmux, deadline
 from .pane import BlockedError
-from .server import TmuxError, atmux, deadline
 from .session import TmuxSession
 
 _PANE_MAIN = str(Path(__file__).with_name("pane_main.py"))

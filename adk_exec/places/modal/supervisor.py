@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import ExecError
-from .mirror import Mirror
+from .file_sync import Mirror
 from .relay_main import LOST, LOST_MARK
 from .remote_main import CHUNK, frame
-from .service import Sandbox, send, words
+from .sandbox import Sandbox, send, words
 
 _STOP_SECONDS = 20
 _TERMINATE_SECONDS = 45
