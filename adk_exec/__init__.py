@@ -100,7 +100,7 @@ __all__ = [
     "with_use_tty",
 ]
 
-_HOMES = (
+_LAZY_MODULES = (
     "results",
     "usage",
     "host",
@@ -114,8 +114,8 @@ _HOMES = (
 if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.
 
     def __getattr__(name: str) -> Any:
-        for home in _HOMES if name in __all__ else ():
-            if found := getattr(importlib.import_module(f".{home}", __name__), name, None):
+        for module in _LAZY_MODULES if name in __all__ else ():
+            if found := getattr(importlib.import_module(f".{module}", __name__), name, None):
                 globals()[name] = found
                 return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

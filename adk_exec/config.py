@@ -10,7 +10,7 @@ from typing import Any
 
 from . import settings
 from .backends import Backend, backend_names, get_backend, is_backend
-from .contract import Unfit, read_path
+from .contract import DocumentError, read_path
 from .errors import ConfigError, ProgramNotFoundError, unknown
 from .frozen import frozen
 from .options import SPECS, Options, checks
@@ -54,7 +54,7 @@ class Config:
 
         try:
             return cls(path, **_sections(tomllib.loads(read_path(path))))
-        except Unfit as problem:
+        except DocumentError as problem:
             raise ConfigError(f"{path} {problem}") from None
         except (ValueError, RecursionError) as problem:
             raise ConfigError(f"{path}: {problem}") from None

@@ -201,7 +201,7 @@ def shorten(text: str, most: int = 300) -> str:
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
-    """Word a complaint about a name, with the likely spelling or else the choices."""
+    """The message for an unknown name, with the likely spelling or else the choices."""
     import difflib
 
     choices = sorted(known)

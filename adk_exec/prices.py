@@ -18,10 +18,12 @@ def dollars_per_token(model: str, provider: str | None) -> dict[str, float] | No
         "cache_write": Usage(input_tokens=_SAMPLE, cache_write_tokens=_SAMPLE),
         "output": Usage(output_tokens=_SAMPLE),
     }
-    for seller in dict.fromkeys([provider, None]):  # A gateway's name says nothing of the price.
+    for provider_id in dict.fromkeys(
+        [provider, None]
+    ):  # A gateway's name says nothing of the price.
         try:
             return {
-                kind: float(calc_price(usage, model, provider_id=seller).total_price) / _SAMPLE
+                kind: float(calc_price(usage, model, provider_id=provider_id).total_price) / _SAMPLE
                 for kind, usage in samples.items()
             }
         except LookupError:

@@ -28,7 +28,7 @@ def using_environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 def setting(name: str, env: Mapping[str, str] | None = None) -> tuple[str, str] | None:
-    """The variable ADK_EXEC_<name> or else its twin HEADLESS_<name>: its full name and value."""
+    """The variable ADK_EXEC_<name> or else HEADLESS_<name>: its full name and value."""
     for variable in (f"ADK_EXEC_{name}", f"HEADLESS_{name}"):
         if value := (environment() if env is None else env).get(variable, "").strip():
             return variable, value

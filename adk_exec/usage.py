@@ -18,10 +18,10 @@ _PRICED = {
 _MOST = 10**15  # Far above any real figure, and low enough that sums and prices stay finite.
 
 
-def _figure(value: object) -> float | None:
+def _valid_number(value: object) -> float | None:
     """What a CLI gave as a count or a cost, if it is one."""
-    is_figure = isinstance(value, int | float) and not isinstance(value, bool) and value >= 0
-    return min(cast(float, value), _MOST) if is_figure else None
+    is_valid = isinstance(value, int | float) and not isinstance(value, bool) and value >= 0
+    return min(cast(float, value), _MOST) if is_valid else None
 
 
 @frozen
@@ -35,7 +35,7 @@ class Tokens:
     reasoning: int = 0
 
     def __post_init__(self) -> None:
-        vars(self).update({name: int(_figure(n) or 0) for name, n in vars(self).items()})
+        vars(self).update({name: int(_valid_number(n) or 0) for name, n in vars(self).items()})
 
     @property
     def total(self) -> int:
@@ -59,8 +59,8 @@ class Charge:
 
     def __post_init__(self) -> None:
         """These come straight from a CLI's records. One that makes no sense is unknown."""
-        odd = [name for name in ("model", "provider") if not isinstance(vars(self)[name], str)]
-        vars(self).update(dict.fromkeys(odd), reported_cost=_figure(self.reported_cost))
+        invalid = [name for name in ("model", "provider") if not isinstance(vars(self)[name], str)]
+        vars(self).update(dict.fromkeys(invalid), reported_cost=_valid_number(self.reported_cost))
 
     def estimate(self) -> dict[str, float] | None:
         """Dollars at list price for each kind of token, if the model has a known price."""
@@ -116,8 +116,8 @@ class Usage:
     def cost_basis(self) -> CostBasis | None:
         """None if a part is unpriced or unreported, or if estimates and figures would be mixed."""
         bases = {charge.cost_basis for charge in self.charges}
-        is_whole = all(attempt.usage.charges for attempt in self.billed)
-        return bases.pop() if len(bases) == 1 and is_whole else None
+        is_complete = all(attempt.usage.charges for attempt in self.billed)
+        return bases.pop() if len(bases) == 1 and is_complete else None
 
     @property
     def known_cost(self) -> float:

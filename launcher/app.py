@@ -12,7 +12,7 @@ import click
 
 from adk_exec.errors import ExecError, exit_code_for, shorten, unknown
 
-from .hurry import quick_imports
+from .startup import quick_imports
 
 _COMMANDS = {
     "exec": "oneshot:exec_command",

@@ -75,7 +75,7 @@ def _flag(name: str) -> click.Option:
 
 
 def text_or_file(name: str, metavar: str, help: str, *short: str) -> list[click.Parameter]:
-    """A flag such as `--input`, with its twin `--input-file`. `read_either` reads the pair."""
+    """A flag such as `--input`, and `--input-file`. `read_either` reads the pair."""
     flag = f"--{name.replace('_', '-')}"
     return [
         click.Option([name, flag, *short], metavar=metavar, help=help),
@@ -129,7 +129,7 @@ def read_text(path: str, subject: str) -> str:
         raise ConfigError(f"{subject} cannot be read: stdin is closed")
     try:
         return contract.read(sys.stdin.buffer) if path == "-" else contract.read_path(Path(path))
-    except contract.Unfit as problem:
+    except contract.DocumentError as problem:
         raise ConfigError(f"{subject} {problem}") from None
 
 

@@ -19,7 +19,7 @@ from adk_exec.events import CapacityRetry, Event, Notice
 from . import flags
 
 if TYPE_CHECKING:
-    from .progress import LiveLine
+    from .progress import ProgressLine
 
 
 def output_flags() -> list[click.Parameter]:
@@ -46,8 +46,8 @@ class Output:
         return output
 
     def __post_init__(self) -> None:
-        self._line: LiveLine | None = None
-        self._trace = _Trace()
+        self._progress: ProgressLine | None = None
+        self._stdout = _Stdout()
 
     def needs(self, task: Invocation | str) -> dict[str, Any]:
         """Options for a backend: where only a typed answer is printed, it needs no events."""
@@ -60,16 +60,16 @@ class Output:
         is_typed, backend = isinstance(task, Invocation), runner.options.backend
         options: dict[str, Any] = flags.debug_sinks(self.debug) | {"on_event": self._show}
         if self.native:
-            options["stdout"] = self._trace
+            options["stdout"] = self._stdout
         try:
             with contextlib.ExitStack() as stack:
-                log, handler = logging.getLogger("adk_exec"), _Warnings(self.say)
+                log, handler = logging.getLogger("adk_exec"), _WarningHandler(self.say)
                 log.addHandler(handler)
                 stack.callback(log.removeHandler, handler)
-                if self._has_room_for_a_line:
-                    from .progress import LiveLine
+                if self._can_show_progress:
+                    from .progress import ProgressLine
 
-                    self._line = stack.enter_context(LiveLine(backend or "exec"))
+                    self._progress = stack.enter_context(ProgressLine(backend or "exec"))
                 result = await runner.arun(task, **options)
         except RunError as error:
             if self.events:
@@ -79,25 +79,25 @@ class Output:
         if not (self.native or self.events):
             ending = "\n" if not is_typed or sys.stdout.isatty() else ""
             text = (result.output_json or "") if is_typed else result.final_message
-            self._trace.write((text and text + ending).encode(errors="backslashreplace"))
+            self._stdout.write((text and text + ending).encode(errors="backslashreplace"))
         self._print_usage(result, is_typed)
 
     @property
-    def _has_room_for_a_line(self) -> bool:
+    def _can_show_progress(self) -> bool:
         is_streaming = self.debug or ((self.native or self.events) and sys.stdout.isatty())
         return sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not is_streaming
 
     def _show(self, event: Event) -> None:
         if self.events or (self.native and isinstance(event, CapacityRetry)):
             self._print(event.to_json())
-        if self._line:
-            self._line.update(event)
+        if self._progress:
+            self._progress.update(event)
         if isinstance(event, Notice) and event.level == "warning":
             self.say(event.text)
 
     def say(self, text: str) -> None:
         line = f"adk-exec: {text}"
-        self._line.print(line) if self._line else click.echo(line, err=True)
+        self._progress.print(line) if self._progress else click.echo(line, err=True)
 
     def _print_usage(self, result: Result | None, is_typed: bool) -> None:
         if not self.usage or result is None:
@@ -106,10 +106,10 @@ class Output:
         click.echo(json.dumps(record), err=True) if is_typed else self._print(record)
 
     def _print(self, record: dict[str, Any]) -> None:
-        self._trace.write_line(json.dumps(record))
+        self._stdout.write_line(json.dumps(record))
 
 
-class _Warnings(logging.Handler):
+class _WarningHandler(logging.Handler):
     """Shows what the library's parts log. Its top logger only repeats the run's notices."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
@@ -121,7 +121,7 @@ class _Warnings(logging.Handler):
             self._say(record.getMessage())
 
 
-class _Trace:
+class _Stdout:
     """stdout, where a line of ours never lands inside one of the agent's."""
 
     def __init__(self) -> None:

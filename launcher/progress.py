@@ -1,4 +1,4 @@
-"""One line on a terminal that shows what the agent is doing, the time and the tokens."""
+"""One line on a terminal that shows what the agent is activity, the time and the tokens."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from rich.text import Text
 from adk_exec import events
 
 
-class LiveLine:
+class ProgressLine:
     def __init__(self, agent: str) -> None:
         self._agent, self._began = agent, time.monotonic()
-        self._doing, self._said, self._tokens = "working", "", 0
+        self._activity, self._text, self._tokens = "working", "", 0
         self._live = Live(
             console=Console(stderr=True),
             get_renderable=self._render,
@@ -34,12 +34,12 @@ class LiveLine:
     def update(self, event: events.Event) -> None:
         match event:
             case events.Text(text):
-                self._doing = self._said = (self._said + text)[-60:]
+                self._activity = self._text = (self._text + text)[-60:]
             case events.Reasoning() | events.ToolResult():
-                self._doing, self._said = "thinking", ""
+                self._activity, self._text = "thinking", ""
             case events.ToolCall(_, name, given):
                 subject = next((value for value in given.values() if isinstance(value, str)), "")
-                self._doing, self._said = f"{name} {subject[:200]}", ""
+                self._activity, self._text = f"{name} {subject[:200]}", ""
             case events.UsageUpdate(usage):
                 self._tokens = usage.tokens.total
 
@@ -50,8 +50,10 @@ class LiveLine:
         minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
         tokens = f"  {self._tokens:,} tokens" if self._tokens else ""
         # An agent's text must not get to drive the terminal.
-        doing = "".join(character if character.isprintable() else " " for character in self._doing)
+        activity = "".join(
+            character if character.isprintable() else " " for character in self._activity
+        )
         figures = (f"  {minutes}:{seconds:02}{tokens}  ", "dim")
         return Text.assemble(
-            (self._agent, "bold"), figures, doing, no_wrap=True, overflow="ellipsis"
+            (self._agent, "bold"), figures, activity, no_wrap=True, overflow="ellipsis"
         )

@@ -35,10 +35,10 @@ def take_task(given: dict[str, Any]) -> Invocation | str:
     if len(readers := _stdin_readers(given)) > 1:
         raise ConfigError(f"stdin can be read only once, and {' and '.join(readers)} both name it")
     prompt, text = flags.read_either(given, "prompt"), flags.read_either(given, "input")
-    takes = check_option("input_schema", flags.read_either(given, "input_schema"))
-    gives = check_option("output_schema", flags.read_either(given, "output_schema"))
+    input_schema = check_option("input_schema", flags.read_either(given, "input_schema"))
+    output_schema = check_option("output_schema", flags.read_either(given, "output_schema"))
     input_file = Path(given.get("run_dir") or ".", "input.json")
-    if given.get("backend") and text is None and not takes and not gives:
+    if given.get("backend") and text is None and not input_schema and not output_schema:
         if prompt is None and not readers and sys.stdin and not sys.stdin.isatty():
             prompt = flags.read_text("-", "the prompt on stdin") or None
         if prompt is not None:
@@ -51,9 +51,12 @@ def take_task(given: dict[str, Any]) -> Invocation | str:
     try:
         if text is not None:
             timeout = check_option("timeout", given.get("timeout"))
-            text = contract.from_argument(text, takes or contract.DEFAULT_INPUT, timeout)
-    except contract.Unfit as problem:
+            text = contract.from_argument(text, input_schema or contract.DEFAULT_INPUT, timeout)
+    except contract.DocumentError as problem:
         raise InputError(f"the input {problem}") from None
     return Invocation(
-        system_prompt=prompt, input_json=text, input_schema=takes, output_schema=gives
+        system_prompt=prompt,
+        input_json=text,
+        input_schema=input_schema,
+        output_schema=output_schema,
     )

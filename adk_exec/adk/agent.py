@@ -134,7 +134,7 @@ class ExecAgent(OptionFields):
             name=self.name,
             description=self.description,
             input_schema=(options.input_schema or DEFAULT_INPUT).document,
-            output_schema=None if gives.is_text_in("output") else gives.document,
+            output_schema=None if gives.is_default_for("output") else gives.document,
             edges=[("START", worker)],
         )
 
@@ -166,7 +166,7 @@ class ExecAgent(OptionFields):
             return event
         options, said = self.runner().options, text_of(event.content, separator="")
         schema = options.output_schema or DEFAULT_OUTPUT
-        if not (said.strip() or schema.is_text_in("output")):
+        if not (said.strip() or schema.is_default_for("output")):
             return event
         subject = f"the answer of a callback of {self.name}"
         async with values.validating(subject, InvalidOutputError, options.timeout):

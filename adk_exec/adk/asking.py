@@ -131,9 +131,9 @@ def _message(app: App, text: str | None, takes: Schema) -> str:
         else:
             given = inputs.from_argument(text, takes)
         value = takes.load(given)
-    except strict_json.Unfit as problem:
+    except strict_json.DocumentError as problem:
         raise InputError(f"{subject} {problem}") from None
-    is_prose = takes.is_text_in("input") and not isinstance(app.root_agent, ExecAgent)
+    is_prose = takes.is_default_for("input") and not isinstance(app.root_agent, ExecAgent)
     return str(value["input"]) if is_prose else given
 
 
@@ -159,7 +159,7 @@ def _checked(answer: Any, gives: Schema) -> str:
 def _as_json(answer: Any, gives: Schema) -> str:
     if not isinstance(answer, str):
         text = strict_json.dump(answer)
-        return strict_json.dump({"output": text}) if gives.is_text_in("output") else text
-    if gives.is_text_in("output"):
+        return strict_json.dump({"output": text}) if gives.is_default_for("output") else text
+    if gives.is_default_for("output"):
         return strict_json.dump({"output": answer})
     return inputs.from_message(answer, gives)

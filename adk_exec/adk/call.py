@@ -98,7 +98,7 @@ class Call:
         more: dict[str, Any] = {"on_event": self._relay}
         if options.timeout and (spent := int(time.monotonic() - began)):
             more["timeout"] = max(options.timeout - spent, 1)  # One limit covers both.
-        if options.backend and self._output_schema.is_text_in("output"):
+        if options.backend and self._output_schema.is_default_for("output"):
             more["answer_by"] = options.answer_by or "prose"
         has_own_session = options.session or options.resume or is_disposable(options)
         if options.backend and agent.remember and not (has_own_session or self._is_one_of_many):

@@ -57,7 +57,7 @@ def _as_input(value: Any, schema: Schema) -> str:
 def _fits(text: str, schema: Schema) -> bool:
     try:
         schema.load(text)
-    except strict_json.Unfit:
+    except strict_json.DocumentError:
         return False
     return True
 
@@ -88,7 +88,7 @@ def _value_of(event: Event) -> Any:
     text = text_of(event.content)
     try:
         return value if isinstance(value := strict_json.parse(text), dict | list) else text
-    except strict_json.Unfit:
+    except strict_json.DocumentError:
         return text
 
 

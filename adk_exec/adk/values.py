@@ -20,7 +20,7 @@ async def validating(
     try:
         async with asyncio.timeout(seconds or None):
             yield
-    except strict_json.Unfit as problem:
+    except strict_json.DocumentError as problem:
         raise error(f"{subject} {problem}") from None
     except TimeoutError:
         raise RunTimeoutError(f"checking {subject} timed out after {seconds:g} s") from None
@@ -28,7 +28,7 @@ async def validating(
 
 def of_answer(schema: Schema, value: Any, text: str) -> Any:
     """Data that loads as this value again. `text` is the JSON that it was loaded from."""
-    if schema.is_text_in("output"):
+    if schema.is_default_for("output"):
         return value["output"]
     data = schema.plain(value)
     if data is value or data == (written := strict_json.parse(text)):
@@ -36,14 +36,14 @@ def of_answer(schema: Schema, value: Any, text: str) -> Any:
     # The type's own data has the defaults, but a serializer may drop or change a field.
     try:
         is_faithful = schema.load(strict_json.dump(data)) == value
-    except strict_json.Unfit:
+    except strict_json.DocumentError:
         return written
     return data if is_faithful or schema.load(text) != value else written
 
 
 def of_message(schema: Schema, said: str) -> Any:
-    """The same for what a callback said in the agent's place. Raises Unfit."""
-    if schema.is_text_in("output"):
+    """The same for what a callback said in the agent's place. Raises DocumentError."""
+    if schema.is_default_for("output"):
         return said
     text = inputs.from_message(said, schema)
     return of_answer(schema, schema.load(text), text)

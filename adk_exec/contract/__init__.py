@@ -3,11 +3,14 @@
 from .inputs import from_argument
 from .ownership import is_ours
 from .schema import DEFAULT_INPUT, DEFAULT_OUTPUT, Schema
-from .strict_json import Unfit, read, read_path
+from .strict_json import DocumentError, read, read_path
+
+Unfit = DocumentError  # Its released name.
 
 __all__ = [
     "DEFAULT_INPUT",
     "DEFAULT_OUTPUT",
+    "DocumentError",
     "Schema",
     "Unfit",
     "from_argument",

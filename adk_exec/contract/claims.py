@@ -1,4 +1,4 @@
-"""Whose turn it is to use a directory's input.json and output.json."""
+"""Locking a directory's input.json and output.json, so that one run at a time uses them."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from ..files import lock, locked, try_lock
 from .files import OUTPUT_VARIABLE, PRIVATE, ContractFiles, explained, private_folder
 
 _ANCESTORS_VARIABLE = "ADK_EXEC_ANCESTORS"
-_HOLDS_NAMES = "#holds-names"
+_OWNS_FILE_NAMES = "#holds-names"
 
-Sharing = Literal["wait", "step-aside", "private"]
+Sharing = Literal["wait", "private-if-busy", "private"]
 
 _holding_threads: dict[Path, int] = {}
 
@@ -32,10 +32,10 @@ def inherited(run_dir: Path) -> ContractFiles | None:
     return ContractFiles(directory) if is_here else None
 
 
-def ancestry(run_dir: Path, *, holds_names: bool = False) -> dict[str, str]:
+def ancestry(run_dir: Path, *, owns_file_names: bool = False) -> dict[str, str]:
     """The variable that tells nested runs, at any depth, which directories wait for them."""
     token = run_dir.as_uri()  # It has no spaces.
-    own = [token, token + _HOLDS_NAMES] if holds_names else [token]
+    own = [token, token + _OWNS_FILE_NAMES] if owns_file_names else [token]
     return {_ANCESTORS_VARIABLE: " ".join([*_ancestors(), *own])}
 
 
@@ -45,17 +45,19 @@ def _ancestors() -> list[str]:
 
 @contextlib.asynccontextmanager
 async def claim(run_dir: Path, sharing: Sharing) -> AsyncIterator[ContractFiles]:
-    """Take the directory's own two names, or else a folder of this run's own."""
+    """Lock the directory's input.json and output.json, or else use a private folder."""
     token = run_dir.as_uri()
-    if sharing == "wait" and (depth := _ancestors().count(token + _HOLDS_NAMES)):
+    if sharing == "wait" and (depth := _ancestors().count(token + _OWNS_FILE_NAMES)):
         folder = private_folder(run_dir)
-        async with _turn_at(folder.with_name(f"nested-{depth}.lock")) as descriptor:
-            with _borrowed(ContractFiles(run_dir, (descriptor,), folder), folder) as files:
+        async with _exclusive(folder.with_name(f"nested-{depth}.lock")) as descriptor:
+            with _with_outer_files_moved(
+                ContractFiles(run_dir, (descriptor,), folder), folder
+            ) as files:
                 yield files
         return
     with contextlib.ExitStack() as stack:
         is_nested = token in _ancestors()
-        if sharing == "wait" or (sharing == "step-aside" and not is_nested):
+        if sharing == "wait" or (sharing == "private-if-busy" and not is_nested):
             with explained(f"cannot lock {run_dir} (private_io needs no lock)"):
                 descriptor = os.open(run_dir, os.O_RDONLY)
                 stack.callback(os.close, descriptor)
@@ -78,7 +80,7 @@ async def claim(run_dir: Path, sharing: Sharing) -> AsyncIterator[ContractFiles]
 
 
 @contextlib.asynccontextmanager
-async def _turn_at(path: Path) -> AsyncIterator[int]:
+async def _exclusive(path: Path) -> AsyncIterator[int]:
     _refuse_deadlock(path)
     async with locked(path) as descriptor:
         with _held_by_this_thread(path):
@@ -86,8 +88,8 @@ async def _turn_at(path: Path) -> AsyncIterator[int]:
 
 
 @contextlib.contextmanager
-def _borrowed(files: ContractFiles, folder: Path) -> Iterator[ContractFiles]:
-    """A nested command may know only the two names, so the outer run's files wait in `folder`."""
+def _with_outer_files_moved(files: ContractFiles, folder: Path) -> Iterator[ContractFiles]:
+    """Move the outer run's files to `folder`, as a nested command may know no other paths."""
     pairs = [(path, folder / f"outer-{path.name}") for path in (files.input, files.output)]
     with explained(f"cannot move the outer run's files to {folder}"):
         for path, aside in pairs:

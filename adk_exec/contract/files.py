@@ -14,7 +14,7 @@ from ..errors import RunDirError
 from ..files import try_lock, write_atomically
 from ..frozen import frozen
 from . import strict_json
-from .strict_json import Unfit
+from .strict_json import DocumentError
 
 INPUT_VARIABLE, OUTPUT_VARIABLE = "ADK_EXEC_INPUT", "ADK_EXEC_OUTPUT"
 PRIVATE = ".adk-exec"
@@ -30,7 +30,7 @@ class ContractFiles:
     held: tuple[int, ...] = ()
     """The descriptor that locks the directory, if these are its shared files."""
     own_folder: Path | None = None
-    """Where the files go after the run, if their names are borrowed from an outer run."""
+    """Where the files go after the run, if an outer run needs their paths back."""
 
     @property
     def input(self) -> Path:
@@ -67,13 +67,13 @@ class ContractFiles:
         """The text that the agent left, if any. A link, a pipe or a device is never read."""
         try:
             if not stat.S_ISREG(self.output.lstat().st_mode):
-                raise Unfit("is not a regular file")
+                raise DocumentError("is not a regular file")
             with open(self.output, "rb", opener=_open_regular) as file:
                 return strict_json.read(file)
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise Unfit(f"cannot be read: {error.strerror}") from None
+            raise DocumentError(f"cannot be read: {error.strerror}") from None
 
 
 def existing_directory(path: Path | None) -> Path:

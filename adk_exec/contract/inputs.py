@@ -12,7 +12,7 @@ from .strict_json import NotJson, TooLarge
 
 def from_argument(text: str, schema: Schema, timeout: float | None = None) -> str:
     """JSON text for a command-line value, where broken JSON is a mistake to report."""
-    if schema.is_text_in("input") and re.match(r'\s*\{\s*["}]', text):
+    if schema.is_default_for("input") and re.match(r'\s*\{\s*["}]', text):
         return text
     with time_limit.limited(text, timeout):
         return from_message(text, schema)
@@ -20,10 +20,10 @@ def from_argument(text: str, schema: Schema, timeout: float | None = None) -> st
 
 def from_message(text: str, schema: Schema) -> str:
     """JSON text for a message: itself if that fits, else the message as a string."""
-    if schema.is_text_in("input"):
+    if schema.is_default_for("input"):
         try:
             is_wrapped = schema.load(text).keys() == {"input"}
-        except strict_json.Unfit:
+        except strict_json.DocumentError:
             is_wrapped = False
         return text if is_wrapped else f'{{"input": {_as_string(text)}}}'
     as_json = strict_json.unfence(text)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import shorten
 from ..limits import MB, PATTERN_SECONDS, PATTERN_SIZE
-from .strict_json import OverLimit, Unfit
+from .strict_json import DocumentError, OverLimit
 from .time_limit import checkpoint
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _BRIEF_SECONDS = 0.01
 _TOKEN = re.compile(r"\\[pPNx]\{.*?\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{(\d+)(?:,\d*)?\}|.", re.S)
 
 
-class BadPattern(Unfit):
+class BadPattern(DocumentError):
     pass
 
 

@@ -1,4 +1,4 @@
-"""The words that put the contract to an agent."""
+"""The sections of a typed run's prompt."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import shorten
 from . import strict_json, time_limit
-from .strict_json import NotJson, Unfit
+from .strict_json import DocumentError, NotJson
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 ANNOTATIONS = frozenset({"$schema", "$comment", "title", "description", "default", "examples"})
 
 
-class Mismatch(Unfit):
+class Mismatch(DocumentError):
     def __init__(self, problems: list[str]) -> None:
         super().__init__(f"does not fit the schema: {'; '.join(problems)}")
 
@@ -38,14 +38,14 @@ class Schema:
 
     @classmethod
     def of(cls, source: Any) -> Schema:
-        """From a dict, JSON text, a Path or a type that pydantic knows. Raises Unfit."""
+        """From a dict, JSON text, a Path or a type that pydantic knows. Raises DocumentError."""
         if isinstance(source, Schema):
             return source
         if isinstance(source, os.PathLike):
             try:
                 return cls.of(strict_json.read_path(Path(source)))
-            except Unfit as problem:
-                raise Unfit(f"({source}) {problem}") from None
+            except DocumentError as problem:
+                raise DocumentError(f"({source}) {problem}") from None
         if isinstance(source, Mapping | bool):
             source = strict_json.dump(source if isinstance(source, bool) else dict(source))
         schema = cls._of_text(source) if isinstance(source, str) else cls._of_type(source)
@@ -64,9 +64,9 @@ class Schema:
 
         try:
             adapter = source if isinstance(source, TypeAdapter) else TypeAdapter(source)
-            return cls(_without_odd_defaults(adapter.json_schema()), adapter)
+            return cls(_without_non_finite_defaults(adapter.json_schema()), adapter)
         except (PydanticUserError, TypeError, AttributeError):
-            raise Unfit(
+            raise DocumentError(
                 "must be a dict, JSON text, a Path or a type that pydantic can describe, "
                 f"not {shorten(repr(source))}"
             ) from None
@@ -87,7 +87,7 @@ class Schema:
 
     def _load(self, text: str) -> Any:
         value = strict_json.parse(text)
-        if not self._plainly_fits(value) and (problems := self._validator().problems(value)):
+        if not self._fits_default(value) and (problems := self._validator().problems(value)):
             raise Mismatch(problems)
         if self._adapter is None:
             return value
@@ -99,8 +99,8 @@ class Schema:
             found = [(".".join(map(str, ("$", *e["loc"]))), e["msg"]) for e in error.errors()[:10]]
             raise Mismatch([f"at {where}: {shorten(why)}" for where, why in found]) from None
 
-    def _plainly_fits(self, value: Any) -> bool:
-        """For a default schema. It spares a command the import of jsonschema."""
+    def _fits_default(self, value: Any) -> bool:
+        """Whether this is a default schema and the value fits, which needs no jsonschema."""
         key = "input" if self is DEFAULT_INPUT else "output" if self is DEFAULT_OUTPUT else None
         return key is not None and isinstance(value, dict) and isinstance(value.get(key), str)
 
@@ -120,7 +120,7 @@ class Schema:
 
         return from_names(text, self._adapter)
 
-    def is_text_in(self, key: str) -> bool:
+    def is_default_for(self, key: str) -> bool:
         """Whether this is the default schema for `key`, however it is ordered or described."""
         shape = copy.deepcopy(self.document)
         if not isinstance(shape, dict) or self._adapter is not None:
@@ -128,7 +128,9 @@ class Schema:
         for part in (shape, shape.get("properties", {}).get(key)):
             for annotation in ANNOTATIONS if isinstance(part, dict) else ():
                 part.pop(annotation, None)
-        return shape == _text_in(key)
+        return shape == _default_document(key)
+
+    is_text_in = is_default_for  # Its released name.
 
 
 def _backtracking(core_schema: Any) -> tuple[tuple[str, int], ...]:
@@ -149,22 +151,22 @@ def _backtracking(core_schema: Any) -> tuple[tuple[str, int], ...]:
     return tuple(found.items())
 
 
-def _without_odd_defaults(part: Any) -> Any:
+def _without_non_finite_defaults(part: Any) -> Any:
     """A field may default to infinity or NaN, which JSON cannot say and validation never needs."""
     if isinstance(part, list):
-        return [_without_odd_defaults(item) for item in part]
+        return [_without_non_finite_defaults(item) for item in part]
     if not isinstance(part, dict):
         return part
     return {
-        key: _without_odd_defaults(value)
+        key: _without_non_finite_defaults(value)
         for key, value in part.items()
         if key != "default" or not isinstance(value, float) or math.isfinite(value)
     }
 
 
-def _text_in(key: str) -> dict[str, Any]:
+def _default_document(key: str) -> dict[str, Any]:
     return {"type": "object", "properties": {key: {"type": "string"}}, "required": [key]}
 
 
-DEFAULT_INPUT = Schema(_text_in("input"))
-DEFAULT_OUTPUT = Schema(_text_in("output"))
+DEFAULT_INPUT = Schema(_default_document("input"))
+DEFAULT_OUTPUT = Schema(_default_document("output"))

@@ -14,15 +14,15 @@ from ..limits import DOCUMENT_BYTES, MB, NESTING_LEVELS
 _FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[\w-]*[ \t]*\r?$", re.MULTILINE)
 
 
-class Unfit(ValueError):
+class DocumentError(ValueError):
     """A document is not acceptable. The message completes a sentence about it."""
 
 
-class NotJson(Unfit):
+class NotJson(DocumentError):
     pass
 
 
-class OverLimit(Unfit):
+class OverLimit(DocumentError):
     """It could not be checked, so nothing is known of whether it fits."""
 
 
@@ -31,7 +31,7 @@ class TooLarge(OverLimit):
         super().__init__(f"is larger than the limit of {DOCUMENT_BYTES // MB} MB")
 
 
-class TooDeep(Unfit):
+class TooDeep(DocumentError):
     def __init__(self) -> None:
         super().__init__(f"is nested deeper than the limit of {NESTING_LEVELS} levels")
 
@@ -44,19 +44,19 @@ def read(file: BinaryIO) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeError as error:
-        raise Unfit(f"is not UTF-8 text ({error})") from None
+        raise DocumentError(f"is not UTF-8 text ({error})") from None
 
 
 def read_path(path: Path) -> str:
     try:
         with path.expanduser().open("rb") as file:
             return read(file)
-    except Unfit:
+    except DocumentError:
         raise
     except OSError as error:
-        raise Unfit(f"cannot be read: {error.strerror}") from None
+        raise DocumentError(f"cannot be read: {error.strerror}") from None
     except (RuntimeError, ValueError) as error:  # An unknown ~user, or a NUL in the name.
-        raise Unfit(f"cannot be read: {error}") from None
+        raise DocumentError(f"cannot be read: {error}") from None
 
 
 def encode(text: str) -> bytes:

@@ -19,7 +19,7 @@ from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
 from ..errors import shorten
 from ..limits import NESTING_LEVELS
 from . import keywords, patterns
-from .strict_json import Unfit, depth
+from .strict_json import DocumentError, depth
 from .time_limit import checkpoint
 
 _DRAFTS: dict[str, Any] = {
@@ -42,18 +42,20 @@ class Validator:
 
     def __init__(self, document: Any, backtracking: Backtracking) -> None:
         draft = _draft(document)
-        _make_room(document)
+        _raise_recursion_limit(document)
         formats = _formats(draft) if backtracking is None else None
         checker = draft(draft.META_SCHEMA, format_checker=formats, registry=REGISTRY)
         if error := best_match(checker.iter_errors(document)):
-            raise Unfit(f"is not valid JSON Schema: {_describe(error)}{_older_draft(document)}")
+            raise DocumentError(
+                f"is not valid JSON Schema: {_describe(error)}{_older_draft_hint(document)}"
+            )
         specification = referencing.jsonschema.specification_with(draft.META_SCHEMA["$schema"])
         resource = specification.create_resource(document)
         _check_references(resource, specification, checker)
         self._validator = _with_our_keywords(draft, backtracking)(document, registry=REGISTRY)
 
     def problems(self, value: Any) -> list[str]:
-        _make_room(value)
+        _raise_recursion_limit(value)
         try:
             errors = list(itertools.islice(self._validator.iter_errors(value), _MOST_PROBLEMS))
         except RecursionError:
@@ -106,10 +108,12 @@ def _draft(document: Any) -> Any:
         return _DRAFTS["2020-12"]
     if (named := _DRAFT_NAME.fullmatch(str(declared))) and named[1] in _DRAFTS:
         return _DRAFTS[named[1]]
-    raise Unfit(f"has the unknown $schema {shorten(repr(declared))}; use draft 4 to 2020-12")
+    raise DocumentError(
+        f"has the unknown $schema {shorten(repr(declared))}; use draft 4 to 2020-12"
+    )
 
 
-def _older_draft(document: Any) -> str:
+def _older_draft_hint(document: Any) -> str:
     if isinstance(document, dict) and "$schema" not in document:
         for draft in (_DRAFTS["draft-07"], _DRAFTS["draft-04"]):
             if draft(draft.META_SCHEMA, format_checker=_formats(draft)).is_valid(document):
@@ -126,7 +130,9 @@ def _check_references(root: Any, specification: Any, checker: Any) -> None:
         if id(found.contents) in seen or _DRAFT_NAME.match(target):
             continue
         if error := best_match(checker.iter_errors(found.contents)):
-            raise Unfit(f"is not valid JSON Schema in {shorten(target)!r}: {_describe(error)}")
+            raise DocumentError(
+                f"is not valid JSON Schema in {shorten(target)!r}: {_describe(error)}"
+            )
         pending += _references(specification.create_resource(found.contents), found.resolver, seen)
 
 
@@ -139,7 +145,7 @@ def _references(resource: Any, resolver: Any, seen: set[int]) -> Iterator[tuple[
             try:
                 yield target, resolver.lookup(target)
             except (referencing.exceptions.Unresolvable, ValueError, TypeError):
-                raise Unfit(
+                raise DocumentError(
                     f"has a {keyword} to {shorten(target)!r}, which is not in the schema. "
                     "Nothing is fetched: put what it refers to under $defs"
                 ) from None
@@ -148,7 +154,7 @@ def _references(resource: Any, resolver: Any, seen: set[int]) -> Iterator[tuple[
             yield from _references(part, resolver.in_subresource(part), seen)
 
 
-def _make_room(value: Any) -> None:
+def _raise_recursion_limit(value: Any) -> None:
     """jsonschema recurses, and Python's default limit ends well short of our nesting limit."""
     needed = 1000 + NESTING_LEVELS * _FRAMES_PER_LEVEL
     if depth(value) > 25 and sys.getrecursionlimit() < needed:

@@ -38,7 +38,7 @@ def _wrong(expected: str, value: object) -> ValueError:
     return ValueError(f"must be {expected}, not {shorten(repr(value), 80)}")
 
 
-def _system_takes(value: object) -> bool:
+def _is_os_string(value: object) -> bool:
     """Whether it is text that can be a path, an argument or a variable."""
     if not isinstance(value, str | os.PathLike) or not isinstance(os.fspath(value), str):
         return False
@@ -81,10 +81,10 @@ class OneOf:
         self.choices = choices
 
     def __call__(self, value: object) -> str:
-        spelt = value.strip().lower().replace("_", "-") if isinstance(value, str) else None
-        if spelt not in self.choices:
+        normalised = value.strip().lower().replace("_", "-") if isinstance(value, str) else None
+        if normalised not in self.choices:
             raise _wrong(f"one of {', '.join(self.choices)}", value)
-        return spelt
+        return normalised
 
 
 def count(value: object) -> int:
@@ -97,11 +97,13 @@ def duration(value: object) -> float:
     """Seconds, from a number, a timedelta or Go's notation."""
     seconds = value.total_seconds() if isinstance(value, timedelta) else value
     if isinstance(value, str):
-        spelt = value.strip().lower()
-        if re.fullmatch(_NUMBER, spelt):
-            seconds = float(spelt)
-        elif spelt and not _DURATION_PART.sub("", spelt):
-            seconds = sum(float(n) * _SECONDS_IN[unit] for n, unit in _DURATION_PART.findall(spelt))
+        normalised = value.strip().lower()
+        if re.fullmatch(_NUMBER, normalised):
+            seconds = float(normalised)
+        elif normalised and not _DURATION_PART.sub("", normalised):
+            seconds = sum(
+                float(n) * _SECONDS_IN[unit] for n, unit in _DURATION_PART.findall(normalised)
+            )
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
         raise _wrong("a number of seconds or a duration such as 90s or 1h30m", value)
     if not 0 <= seconds <= sys.float_info.max:
@@ -114,8 +116,8 @@ def durations(value: object) -> tuple[float, ...]:
 
 
 def amount(value: object) -> float:
-    is_figure = isinstance(value, str) and re.fullmatch(_NUMBER, value.strip())
-    number = float(str(value)) if is_figure else value
+    is_number = isinstance(value, str) and re.fullmatch(_NUMBER, value.strip())
+    number = float(str(value)) if is_number else value
     if isinstance(number, bool) or not isinstance(number, int | float) or not 0 <= number < 1e15:
         raise _wrong("a number, 0 or more, such as 2.50", value)
     return float(number)
@@ -128,7 +130,7 @@ def names(value: object) -> tuple[str, ...]:
 
 
 def path(value: Any) -> Path:
-    if not _system_takes(value):
+    if not _is_os_string(value):
         raise _wrong("a path", value)
     return Path(value)
 
@@ -142,7 +144,7 @@ def _items(value: object, expected: str) -> list[Any]:
 def arguments(value: object) -> tuple[str, ...]:
     items = _items(value, _ARGUMENTS)
     for position, item in enumerate(items):
-        if not _system_takes(item):
+        if not _is_os_string(item):
             raise ValueError(f"has {shorten(repr(item), 80)} at index {position}; give a string")
     return tuple(map(os.fspath, items))
 
@@ -189,9 +191,9 @@ def variables(value: object) -> dict[str, str]:
     if not isinstance(value, Mapping):
         raise ValueError("must be a dict of variable names and values")
     for name, setting in value.items():
-        if not isinstance(name, str) or not re.fullmatch(r"[^=]+", name) or not _system_takes(name):
+        if not isinstance(name, str) or not re.fullmatch(r"[^=]+", name) or not _is_os_string(name):
             raise ValueError("has a name that is empty or holds '='")
-        if not isinstance(setting, str) or not _system_takes(setting):
+        if not isinstance(setting, str) or not _is_os_string(setting):
             raise ValueError(f"needs a string, with no NUL, as the value of {name}")
     return dict(value)
 

@@ -37,7 +37,7 @@ def checked_backend(options: Options) -> type[Backend]:
     if options.answer_by == "file" and options.allow == "read-only":
         raise ConfigError("a read-only agent cannot answer by file; leave answer_by unset")
     schema = options.output_schema
-    if options.answer_by == "prose" and schema and not schema.is_text_in("output"):
+    if options.answer_by == "prose" and schema and not schema.is_default_for("output"):
         raise ConfigError("prose fits only the default output schema; leave answer_by unset")
     return backend
 

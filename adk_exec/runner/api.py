@@ -19,21 +19,22 @@ from ..options import Option, Options, as_keywords
 from ..options.functional import NeutralOption
 from ..options.keywords import CallKeywords, RunnerKeywords, RunOptions
 from ..options.types import SchemaSource, SchemaType, Words
+from ..places.option_checks import checked_backend
 from ..process import one_at_a_time
 from ..results import OutputT, Result
 from .attempts import AttemptLoop
 from .invocation import Invocation
-from .option_checks import check_for_session, check_for_turn, checked_backend
 from .plan import Plan
 from .preview import Preview, preview
 from .resources import SessionResources
+from .session_checks import check_for_session, check_for_turn
 
 T = TypeVar("T")
 
 _log = logging.getLogger("adk_exec")
 
 
-class _Runs(ABC, Generic[OutputT]):
+class _RunMethods(ABC, Generic[OutputT]):
     """What a runner and a session share. Options that a method is given win for that call."""
 
     options: Options
@@ -81,7 +82,7 @@ class _Runs(ABC, Generic[OutputT]):
         event loop too.
         """
         with self._portal() as portal:
-            return portal.call(self._run(task, self._with(options, keywords), None))
+            return portal.call(self._run(task, self._call_options(options, keywords), None))
 
     @overload
     async def arun(
@@ -111,29 +112,29 @@ class _Runs(ABC, Generic[OutputT]):
         self, task: str | Invocation, *options: Option, **keywords: Unpack[RunOptions]
     ) -> Result:
         """Like `run`. Cancelling it ends the agent's whole process tree."""
-        return await self._run(task, self._with(options, keywords), None)
+        return await self._run(task, self._call_options(options, keywords), None)
 
     async def stream(
         self, task: Invocation | str, *options: Option, **keywords: Unpack[RunOptions]
     ) -> AsyncGenerator[Event, None]:
         """Yield the run's events, the last being `Finished`, or raise. Closing it ends the run."""
         bridge: EventBridge[Event, Result] = EventBridge()
-        events = bridge.events(self._run(task, self._with(options, keywords), bridge.put))
+        events = bridge.events(self._run(task, self._call_options(options, keywords), bridge.put))
         async with contextlib.aclosing(events):
             async for event in events:
                 yield event
 
-    def _with(self, options: Sequence[Option], keywords: Mapping[str, Any]) -> Options:
+    def _call_options(self, options: Sequence[Option], keywords: Mapping[str, Any]) -> Options:
         return self.options.updated(**as_keywords(options, keywords))
 
 
-class ExecRunner(_Runs[OutputT]):
+class ExecRunner(_RunMethods[OutputT]):
     """Runs a literal command, or a known CLI. It holds no state, so one can serve many runs.
 
         reviewer = ExecRunner(backend="codex", output_schema=Review, allow="read-only")
         review = reviewer.run("Review the last commit").output  # A Review.
 
-    Each option is a keyword, and some are listener `with_…` functions.
+    Each option is a keyword, and some are also `with_…` functions.
     """
 
     @overload
@@ -170,15 +171,15 @@ class ExecRunner(_Runs[OutputT]):
         self, task: Invocation | str, *options: Option, **keywords: Unpack[RunOptions]
     ) -> Preview:
         """What `run` would start first. Nothing is started, and the run directory is untouched."""
-        return preview(Plan(task, self._with(options, keywords)))
+        return preview(Plan(task, self._call_options(options, keywords)))
 
     def check(
         self, task: Invocation | str, *options: Option, **keywords: Unpack[RunOptions]
     ) -> None:
         """Raise the ConfigError that the options or the input would cause, and start nothing."""
-        plan = Plan(task, self._with(options, keywords))
+        plan = Plan(task, self._call_options(options, keywords))
         plan.read_input()
-        plan.agents()
+        plan.candidates()
 
     @overload
     def session(
@@ -197,7 +198,7 @@ class ExecRunner(_Runs[OutputT]):
             session.run("Read the parser.")
             print(session.run("Where would it fail?").final_message)
         """
-        return Session(self._with(options, keywords))
+        return Session(self._call_options(options, keywords))
 
     def _portal(self) -> Portal:
         return Portal()
@@ -208,7 +209,7 @@ class ExecRunner(_Runs[OutputT]):
             return await _execute(Plan(task, options), resources, listener)
 
 
-class Session(_Runs[OutputT]):
+class Session(_RunMethods[OutputT]):
     """Each turn continues the last. A process that has died, or no longer fits, is resumed."""
 
     def __init__(self, options: Options) -> None:
@@ -216,7 +217,7 @@ class Session(_Runs[OutputT]):
         self.options = self._opened_with = options
         self._resources = SessionResources(keeps_process=True)
         self._resources.session_id = options.resume
-        self._turn = asyncio.Lock()
+        self._turn_lock = asyncio.Lock()
         self._own_portal: Portal | None = None
         self._is_open = False
 
@@ -242,7 +243,7 @@ class Session(_Runs[OutputT]):
 
     async def __aexit__(self, *_: object) -> None:
         self._is_open = False
-        async with self._turn:
+        async with self._turn_lock:
             await self._resources.aclose()
 
     def _portal(self) -> contextlib.AbstractContextManager[Portal]:
@@ -253,7 +254,7 @@ class Session(_Runs[OutputT]):
     async def _run(self, task: Invocation | str, options: Options, listener: Emit | None) -> Result:
         if self._own_portal and not self._own_portal.is_current:
             raise ConfigError("arun and stream need `async with runner.session()`")
-        async with self._turn:
+        async with self._turn_lock:
             if not self._is_open:
                 raise ConfigError("the session is not open; use it inside its `with` block")
             check_for_turn(options, self._opened_with, self.session_id)

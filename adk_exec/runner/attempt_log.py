@@ -1,4 +1,4 @@
-"""The record of an invocation: each execution once, and what the agents did."""
+"""The record of a run: its attempts, and what the agents did."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class AttemptLog:
         self._recent_calls: deque[tuple[str, dict[str, str]]] = deque(maxlen=_MOST_CALLS)
         self._last_text = ""
 
-    def note(self, event: Event) -> None:
+    def add_event(self, event: Event) -> None:
         match event:
             case UsageUpdate(usage):
                 self.current = usage
@@ -52,16 +52,18 @@ class AttemptLog:
         charges = tuple(charge for part in parts for charge in part.charges)
         return Usage(agent, charges, () if self.current else tuple(self._billed))
 
-    def close(
-        self, attempt: Attempt, why: str | None, execution: Execution, answer: Answer
+    def add_attempt(
+        self, attempt: Attempt, switched_because: str | None, execution: Execution, answer: Answer
     ) -> Result:
-        """Enter a finished attempt, and give the result as it now stands."""
+        """Record a finished attempt, and give the result as it now stands."""
         report = execution.report
         self.attempts.append(attempt)
         self.current = None
         self._denials += report.denials
         if execution.was_started:
-            self._billed.append(Billed(attempt.route, attempt.usage, attempt.reason, why))
+            self._billed.append(
+                Billed(attempt.route, attempt.usage, attempt.reason, switched_because)
+            )
         return Result(
             output=answer.output,
             output_json=answer.output_json,

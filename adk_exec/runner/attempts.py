@@ -1,4 +1,4 @@
-"""The loop that takes an invocation through its attempts, under one deadline and one budget."""
+"""The loop that takes a run through its attempts, under one deadline and one budget."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class AttemptLoop:
         self._log, self._budget = AttemptLog(), Budget(plan.options)
         self._history: list[FailedAttempt] = []
         self._unsaved_session: str | None = None
-        self._agents: list[Candidate] = []
+        self._candidates: list[Candidate] = []
         self._step = Step()
         timeout = plan.options.timeout
         self._deadline = asyncio.get_running_loop().time() + timeout if timeout else None
@@ -45,18 +45,18 @@ class AttemptLoop:
         await self._before_deadline(off_loop(self._plan.read_input), "while checking its input")
         async with contextlib.AsyncExitStack() as stack:
             await self._before_deadline(
-                stack.enter_async_context(self._plan.session_lock.taken()),
+                stack.enter_async_context(self._plan.session_lock.acquired()),
                 "waiting for another run in its session",
             )
-            self._agents = self._plan.agents()
+            self._candidates = self._plan.candidates()
             if self._plan.session_lock.last_used != self._resources.last_used:
                 await self._resources.end_process()
             try:
                 result = await self._run_in_place()
             except BaseException as error:
-                left = await self._close_place(succeeded=False)
+                closed = await self._close_place(succeeded=False)
                 if isinstance(error, RunError) and error.result:
-                    error.result = dataclasses.replace(error.result, changes=left.changes)
+                    error.result = dataclasses.replace(error.result, changes=closed.changes)
                 raise
             return dataclasses.replace(
                 result, changes=(await self._close_place(succeeded=True)).changes
@@ -73,15 +73,15 @@ class AttemptLoop:
                 stack.enter_async_context(self._task.opened(location.run_dir)),
                 f"waiting for another run in {location.run_dir}; private_io runs at once",
             )
-            return await self._attempt_until_settled()
+            return await self._attempt_until_done()
 
     async def _close_place(self, *, succeeded: bool) -> CloseResult:
-        left = await self._plan.location.close(
+        closed = await self._plan.location.close(
             succeeded=succeeded, contract_files=self._task.contract_files
         )
-        for note in left.notes:
+        for note in closed.notes:
             await self._emit(Notice(note, "warning"))
-        return left
+        return closed
 
     async def _before_deadline(
         self, wait: Awaitable[None], when: str, result: Result | None = None
@@ -93,38 +93,38 @@ class AttemptLoop:
             failure = timed_out(self._plan.options.timeout)
             raise failure.error(f"{failure.message} {when}", result) from None
 
-    async def _attempt_until_settled(self) -> Result:
-        self._step = Step(session_id=self._agents[0].options.resume)
+    async def _attempt_until_done(self) -> Result:
+        self._step = Step(session_id=self._candidates[0].options.resume)
         labels: list[str] = []
         while True:
-            result, label, outcome = await self._attempt()
-            if outcome is None:
+            result, label, failed = await self._attempt()
+            if failed is None:
                 self._remember(result.session_id)
                 return result
-            self._history.append(outcome)
+            self._history.append(failed)
             labels.append(label)
             step = next_step(self._plan.rules, self._history)
-            if step is None or self._budget.is_spent(result.usage):
+            if step is None or self._budget.is_exhausted(result.usage):
                 error = error_messages.final_error(
-                    self._history, labels, result, is_spent=bool(step)
+                    self._history, labels, result, is_exhausted=bool(step)
                 )
                 if error.session_lost:
                     await self._forget_session()
                 raise error
             for event in error_messages.announce(
-                step, self._history, label, self._agents[step.agent].name
+                step, self._history, label, self._candidates[step.agent].name
             ):
                 await self._emit(event)
-            when = f"before another attempt; {label} {outcome.failure.message}"
+            when = f"before another attempt; {label} {failed.failure.message}"
             await self._before_deadline(asyncio.sleep(step.delay), when, result)
             self._step = step
 
     async def _attempt(self) -> tuple[Result, str, FailedAttempt | None]:
         step, log = self._step, self._log
-        agent = self._agents[step.agent]
+        agent = self._candidates[step.agent]
         for warning in agent.warnings if step.reason in ("start", "fallback") else ():
             await self._emit(Notice(warning, "warning"))
-        options = self._budget.left_in(agent.options, log.usage(agent.name))
+        options = self._budget.remaining_in(agent.options, log.usage(agent.name))
         routes: tuple[str, ...] = (NATIVE_ROUTE,)
         location = self._plan.location
         env = location.environment(agent.backend, options)
@@ -139,11 +139,11 @@ class AttemptLoop:
             try:
                 backend = self._build_backend(agent, turn)
             finally:
-                await self._pass_on_notices()
+                await self._emit_notices()
             execution = await self._execute(backend)
         report, usage = execution.report, Usage(agent.name, tuple(execution.report.charges))
         answer = await self._read_answer(execution, usage, options)
-        await self._pass_on_notices()
+        await self._emit_notices()
         attempt = Attempt(
             backend=agent.name,
             reason=step.reason,
@@ -154,8 +154,10 @@ class AttemptLoop:
             seconds=execution.seconds,
             failure=execution.failure.error.kind if execution.failure else None,
         )
-        why = self._history[-1].failure.ends_subscription if step.reason == "billing" else None
-        result = log.close(attempt, why, execution, answer)
+        switched_because = (
+            self._history[-1].failure.ends_subscription if step.reason == "billing" else None
+        )
+        result = log.add_attempt(attempt, switched_because, execution, answer)
         if execution.collect_error:
             execution.collect_error.result = result
             raise execution.collect_error
@@ -164,7 +166,7 @@ class AttemptLoop:
             await self._emit(Notice(f"{agent.name} {denied}", "warning"))
         if execution.failure is None:
             return result, execution.label, None
-        outcome = FailedAttempt(
+        failed = FailedAttempt(
             step,
             execution.failure,
             report.session_id,
@@ -173,13 +175,13 @@ class AttemptLoop:
             found_process_dead=execution.was_reused and not report.began,
             had_native_schema=execution.had_native_schema,
         )
-        return result, execution.label, outcome
+        return result, execution.label, failed
 
     async def _execute(self, backend: Backend) -> Execution:
         place, held = self._plan.location.place, (*self._task.held, *self._plan.session_lock.held)
         try:
             execution = await execute(
-                backend, place, self._resources, self._watch, self._deadline, held
+                backend, place, self._resources, self._on_event, self._deadline, held
             )
         except BaseException:
             with contextlib.suppress(RunError):
@@ -208,14 +210,16 @@ class AttemptLoop:
 
     def _follow_up(self) -> FollowUp:
         step, history = self._step, self._history
-        if step.says == "repair":
+        if step.prompt_kind == "repair":
             last = next(
                 p for p in reversed(history) if issubclass(p.failure.error, InvalidOutputError)
             )
-            return FollowUp(complaint=f"You {last.failure.message.splitlines()[0]}")
-        if step.says == "continue":
+            return FollowUp(problem=f"You {last.failure.message.splitlines()[0]}")
+        if step.prompt_kind == "continue":
             # In an older session, a CLI may have dropped the prompt of a turn that never began.
-            is_untouched = not any(past.worked or past.step.says == "repair" for past in history)
+            is_untouched = not any(
+                past.worked or past.step.prompt_kind == "repair" for past in history
+            )
             return FollowUp(
                 continues=True, restates=is_untouched and bool(history[0].step.session_id)
             )
@@ -227,8 +231,8 @@ class AttemptLoop:
         answer, self._log.current = Answer(), usage
         if execution.failure is None:
             total, calls = self._log.usage(usage.agent), self._log.tool_calls
-            passed = self._budget.passed(total, calls, more_is_due=False)
-            execution.failure = passed or self._budget.unmeasured(usage)
+            exceeded = self._budget.exceeded(total, calls, cost_is_pending=False)
+            execution.failure = exceeded or self._budget.unmeasured(usage)
         # A turn that used all of its time may still have left an answer.
         soon = asyncio.get_running_loop().time() + _LAST_CHECK_SECONDS
         try:
@@ -244,13 +248,13 @@ class AttemptLoop:
             )
         return answer
 
-    async def _pass_on_notices(self) -> None:
+    async def _emit_notices(self) -> None:
         while self._task.notices:
             await self._emit(self._task.notices.pop(0))
 
-    async def _watch(self, event: Event) -> Failure | None:
-        agent, log = self._agents[self._step.agent], self._log
-        log.note(event)
+    async def _on_event(self, event: Event) -> Failure | None:
+        agent, log = self._candidates[self._step.agent], self._log
+        log.add_event(event)
         if isinstance(event, Started):
             self._unsaved_session = event.session_id
         elif isinstance(event, Text | ToolCall) and self._unsaved_session:
@@ -260,8 +264,8 @@ class AttemptLoop:
             return None
         usage = log.usage(agent.name)
         await self._emit(UsageUpdate(usage) if isinstance(event, UsageUpdate) else event)
-        more_is_due = agent.backend.capabilities.reports_cost
-        return self._budget.passed(usage, log.tool_calls, more_is_due=more_is_due)
+        cost_is_pending = agent.backend.capabilities.reports_cost
+        return self._budget.exceeded(usage, log.tool_calls, cost_is_pending=cost_is_pending)
 
     async def _forget_session(self) -> None:
         await self._resources.end_process()
@@ -273,8 +277,8 @@ class AttemptLoop:
 
     def _remember(self, session_id: str | None) -> None:
         self._unsaved_session = None
-        if self._step.agent == 0:  # A stand-in's session is not the one that the caller resumes.
-            self._plan.session_lock.remember(session_id, self._agents[0].options)
+        if self._step.agent == 0:  # A fallback's session is not the one that the caller resumes.
+            self._plan.session_lock.remember(session_id, self._candidates[0].options)
             self._resources.session_id, self._resources.last_used = (
                 session_id,
                 self._plan.session_lock.last_used,

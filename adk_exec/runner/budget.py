@@ -23,8 +23,11 @@ class Budget:
         self._cost, self._tokens = options.max_cost, options.max_tokens
         self._tool_calls = options.max_tool_calls
 
-    def passed(self, usage: Usage, tool_calls: int, *, more_is_due: bool) -> Failure | None:
-        """`more_is_due`: the CLI may yet report a cost for what has no price so far."""
+    def exceeded(self, usage: Usage, tool_calls: int, *, cost_is_pending: bool) -> Failure | None:
+        """The failure, if a limit is exceeded.
+
+        With `cost_is_pending`, the CLI may yet report a cost for what has no price so far.
+        """
         if self._tool_calls is not None and tool_calls > self._tool_calls:
             return _stop(
                 f"it made {tool_calls} tool calls, and max_tool_calls is {self._tool_calls}"
@@ -35,24 +38,24 @@ class Budget:
             return None
         if usage.known_cost > self._cost:
             return _stop(f"it cost ${usage.known_cost:g}, and max_cost is ${self._cost:g}")
-        for charge in () if more_is_due else usage.charges:
+        for charge in () if cost_is_pending else usage.charges:
             if charge.cost is None and charge.tokens.total:
                 return _stop(f"max_cost cannot be kept: {_unpriced(charge.model)}")
         return None
 
     def unmeasured(self, usage: Usage) -> Failure | None:
-        """For an attempt that has answered: a limit must not pass for kept when nothing counted."""
+        """The failure of an attempt that answered with no usage, if a limit depends on usage."""
         if usage.charges or (self._cost is None and self._tokens is None):
             return None
         return Failure(BudgetError, "reported no usage, so its budget cannot be kept")
 
-    def is_spent(self, usage: Usage) -> bool:
-        """Whether another model request would be sure to pass a limit."""
+    def is_exhausted(self, usage: Usage) -> bool:
+        """Whether another model request would be sure to exceed a limit."""
         has_cost = self._cost is None or not usage.charges or usage.known_cost < self._cost
         return not has_cost or (self._tokens is not None and usage.tokens.total >= self._tokens)
 
-    def left_in(self, options: Options, usage: Usage) -> Options:
-        """For a CLI that can keep a cost limit itself."""
+    def remaining_in(self, options: Options, usage: Usage) -> Options:
+        """The options with the cost that is left, for a CLI that enforces that limit itself."""
         left = None if self._cost is None else round(max(0, self._cost - usage.known_cost), 10)
         return dataclasses.replace(options, max_cost=left)
 

@@ -39,11 +39,11 @@ def announce(step: Step, history: History, label: str, next_agent: str) -> Itera
 
 
 def final_error(
-    history: History, labels: Sequence[str], result: Result, *, is_spent: bool
+    history: History, labels: Sequence[str], result: Result, *, is_exhausted: bool
 ) -> RunError:
     last = history[-1]
     error, message = last.failure.error, f"{labels[-1]} {last.failure.message}"
-    if is_spent:
+    if is_exhausted:
         error, message = BudgetError, f"{message}\nNo budget is left for another attempt."
     elif last.failure.ends_subscription and result.attempts[-1].route == "subscription":
         why = (
@@ -52,9 +52,9 @@ def final_error(
             else "No paid route can take over: that needs its credentials, and billing set to auto."
         )
         error, message = BillingError, f"{message}\n{why}"
-    for label, outcome, following in zip(labels, history, history[1:], strict=False):
+    for label, past, following in zip(labels, history, history[1:], strict=False):
         if following.step.reason == "fallback":
-            message += f"\nEarlier, {label} {shorten(outcome.failure.message.splitlines()[0])}"
+            message += f"\nEarlier, {label} {shorten(past.failure.message.splitlines()[0])}"
     if last.failure.spoils_session:
         message += "\nThat conversation cannot go on, so the next turn must start a new one."
     raised = error(message, result)

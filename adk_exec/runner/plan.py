@@ -12,10 +12,10 @@ from ..errors import ConfigError, shorten
 from ..frozen import frozen
 from ..options import Options, Trait, names_with
 from ..places import Location
+from ..places.option_checks import checked_backend, drop_unsupported
 from ..settings import setting
 from .budget import check_priced
 from .invocation import Invocation
-from .option_checks import checked_backend, drop_unsupported, fallback_options
 from .recovery import Rules
 from .sessions import SessionLock
 from .tasks import Task, TextTask, TypedTask
@@ -52,7 +52,7 @@ class Plan:
             raise ConfigError(f"the task must be a prompt or an Invocation(input=...), not {shown}")
         self.given, self._backend = given, checked_backend(given)
         self._config = Config.load()
-        self.options = options = self._agent(given, self._backend).options
+        self.options = options = self._candidate(given, self._backend).options
         self.run_dir = existing_directory(given.run_dir)
         self.location = Location(options, self.run_dir)
         self.session_lock = SessionLock(given, self._backend, self.run_dir)
@@ -72,22 +72,22 @@ class Plan:
         )
 
     def read_input(self) -> None:
-        """Apart from the rest of the checks, because validation belongs under the deadline."""
+        """This is apart from the other checks, because validation belongs under the deadline."""
         if isinstance(self.task, TypedTask):
             given = self.given
             is_task_complete = bool(given.backend and given.prompt and not given.input_schema)
             self.task.read_input(may_have_none=is_task_complete)
 
-    def agents(self) -> list[Candidate]:
-        """The chosen one, then its stand-ins. A named session is read anew each time."""
-        first = self._agent(self.session_lock.options(), self._backend)
+    def candidates(self) -> list[Candidate]:
+        """The chosen backend, then its fallbacks. A named session is read anew each time."""
+        first = self._candidate(self.session_lock.options(), self._backend)
         others = (get_backend(name) for name in self._fallbacks)
         return [
             first,
-            *(self._agent(fallback_options(self.given, first.options, b), b) for b in others),
+            *(self._candidate(_fallback_options(self.given, first.options, b), b) for b in others),
         ]
 
-    def _agent(self, given: Options, backend: type[Backend]) -> Candidate:
+    def _candidate(self, given: Options, backend: type[Backend]) -> Candidate:
         options, warnings = drop_unsupported(self._config.applied(given, backend))
         if options.given().keys() & {"fallback", *names_with(Trait.BUDGET)}:
             options = dataclasses.replace(options, need_events=True)
@@ -98,6 +98,21 @@ class Plan:
                 backend.provider(options, options.environment()),
             )
         return Candidate(backend, options, warnings)
+
+
+def _fallback_options(given: Options, first: Options, backend: type[Backend]) -> Options:
+    """The options for an agent that takes over: the task's, and permissions that are no wider."""
+    if (given.extra_args or len(given.cmd or ()) > 1) and given.allow is None:
+        raise ConfigError(
+            f"{backend.name} would not get the arguments meant for {given.backend}, which may "
+            "limit what it can do; with fallback, say that through allow"
+        )
+    specific = names_with(Trait.AGENT_SPECIFIC)
+    kept = {name: value for name, value in given.given().items() if name not in specific}
+    kept |= {"backend": backend.name, "allow": first.allow or "edit", "need_events": True}
+    if first.billing == "subscription" and "billing" in backend.capabilities.options:
+        kept["billing"] = first.billing
+    return Options().updated(**kept)
 
 
 def _capacity_delays(options: Options) -> tuple[float, ...]:

@@ -43,9 +43,9 @@ class Preview:
 
 def preview(plan: Plan) -> Preview:
     plan.read_input()
-    agent, run_dir = plan.agents()[0], plan.run_dir
-    backend, options = agent.backend, agent.options
-    own = {**(options.env or {}), **(options.docker_env or {}), **(options.modal_env or {})}
+    candidate, run_dir = plan.candidates()[0], plan.run_dir
+    backend, options = candidate.backend, candidate.options
+    given = {**(options.env or {}), **(options.docker_env or {}), **(options.modal_env or {})}
     env = plan.location.environment(backend, options)
     scratch = Path(tempfile.mkdtemp(prefix="adk-exec-", dir=scratch_parent(options))).resolve()
     try:
@@ -60,13 +60,15 @@ def preview(plan: Plan) -> Preview:
         **command.env
     }
     unset = tuple(name for name, value in ours.items() if value is None and name in env)
-    shown = {name: f'"${name}"' for name in filter(str.isidentifier, own)}
+    shown = {name: f'"${name}"' for name in filter(str.isidentifier, given)}
     known = {**environment(), **env}
-    holders = {value: name for name, value in known.items() if len(value) >= _SHORTEST_SECRET}
+    names_by_value = {
+        value: name for name, value in known.items() if len(value) >= _SHORTEST_SECRET
+    }
     for name, value in ours.items():
         if value is not None:
-            holder = holders.get(value) or (name if name in env else None)
-            shown[name] = f'"${holder}"' if holder else shlex.quote(value)
+            source = names_by_value.get(value) or (name if name in env else None)
+            shown[name] = f'"${source}"' if source else shlex.quote(value)
     provider = backend.provider(options, env)
     return Preview(
         backend.name, provider, options, run_dir, tuple(command.argv), shown, unset, stdin

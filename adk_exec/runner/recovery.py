@@ -37,7 +37,7 @@ class Step:
     agent: int = 0
     route: int = 0
     session_id: str | None = None
-    says: Literal["task", "continue", "repair"] = "task"
+    prompt_kind: Literal["task", "continue", "repair"] = "task"
     delay: float = 0.0
 
 
@@ -58,7 +58,14 @@ History = Sequence[FailedAttempt]
 
 
 def next_step(rules: Rules, history: History) -> Step | None:
-    for policy in (_restart, _drop_native_schema, _repair, _pay, _wait_for_capacity, _fall_back):
+    for policy in (
+        _restart,
+        _drop_native_schema,
+        _repair,
+        _switch_to_paid_route,
+        _wait_for_capacity,
+        _fall_back,
+    ):
         if step := policy(rules, history):
             return step
     return None
@@ -67,8 +74,8 @@ def next_step(rules: Rules, history: History) -> Step | None:
 def _restart(rules: Rules, history: History) -> Step | None:
     """A kept process died before it took the prompt, so a new one gets the same prompt."""
     last = history[-1]
-    is_unharmed = last.found_process_dead and not last.worked and last.step.reason != "restart"
-    if is_unharmed and last.failure.error is CrashError:
+    is_safe = last.found_process_dead and not last.worked and last.step.reason != "restart"
+    if is_safe and last.failure.error is CrashError:
         return replace(last.step, reason="restart", delay=0)
     return None
 
@@ -78,7 +85,7 @@ def _drop_native_schema(rules: Rules, history: History) -> Step | None:
     if not (last.had_native_schema and last.failure.blames_schema):
         return None
     if last.worked:
-        return _again(history, "schema", last.step.route)
+        return _retry(history, "schema", last.step.route)
     return replace(last.step, reason="schema", delay=0)
 
 
@@ -88,55 +95,59 @@ def is_native_schema_refused(history: History, agent: int) -> bool:
 
 def _repair(rules: Rules, history: History) -> Step | None:
     last = history[-1]
-    is_due = issubclass(last.failure.error, InvalidOutputError)
-    if is_due and _made(history)["repair"] < rules.repairs and (last.session_id or rules.may_rerun):
+    applies = issubclass(last.failure.error, InvalidOutputError)
+    if (
+        applies
+        and _count_by_reason(history)["repair"] < rules.repairs
+        and (last.session_id or rules.may_rerun)
+    ):
         return Step("repair", last.step.agent, last.step.route, last.session_id, "repair")
     return None
 
 
-def _pay(rules: Rules, history: History) -> Step | None:
+def _switch_to_paid_route(rules: Rules, history: History) -> Step | None:
     last = history[-1]
     if (
         last.failure.ends_subscription
         and last.has_paid_route
-        and not _made(_own(history))["billing"]
+        and not _count_by_reason(_of_current_agent(history))["billing"]
     ):
-        return _again(history, "billing", route=last.step.route + 1)
+        return _retry(history, "billing", route=last.step.route + 1)
     return None
 
 
 def _wait_for_capacity(rules: Rules, history: History) -> Step | None:
-    last, made = history[-1], _made(_own(history))["capacity"]
+    last, made = history[-1], _count_by_reason(_of_current_agent(history))["capacity"]
     if last.failure.error is CapacityError and made < len(rules.capacity_delays):
-        return _again(history, "capacity", last.step.route, rules.capacity_delays[made])
+        return _retry(history, "capacity", last.step.route, rules.capacity_delays[made])
     return None
 
 
 def _fall_back(rules: Rules, history: History) -> Step | None:
     last = history[-1]
-    is_due = issubclass(
+    applies = issubclass(
         last.failure.error, ProgramNotFoundError | AuthError | QuotaError | CapacityError
     )
     return (
         Step("fallback", last.step.agent + 1)
-        if is_due and last.step.agent + 1 < rules.agents
+        if applies and last.step.agent + 1 < rules.agents
         else None
     )
 
 
-def _again(history: History, reason: Reason, route: int, delay: float = 0) -> Step | None:
+def _retry(history: History, reason: Reason, route: int, delay: float = 0) -> Step | None:
     """Go on in the same session. With none, start over only if this agent has done nothing."""
     last = history[-1]
     if last.session_id:
         return Step(reason, last.step.agent, route, last.session_id, "continue", delay)
-    if any(outcome.worked for outcome in _own(history)):
+    if any(past.worked for past in _of_current_agent(history)):
         return None
     return Step(reason, last.step.agent, route, delay=delay)
 
 
-def _own(history: History) -> History:
-    return [outcome for outcome in history if outcome.step.agent == history[-1].step.agent]
+def _of_current_agent(history: History) -> History:
+    return [past for past in history if past.step.agent == history[-1].step.agent]
 
 
-def _made(history: History) -> Counter[Reason]:
-    return Counter(outcome.step.reason for outcome in history)
+def _count_by_reason(history: History) -> Counter[Reason]:
+    return Counter(past.step.reason for past in history)

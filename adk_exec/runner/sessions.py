@@ -1,4 +1,4 @@
-"""Names for the CLIs' own sessions, and taking turns in a session."""
+"""Names for the CLIs' own sessions, and the lock that lets one run at a time use a session."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
-def _whereabouts(its_home: str | None, our_home: str | None) -> str:
+def _home_mismatch(its_home: str | None, our_home: str | None) -> str:
     if its_home is None:
         return "was made outside a container, and cannot go on in one; run it without docker"
     if our_home is None:
@@ -97,7 +97,7 @@ def _whereabouts(its_home: str | None, our_home: str | None) -> str:
 
 
 class SessionLock:
-    """A run's use of a session, named or not."""
+    """Keeps other runs out of a session, and reads and writes its record if it has a name."""
 
     def __init__(self, given: Options, backend: type[Backend], run_dir: Path) -> None:
         self._given, self._backend, self._run_dir = given, backend, run_dir
@@ -112,7 +112,7 @@ class SessionLock:
         """When the named session was last used."""
 
     @contextlib.asynccontextmanager
-    async def taken(self) -> AsyncIterator[None]:
+    async def acquired(self) -> AsyncIterator[None]:
         """Wait until no other run is in this session."""
         if self._given.session:
             settings.state_directory("sessions", self._backend.name)
@@ -138,7 +138,7 @@ class SessionLock:
         self.last_used = stored.updated
         if stored.home != self._home:
             raise ConfigError(
-                f"the session {stored.name!r} {_whereabouts(stored.home, self._home)}, "
+                f"the session {stored.name!r} {_home_mismatch(stored.home, self._home)}, "
                 "or choose another name"
             )
         if Path(stored.run_dir) != self._run_dir and not self._backend.capabilities.moves:

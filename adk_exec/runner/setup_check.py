@@ -42,12 +42,12 @@ async def check_setup(*backends: str) -> list[Setup]:
 async def _backend(name: str) -> Setup:
     backend = get_backend(name)
     installation, path = backend.installation, installed_program(backend)
-    signs = (
+    credentials = (
         *(variable for variable in installation.credential_variables if os.environ.get(variable)),
         *(f"~/{file}" for file in installation.credential_files if (Path.home() / file).exists()),
     )
     version = await _version(str(path), "--version") if path else None
-    return Setup(name, str(path) if path else None, version, signs, installation.how)
+    return Setup(name, str(path) if path else None, version, credentials, installation.how)
 
 
 async def _tool(name: str) -> Setup:

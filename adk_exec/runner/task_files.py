@@ -20,14 +20,14 @@ class TaskFiles:
         self._options, self._users_dir, self._run_dir = options, run_dir, run_dir
         # An agent that is itself built on adk-exec, and is given no input, answers its caller.
         outer = None if has_input else claims.inherited(run_dir)
-        self.answers_outer = outer is not None
+        self.answers_outer_run = outer is not None
         self.paths = outer or ContractFiles(run_dir)
         self.input: bytes | None = None
         """What input.json must hold, if anything."""
         self.input_is_in_place = False
         """It came from input.json, which only a literal command needs as plain UTF-8."""
         self.notices: list[Notice] = []
-        self._is_opened = self._guards = self._agent_writes_output = False
+        self._is_opened = self._protects_user_files = self._agent_writes_output = False
 
     @property
     def inside_run_dir(self) -> tuple[Path, ...]:
@@ -36,19 +36,23 @@ class TaskFiles:
 
     @property
     def variables(self) -> dict[str, str]:
-        holds_names = bool(self.paths.held)
-        return self.paths.variables | claims.ancestry(self._run_dir, holds_names=holds_names)
+        owns_file_names = bool(self.paths.held)
+        return self.paths.variables | claims.ancestry(
+            self._run_dir, owns_file_names=owns_file_names
+        )
 
     @contextlib.asynccontextmanager
     async def opened(self, run_dir: Path) -> AsyncIterator[None]:
         """Hold the files, in the directory where the agent is to work."""
         self._run_dir, self._is_opened = run_dir, True
-        if self.answers_outer:
+        if self.answers_outer_run:
             yield
             return
         async with claims.claim(run_dir, await self._sharing()) as self.paths:
-            # A worktree holds only copies, and borrowed names hold nothing.
-            self._guards = self.paths.directory == self._users_dir and not self.paths.own_folder
+            # A worktree holds only copies, and in a nested run the outer run's files are moved.
+            self._protects_user_files = (
+                self.paths.directory == self._users_dir and not self.paths.own_folder
+            )
             try:
                 yield
             finally:
@@ -73,7 +77,7 @@ class TaskFiles:
         if await in_daemon_thread(ownership.is_any_tracked, at_risk):
             self.notices.append(Notice("the run has a private folder, to spare a tracked file"))
             return "private"
-        return "step-aside"
+        return "private-if-busy"
 
     def _must_write_input(self, paths: ContractFiles) -> bool:
         if self.input is None or paths.holds(paths.input, self.input):
@@ -88,7 +92,7 @@ class TaskFiles:
             return False
         try:
             return strict_json.parse(strict_json.read_path(path)) in documents
-        except (strict_json.Unfit, MemoryError):
+        except (strict_json.DocumentError, MemoryError):
             return False
 
     def reset(self, *, agent_writes_output: bool) -> None:
@@ -109,7 +113,7 @@ class TaskFiles:
 
     def _adopt_output(self) -> None:
         """An output.json that the agent was not asked for may be its work, and so the user's."""
-        if self._guards and self._agent_writes_output:
+        if self._protects_user_files and self._agent_writes_output:
             ownership.mark_as_ours(self.paths.output)
         self._agent_writes_output = False
 
@@ -117,12 +121,12 @@ class TaskFiles:
         if not self.paths.holds(path, data):
             self._move_users_file(path)
             self.paths.keep(path, data)
-            if self._guards:
+            if self._protects_user_files:
                 ownership.mark_as_ours(path)
 
     def _move_users_file(self, path: Path) -> None:
         is_file = path.is_symlink() or (path.exists() and not path.is_dir())
-        if self._guards and is_file and not ownership.is_ours(path):
+        if self._protects_user_files and is_file and not ownership.is_ours(path):
             moved = (
                 f"{path} was not written by adk-exec, so it is now at {ownership.move_aside(path)}"
             )

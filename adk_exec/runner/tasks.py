@@ -12,7 +12,7 @@ from ..backends import Backend, Report, Turn
 from ..backends.raw_command import RawCommand
 from ..contract import inputs, is_ours, native, prompts, strict_json
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
-from ..contract.strict_json import OverLimit, TooLarge, Unfit
+from ..contract.strict_json import DocumentError, OverLimit, TooLarge
 from ..contract.time_limit import off_loop
 from ..errors import InputError, InvalidOutputError, LimitError, NoAnswerError, shorten
 from ..events import Notice
@@ -36,11 +36,13 @@ class Answer:
 class FollowUp:
     """What an attempt is to be told besides, or in place of, the task."""
 
-    complaint: str | None = None
+    problem: str | None = None
+    """What was wrong with the last answer."""
     continues: bool = False
     restates: bool = False
+    """Whether a turn that continues also repeats the task."""
     work_done: str | None = None
-    """By an agent that this one takes over from."""
+    """The work of the agent that this one takes over from."""
     may_use_native_schema: bool = True
 
 
@@ -86,7 +88,7 @@ class TypedTask:
         self._task, self._options = task, options
         self._input_schema = options.input_schema or DEFAULT_INPUT
         self._output_schema = options.output_schema or DEFAULT_OUTPUT
-        self._way = options.answer_by or ("message" if options.backend else "file")
+        self._answer_by = options.answer_by or ("message" if options.backend else "file")
         self._native: native.NativeSchema | None = None
         self._input: str | None = None
         self._is_given = (
@@ -106,10 +108,10 @@ class TypedTask:
             text = self._given() if self._is_given else strict_json.read_path(path)
             self._input, self._files.input = text, strict_json.encode(text)
             self._input_schema.load(text)
-        except Unfit as problem:
+        except DocumentError as problem:
             raise InputError(f"{'the input' if self._is_given else path} {problem}") from None
         self._files.input_is_in_place = not self._is_given
-        if not (self._is_given or self._files.answers_outer) and is_ours(path):
+        if not (self._is_given or self._files.answers_outer_run) and is_ours(path):
             stale = f"no input was given, so the input is {path}, which an earlier run left"
             self.notices.append(Notice(stale, "warning"))
 
@@ -139,17 +141,17 @@ class TypedTask:
         return self._files.opened(run_dir)
 
     def reset(self) -> None:
-        self._files.reset(agent_writes_output=self._way == "file")
+        self._files.reset(agent_writes_output=self._answer_by == "file")
 
     def build_turn(self, turn: Turn, backend: type[Backend], follow_up: FollowUp) -> Turn:
-        dialect = backend.capabilities.native_schema if self._way == "message" else None
+        dialect = backend.capabilities.native_schema if self._answer_by == "message" else None
         dialect = dialect if follow_up.may_use_native_schema else None
         self._native = native.adapt(self._output_schema.document, dialect) if dialect else None
         turn, attached = attach(turn)
         turn, given = self._input_section(turn, can_inline=backend is not RawCommand)
         wanted = self._answer_section()
-        ending = prompts.repair(follow_up.complaint, wanted) if follow_up.complaint else wanted
-        if (follow_up.complaint and turn.session_id) or (
+        ending = prompts.repair(follow_up.problem, wanted) if follow_up.problem else wanted
+        if (follow_up.problem and turn.session_id) or (
             follow_up.continues and not follow_up.restates
         ):
             prompt = ending
@@ -179,9 +181,9 @@ class TypedTask:
         return turn, prompts.input_file(folder / "input.json", schema)
 
     def _answer_section(self) -> str:
-        if self._way == "file":
+        if self._answer_by == "file":
             return prompts.answer_in_file(self._files.paths.output, self._output_schema)
-        if self._way == "prose":
+        if self._answer_by == "prose":
             return prompts.answer_in_prose()
         is_wrapped = self._native is not None and self._native.is_wrapped
         return prompts.answer_in_message(
@@ -190,33 +192,35 @@ class TypedTask:
 
     async def answer(self, execution: Execution) -> Answer:
         """The first valid candidate, which output.json then holds."""
-        problems: list[tuple[str, Unfit]] = []
+        problems: list[tuple[str, DocumentError]] = []
         for subject, read in self._candidates(execution.report):
             try:
                 if (text := await off_loop(read)) is None:
                     continue
                 value, data = await self._output_schema.aload(text), strict_json.encode(text)
-            except Unfit as problem:
+            except DocumentError as problem:
                 problems.append((subject, problem))
             else:
                 path = self._files.store(data, is_from_file=read == self._written)
                 return Answer(value, text, path)
         if not problems:
             missing = (
-                f": it did not write {self._files.paths.output}" if self._way == "file" else ""
+                f": it did not write {self._files.paths.output}"
+                if self._answer_by == "file"
+                else ""
             )
             raise NoAnswerError(f"gave no answer{missing}")
-        subject, first = problems[-1 if self._way == "message" and len(problems) > 1 else 0]
+        subject, first = problems[-1 if self._answer_by == "message" and len(problems) > 1 else 0]
         error = LimitError if isinstance(first, OverLimit) else InvalidOutputError
         raise error(f"gave invalid output: {subject} {first}")
 
     def _candidates(self, report: Report) -> Iterator[tuple[str, Callable[[], str | None]]]:
         message = report.message
-        if self._way == "message" and message:
+        if self._answer_by == "message" and message:
             yield f"its answer ({shorten(message, 120)!r})", lambda: self._unwrapped(message)
         # Any prose would pass, so there a file that the agent wrote anyway comes first.
         yield "output.json", self._written
-        if self._way == "prose" and message is not None:
+        if self._answer_by == "prose" and message is not None:
             yield "its answer", lambda: _prose_as_json(message)
 
     def _written(self) -> str | None:
@@ -232,7 +236,7 @@ Task = TextTask | TypedTask
 
 
 def _prose_as_json(message: str) -> str:
-    with contextlib.suppress(Unfit):
+    with contextlib.suppress(DocumentError):
         if DEFAULT_OUTPUT.load(message).keys() == {"output"}:
             return message
     return strict_json.dump({"output": message})

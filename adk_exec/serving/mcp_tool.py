@@ -40,7 +40,7 @@ def mcp_server(agent: Launchable, **options: Any) -> Server[Any]:
             given = strict_json.dump(
                 arguments if _is_object(takes.document) else arguments["value"]
             )
-        except strict_json.Unfit as problem:
+        except strict_json.DocumentError as problem:
             raise InputError(f"the input {problem}") from None
         with overriding(**options):
             await check_input(app, given, takes)

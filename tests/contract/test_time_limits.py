@@ -21,7 +21,7 @@ from adk_exec import (
     RunTimeoutError,
     SchemaError,
 )
-from adk_exec.contract import Schema, Unfit
+from adk_exec.contract import DocumentError, Schema
 from adk_exec.testing import FakeBackend
 
 ADA = Invocation(input={"input": "Ada"})
@@ -42,7 +42,7 @@ def answer(value, schema, **options):
 def fits(value, schema):
     try:
         Schema.of(schema).load(json.dumps(value))
-    except Unfit:
+    except DocumentError:
         return False
     return True
 

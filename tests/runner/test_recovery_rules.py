@@ -48,7 +48,7 @@ def test_no_agent_is_given_the_task_again_after_working_on_it(rules, mishaps):
 
     for index, outcome in enumerate(history):
         own = [past for past in history[:index] if past.step.agent == outcome.step.agent]
-        if outcome.step.says == "task":
+        if outcome.step.prompt_kind == "task":
             assert not any(past.worked for past in own)
         else:
             assert outcome.step.session_id == own[-1].session_id is not None

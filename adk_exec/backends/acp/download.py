@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ..._sync import in_daemon_thread
-from ...contract import Unfit, read
+from ...contract import DocumentError, read
 from ...errors import ConfigError
 
 _SECONDS = 20
@@ -30,7 +30,7 @@ def download(url: str) -> str:
         request = urllib.request.Request(url, headers={"User-Agent": "adk-exec"})
         with urllib.request.urlopen(request, timeout=_SECONDS) as response:
             return read(response)
-    except Unfit as problem:
+    except DocumentError as problem:
         raise ConfigError(f"{subject} {problem}") from None
     except (ValueError, http.client.InvalidURL):  # Their messages repeat the address.
         raise ConfigError(f"{subject} is not a valid address") from None

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...contract import Unfit, read_path, strict_json
+from ...contract import DocumentError, read_path, strict_json
 from ...errors import ConfigError, ProgramNotFoundError, unknown
 from ...options import Options
 from ...options.declared import check_option
@@ -64,7 +64,7 @@ class Registry:
     def _find(self, name: str) -> Record:
         try:
             document = part(strict_json.parse(self._text()))
-        except Unfit as problem:
+        except DocumentError as problem:
             raise ConfigError(f"the ACP registry {self._place} {problem}") from None
         agents = [a for a in parts(document.get("agents")) if isinstance(a.get("id"), str)]
         if not agents:

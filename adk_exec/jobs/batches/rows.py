@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ...contract import Schema, Unfit, read_path, strict_json
+from ...contract import DocumentError, Schema, read_path, strict_json
 from ...errors import InputError, shorten
 from ...limits import DOCUMENT_BYTES
 
-Rows = Iterator[tuple[int, str | Unfit]]
+Rows = Iterator[tuple[int, str | DocumentError]]
 """Each row's line number, and its JSON text or what is wrong with it."""
 
 _MOST_PROBLEMS = 10
@@ -30,13 +30,13 @@ def read_inputs(source: Path | Iterable[Any], schema: Schema) -> list[str]:
             _of_file(source, schema) if isinstance(source, Path) else _of_values(source)
         ):
             try:
-                if isinstance(row, Unfit):
+                if isinstance(row, DocumentError):
                     raise row
                 schema.load(row)
                 inputs.append(strict_json.encode(row).decode())
-            except Unfit as problem:
+            except DocumentError as problem:
                 problems.append(f"{unit} {number} {problem}")
-    except Unfit as problem:
+    except DocumentError as problem:
         raise InputError(f"{name} {problem}") from None
     if problems:
         more = len(problems) - _MOST_PROBLEMS
@@ -51,7 +51,7 @@ def _of_values(values: Iterable[Any]) -> Rows:
     for number, value in enumerate(values):
         try:
             yield number, strict_json.dump(value)
-        except Unfit as problem:
+        except DocumentError as problem:
             yield number, problem
 
 
@@ -63,7 +63,9 @@ def _of_file(path: Path, schema: Schema) -> Rows:
     whole = text.strip()
     # On a single line it could be one row, which is unlikely to be meant by a .json file.
     if whole.startswith("[") and (suffix == ".json" or "\n" in whole) and _is_json(whole):
-        raise Unfit("is one JSON array; put each row on a line of its own, as `jq -c '.[]'` does")
+        raise DocumentError(
+            "is one JSON array; put each row on a line of its own, as `jq -c '.[]'` does"
+        )
     lines = enumerate(io.StringIO(text, newline=None), start=1)
     return ((number, line.strip()) for number, line in lines if line.strip())
 
@@ -96,11 +98,11 @@ def _of_table(text: str, schema: Schema) -> Rows:
             ]
             if any(cell.strip() for cell in strays) or len(cells) - len(strays) < named:
                 expected = f"the header names {named} (on line {header})"
-                yield number, Unfit(f"has {len(cells)} cells, and {expected}")
+                yield number, DocumentError(f"has {len(cells)} cells, and {expected}")
                 continue
             yield number, _row(zip(columns, cells, strict=False), properties, schema)
     except csv.Error as error:
-        yield line, Unfit(f"is not valid CSV: {error}")
+        yield line, DocumentError(f"is not valid CSV: {error}")
 
 
 def _separator(text: str) -> str:
@@ -118,7 +120,7 @@ def _columns(cells: list[str], properties: dict[str, Any]) -> list[str]:
         for c in cells
     ]
     for name in (name for name in names if name and names.count(name) > 1):
-        raise Unfit(f"has two columns named {shorten(name, 60)!r}")
+        raise DocumentError(f"has two columns named {shorten(name, 60)!r}")
     return names
 
 
@@ -142,7 +144,7 @@ def _row(cells: Iterable[tuple[str, str]], properties: dict[str, Any], schema: S
 def _is_json(text: str) -> bool:
     try:
         strict_json.parse(text)
-    except Unfit:
+    except DocumentError:
         return False
     return True
 

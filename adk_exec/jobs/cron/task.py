@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...contract import Unfit, read_path, strict_json
+from ...contract import DocumentError, read_path, strict_json
 from ...errors import ConfigError, InputError
 from ...options import Options
 from ...runner import Invocation
@@ -26,7 +26,7 @@ class Task:
         """With the prompt file as it is now."""
         try:
             prompt = read_path(Path(self.prompt_file)) if self.prompt_file else None
-        except Unfit as problem:
+        except DocumentError as problem:
             raise ConfigError(f"--prompt-file {self.prompt_file} {problem}") from None
         if self.is_typed:
             return Invocation(system_prompt=prompt, input_json=self.input_json)
@@ -53,7 +53,7 @@ def split(
             raise InputError("give input or input_json, not both")
         try:
             text = strict_json.dump(given.input)
-        except Unfit as problem:
+        except DocumentError as problem:
             raise InputError(f"the input {problem}") from None
     options = options.updated(
         run_dir=given.run_dir,
