@@ -67,7 +67,7 @@ def list_command(as_json: bool) -> None:
     """List the batches, the newest first."""
     from adk_exec.jobs import batches
 
-    found = [_described(batch) for batch in batches.list_all()]
+    found = [_to_json(batch) for batch in batches.list_all()]
     if as_json:
         click.echo(json.dumps(found))
     else:
@@ -82,7 +82,7 @@ def status(name: str, as_json: bool) -> None:
     from adk_exec.jobs import batches
 
     found = batches.status(name)
-    click.echo(json.dumps(_described(found)) if as_json else _summary(found))
+    click.echo(json.dumps(_to_json(found)) if as_json else _summary(found))
 
 
 @batch.command(epilog="\b\nExample:\n  adk-exec batch cancel tickets")
@@ -146,7 +146,7 @@ def _progress_bar() -> Iterator[Callable[[Batch], None] | None]:
         yield show
 
 
-def _described(batch: Batch) -> dict[str, Any]:
+def _to_json(batch: Batch) -> dict[str, Any]:
     return {field: getattr(batch, field) for field in _FIELDS} | {
         "out": batch.out and str(batch.out)
     }

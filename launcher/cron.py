@@ -16,17 +16,17 @@ from adk_exec import ConfigError, ExecRunner, Invocation
 from .inspection import print_table
 
 if TYPE_CHECKING:
-    from adk_exec.jobs.cron import Execution, Job
+    from adk_exec.jobs.cron import CronExecution, CronJob
 
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _name = click.argument("name")
-_TASK = [
+_TASK_PARAMETERS = [
     name + suffix
     for name in ("prompt", "input", "input_schema", "output_schema")
     for suffix in ("", "_file")
 ]
-_LOGS = {"native": "log_trace", "debug": "log_debug", "usage": "log_usage"}
-_OF_TEAMS = ("--run", "--node", "--team", "--coordination", "--depends-on")
+_LOG_SETTINGS = {"native": "log_trace", "debug": "log_debug", "usage": "log_usage"}
+_TEAM_FLAGS = ("--run", "--node", "--team", "--coordination", "--depends-on")
 _LOG_LINES = 10
 
 
@@ -34,7 +34,7 @@ def _example(*lines: str) -> str:
     return "\b\nExample:" + "".join(f"\n  adk-exec cron {line}" for line in lines)
 
 
-class _Mixed(click.Command):
+class _MixedFlagsCommand(click.Command):
     """Its own flags may stand anywhere in a one-shot command line, up to a `--`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -54,7 +54,7 @@ class _Mixed(click.Command):
             flag = word.partition("=")[0]
             if word == "--":
                 rest += [word, *words] if rest else words
-            elif flag in _OF_TEAMS:
+            elif flag in _TEAM_FLAGS:
                 raise ConfigError(f"{flag} cannot be used in this job")
             else:
                 value = list(itertools.islice(words, int(word in takes_value)))
@@ -70,7 +70,7 @@ def cron() -> None:
 
 
 @cron.command(
-    cls=_Mixed,
+    cls=_MixedFlagsCommand,
     epilog=_example(
         "add codex --name inbox --every 1h --prompt 'Sort the inbox'",
         "add claude --schedule '0 9 * * mon-fri' --prompt-file standup.md",
@@ -92,8 +92,8 @@ def add(command: tuple[str, ...], **settings: Any) -> None:
     from .stored import parse_one_shot
     from .tasks import take_task
 
-    given = parse_one_shot(command, also=[*_TASK, *_LOGS])
-    settings |= {setting: given.pop(flag) for flag, setting in _LOGS.items()}
+    given = parse_one_shot(command, also=[*_TASK_PARAMETERS, *_LOG_SETTINGS])
+    settings |= {setting: given.pop(flag) for flag, setting in _LOG_SETTINGS.items()}
     path = given["prompt_file"]
     task: Invocation | str | None = take_task(given)
     if path not in (None, "-"):
@@ -117,7 +117,7 @@ def list_command(as_json: bool) -> None:
             for j in found
         ]
         print_table([("NAME", "STATE", "WHEN", "NEXT", "LAST", "EXIT"), *rows])
-    _warn_if_unattended(found)
+    _warn_if_no_worker(found)
 
 
 @cron.command(epilog=_example("view inbox", "view inbox --log 12"))
@@ -132,10 +132,12 @@ def view(name: str, last: int, number: int | None, as_json: bool) -> None:
     job = cron.status(name)
     if number is None:
         recent = cron.executions(name, last)
-    elif not (recent := [run for run in cron.executions(name) if run.number == number]):
+    elif not (
+        recent := [execution for execution in cron.executions(name) if execution.number == number]
+    ):
         raise ConfigError(f"the cron job {name} has no execution {number}, or it has been pruned")
     if as_json:
-        _print_json(vars(job) | {"executions": [vars(run) for run in recent]})
+        _print_json(vars(job) | {"executions": [vars(execution) for execution in recent]})
     elif number is not None:
         click.echo(recent[0].log, nl=False)
     else:
@@ -143,11 +145,11 @@ def view(name: str, last: int, number: int | None, as_json: bool) -> None:
         task = {"task": job.text, "input": job.input_json, "prompt_file": job.prompt_file}
         for label, value in (job.options | task).items():
             _print_field(label, value)
-        for run in recent:
-            _print_execution(run)
+        for execution in recent:
+            _print_execution(execution)
     if job.prompt_file and not job.prompt_file.is_file():
         click.echo(f"adk-exec: the prompt file {job.prompt_file} is missing here", err=True)
-    _warn_if_unattended([job])
+    _warn_if_no_worker([job])
 
 
 @cron.command(epilog=_example("pause inbox"))
@@ -195,7 +197,7 @@ def start() -> None:
 
     found = cron.start()
     click.echo(f"cron is started; active jobs: {sum(job.state == 'active' for job in found)}")
-    _warn_if_unattended(found)
+    _warn_if_no_worker(found)
 
 
 @cron.command(epilog=_example("stop"))
@@ -207,12 +209,12 @@ def stop() -> None:
     click.echo("cron is stopped" + (f"; still running: {running}" if running else ""))
 
 
-def _report(job: Job) -> None:
+def _report(job: CronJob) -> None:
     click.echo(_summary(job))
-    _warn_if_unattended([job])
+    _warn_if_no_worker([job])
 
 
-def _warn_if_unattended(found: list[Job]) -> None:
+def _warn_if_no_worker(found: list[CronJob]) -> None:
     from adk_exec.jobs import workers
     from adk_exec.jobs.database import database
 
@@ -221,12 +223,12 @@ def _warn_if_unattended(found: list[Job]) -> None:
         click.echo(f"adk-exec: no worker is running; jobs wait for `adk-exec {remedy}`", err=True)
 
 
-def _summary(job: Job) -> str:
+def _summary(job: CronJob) -> str:
     upcoming = f", next at {_time(job.next_run)}" if job.next_run else ""
     return f"the cron job {job.name} is {_state(job)}: {job.timing}{upcoming}"
 
 
-def _state(job: Job) -> str:
+def _state(job: CronJob) -> str:
     return job.state + ", running" * job.is_running + ", pending" * job.is_pending
 
 
@@ -234,19 +236,25 @@ def _time(moment: datetime | None) -> str | None:
     return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S") if moment else None
 
 
-def _print_execution(run: Execution) -> None:
+def _print_execution(execution: CronExecution) -> None:
     ending = ""
-    if run.ended:
-        ending = f", exit code {run.exit_code}, {(run.ended - run.started).total_seconds():.1f} s"
-    click.echo(f"\n#{run.number} {_time(run.started)} {run.status}{ending}")
-    said = run.output_json or run.final_message
-    _print_field("answer" if run.output_json else "message", said)
-    _print_field("error", run.error)
-    _print_field("usage", {key: value for key, value in (run.usage or {}).items() if value})
-    _print_field("branch", run.branch)
-    if run.log.strip() not in ((said or "").strip(), f"adk-exec: {run.error}".strip()):
-        lines = run.log.splitlines()
-        more = [f"… --log {run.number} prints all {len(lines)} lines"] * (len(lines) > _LOG_LINES)
+    if execution.ended:
+        seconds = (execution.ended - execution.started).total_seconds()
+        ending = f", exit code {execution.exit_code}, {seconds:.1f} s"
+    click.echo(f"\n#{execution.number} {_time(execution.started)} {execution.status}{ending}")
+    answer = execution.output_json or execution.final_message
+    _print_field("answer" if execution.output_json else "message", answer)
+    _print_field("error", execution.error)
+    _print_field("usage", {key: value for key, value in (execution.usage or {}).items() if value})
+    _print_field("branch", execution.branch)
+    if execution.log.strip() not in (
+        (answer or "").strip(),
+        f"adk-exec: {execution.error}".strip(),
+    ):
+        lines = execution.log.splitlines()
+        more = [f"… --log {execution.number} prints all {len(lines)} lines"] * (
+            len(lines) > _LOG_LINES
+        )
         _print_field("log", "\n".join(more + lines[-_LOG_LINES:]))
 
 

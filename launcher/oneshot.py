@@ -129,7 +129,7 @@ def _run_backend(given: dict[str, Any]) -> None:
     if given.pop("check"):
         inspection.check(name, given["native"])
         return
-    placement = teams.take_placement(given)
+    placement = teams.take_node_flags(given)
     in_tmux, how = given.pop("tmux"), {key: given.pop(key) for key in ("name", "wait", "delete")}
     if not in_tmux and (stray := [key for key, value in how.items() if value not in (None, False)]):
         raise ConfigError(f"--{stray[0]} needs --tmux")

@@ -32,13 +32,13 @@ def parse_one_shot(words: Sequence[str], also: Collection[str] = ()) -> dict[str
         if f"{text}_file" not in also:
             given[text] = flags.read_either(given, text)
     for parameter in command.params:
-        is_typed = (
+        is_explicit = (
             context.get_parameter_source(parameter.name or "")
             is click.core.ParameterSource.COMMANDLINE
         )
         if parameter.name in given and parameter.name not in (*SPECS, *also):
             del given[parameter.name]
-            if is_typed:
+            if is_explicit:
                 raise ConfigError(f"{parameter.opts[0]} cannot be used in this job")
     if name == "exec":
         return oneshot.with_usual_terminal(given)

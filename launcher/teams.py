@@ -44,14 +44,14 @@ def node_flags() -> list[click.Parameter]:
     ]
 
 
-def take_placement(given: dict[str, Any]) -> dict[str, Any] | None:
+def take_node_flags(given: dict[str, Any]) -> dict[str, Any] | None:
     """Take those flags out of `given`. None if the command is in no run."""
-    placement = {name: given.pop(name) for name in ("run", "node", "team", "coordination")}
-    if placement["run"] is not None:
+    node_settings = {name: given.pop(name) for name in ("run", "node", "team", "coordination")}
+    if node_settings["run"] is not None:
         if given["tmux"]:
             raise ConfigError("--tmux cannot be used with --run; give --coordination tmux")
-        return placement
-    for name in (name for name, value in placement.items() if value not in (None, ())):
+        return node_settings
+    for name in (name for name, value in node_settings.items() if value not in (None, ())):
         raise ConfigError(f"--{name} needs --run NAME")
     return None
 
@@ -59,20 +59,22 @@ def take_placement(given: dict[str, Any]) -> dict[str, Any] | None:
 class NodeRunner(ExecRunner):
     """Its run is recorded, and a lead's team is reported on stderr."""
 
-    def __init__(self, placement: dict[str, Any], output: Output, **options: Any) -> None:
+    def __init__(self, node_settings: dict[str, Any], output: Output, **options: Any) -> None:
         super().__init__(**options)
-        self._placement, self._output = placement, output
+        self._node_settings, self._output = node_settings, output
 
     async def arun(self, task: Invocation | str, *_: Any, **keywords: Any) -> Result:
         from adk_exec.jobs import teams
 
-        return await teams.astart(self, task, **self._placement, on_status=self._say, **keywords)
+        return await teams.astart(
+            self, task, **self._node_settings, on_status=self._report_status, **keywords
+        )
 
-    def _say(self, node: Node) -> None:
+    def _report_status(self, node: Node) -> None:
         self._output.say(f"{time.strftime('%T')} {node.name}: {node.status}")
 
 
-class _Run(click.Group):
+class _RelayingGroup(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         from adk_exec.jobs import teams
 
@@ -81,7 +83,7 @@ class _Run(click.Group):
         return super().parse_args(ctx, args)
 
 
-@click.group(cls=_Run, epilog="\b\nExample:\n  adk-exec run view auth")
+@click.group(cls=_RelayingGroup, epilog="\b\nExample:\n  adk-exec run view auth")
 def run() -> None:
     """Follow and steer a team that --run has started."""
 
@@ -118,7 +120,9 @@ def view(name: str, node: str | None, as_json: bool) -> None:
         _print(json.dumps([vars(one) for one in sent]) if as_json else teams.transcript(sent))
     else:
         found = teams.view(name)
-        _print(json.dumps(dataclasses.asdict(found), default=str) if as_json else teams.draw(found))
+        _print(
+            json.dumps(dataclasses.asdict(found), default=str) if as_json else teams.render(found)
+        )
 
 
 @run.command(epilog="\b\nExample:\n  adk-exec run mark auth worker-1 --status done")
@@ -158,10 +162,10 @@ def message(name: str, node: str, in_background: bool, timeout: str | None, **gi
         sending = teams.amessage(name, node, prompt, wait=not in_background, timeout=timeout)
         sent = until_signalled(sending)
     except ExecError as error:  # It may quote the agent.
-        error.args = (teams.inert(str(error)),)
+        error.args = (teams.strip_control_chars(str(error)),)
         raise
     queued = f"message {sent.number} is queued for {node}"
-    _print(queued if in_background else teams.inert(sent.reply or ""))
+    _print(queued if in_background else teams.strip_control_chars(sent.reply or ""))
 
 
 @run.command(epilog="\b\nExample:\n  adk-exec run wait auth --timeout 30m")
@@ -174,7 +178,7 @@ def wait(name: str, timeout: str | None) -> None:
     """
     from adk_exec.jobs import teams
 
-    ended = until_signalled(teams.await_run(name, timeout=timeout))
+    ended = until_signalled(teams.wait_async(name, timeout=timeout))
     _print(teams.replies(ended))
     if any(node.status == "failed" for node in ended.nodes.values()):
         sys.exit(1)

@@ -31,7 +31,7 @@ APPLICATION_VERSION = "1"
 _OUTAGE_SECONDS = 120
 _SETUP_LOCK = 0x61646B65
 # With the system's defaults, a server that has vanished is waited for during hours.
-_NETWORK = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5}
+_NETWORK_TIMEOUTS = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5}
 
 metadata = sa.MetaData()
 facts = sa.Table(
@@ -49,16 +49,18 @@ class Database:
         self.url = url
         self.is_local = url.get_backend_name() == "sqlite"
         self.lease_seconds = settings.seconds("LEASE_SECONDS", 30)
-        waits = {"timeout": 60} if self.is_local else _NETWORK
+        timeouts = {"timeout": 60} if self.is_local else _NETWORK_TIMEOUTS
         self.engine = sa.create_engine(
             url,
-            connect_args={name: wait for name, wait in waits.items() if name not in url.query},
+            connect_args={
+                name: seconds for name, seconds in timeouts.items() if name not in url.query
+            },
             pool_size=8,
             max_overflow=24,
             pool_pre_ping=not self.is_local,
             hide_parameters=True,
         )
-        sa.event.listen(self.engine, "connect", self._tune)
+        sa.event.listen(self.engine, "connect", self._configure_connection)
         self.now = sa.literal_column(
             "((julianday('now') - 2440587.5) * 86400)"
             if self.is_local
@@ -70,11 +72,11 @@ class Database:
         try:
             self._set_up()
         except sa.exc.DBAPIError as error:
-            raise self._unreachable(error) from None
+            raise self._database_error(error) from None
 
     def run(self, work: Callable[[sa.Connection], T]) -> T:
         """In one transaction. After an outage it runs again, so it must be safe to repeat."""
-        give_up_at = time.monotonic() + _OUTAGE_SECONDS
+        deadline = time.monotonic() + _OUTAGE_SECONDS
         while True:
             try:
                 self._add_tables()
@@ -86,8 +88,8 @@ class Database:
                 is_outage = error.connection_invalidated or isinstance(
                     error, sa.exc.OperationalError | sa.exc.InterfaceError
                 )
-                if self.is_local or not is_outage or time.monotonic() > give_up_at:
-                    raise self._unreachable(error) from None
+                if self.is_local or not is_outage or time.monotonic() > deadline:
+                    raise self._database_error(error) from None
                 time.sleep(0.5)
 
     async def arun(self, work: Callable[[sa.Connection], T]) -> T:
@@ -102,7 +104,7 @@ class Database:
         id: str,
         kind: str,
         *arguments: Any,
-        lane: str | None = None,
+        partition: str | None = None,
         delay: float | None = None,
     ) -> None:
         """Have a worker call the handler for `kind`, once this transaction commits.
@@ -115,7 +117,7 @@ class Database:
             "workflow_name": WORKFLOW,
             "workflow_id": id,
             "app_version": APPLICATION_VERSION,
-            "queue_partition_key": lane or id,
+            "queue_partition_key": partition or id,
         } | ({"delay_seconds": delay} if delay and delay > 0 else {})
         self.client.enqueue_in_transaction(connection, options, kind, list(arguments))
 
@@ -146,7 +148,7 @@ class Database:
     def address(self) -> str:
         return self.url.render_as_string(hide_password=False)
 
-    def _tune(self, connection: Any, _: object) -> None:
+    def _configure_connection(self, connection: Any, _: object) -> None:
         if self.is_local:
             connection.isolation_level = "IMMEDIATE"
             for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
@@ -158,7 +160,7 @@ class Database:
         connection.commit()
 
     def _set_up(self) -> None:
-        with self._alone() as connection:
+        with self._setup_lock() as connection:
             facts.create(connection, checkfirst=True)
             connection.commit()
             stored = connection.scalar(sa.select(facts.c.value).where(facts.c.name == "format"))
@@ -170,18 +172,18 @@ class Database:
                 connection.execute(facts.insert().values(name="format", value=str(FORMAT)))
             elif stored != str(FORMAT):
                 raise ConfigError(
-                    f"{self._shown} has format {stored}, from a newer adk-exec; upgrade"
+                    f"{self._safe_url} has format {stored}, from a newer adk-exec; upgrade"
                 )
 
     def _add_tables(self) -> None:
         """Each kind of job declares its tables when its module is imported."""
         if (declared := set(metadata.tables)) - self._tables:
-            with self._alone() as connection:
+            with self._setup_lock() as connection:
                 metadata.create_all(connection)
             self._tables = declared
 
     @contextlib.contextmanager
-    def _alone(self) -> Iterator[sa.Connection]:
+    def _setup_lock(self) -> Iterator[sa.Connection]:
         with contextlib.ExitStack() as stack:
             if self.is_local:
                 descriptor = os.open(f"{self.url.database}.lock", os.O_RDWR | os.O_CREAT, 0o600)
@@ -200,19 +202,19 @@ class Database:
             connection.commit()
 
     @property
-    def _shown(self) -> str:
+    def _safe_url(self) -> str:
         return self.url.set(query={}).render_as_string()
 
-    def _unreachable(self, error: sa.exc.DBAPIError) -> DatabaseError:
+    def _database_error(self, error: sa.exc.DBAPIError) -> DatabaseError:
         cause = shorten(str(error.orig).strip().partition("\n")[0])
-        return DatabaseError(f"cannot use the database {self._shown}: {cause}")
+        return DatabaseError(f"cannot use the database {self._safe_url}: {cause}")
 
 
 def database() -> Database:
     """The one that ADK_EXEC_DATABASE_URL names, or else SQLite in the state directory."""
     if not (address := os.environ.get("ADK_EXEC_DATABASE_URL", "").strip()):
         path = settings.state_directory("jobs") / "jobs.sqlite"
-        return _opened(sa.URL.create("sqlite", database=str(path)))
+        return _open(sa.URL.create("sqlite", database=str(path)))
     url = None
     with contextlib.suppress(sa.exc.ArgumentError, ValueError):
         url = sa.make_url(address)
@@ -220,7 +222,7 @@ def database() -> Database:
     # After a bare @, the rest of a password would be taken for the host, and shown.
     if url and is_postgres and address.count("@") < 2:
         with contextlib.suppress(sa.exc.ArgumentError, UnicodeError):
-            return _opened(url.set(drivername="postgresql+psycopg"))
+            return _open(url.set(drivername="postgresql+psycopg"))
     raise ConfigError(
         "ADK_EXEC_DATABASE_URL must have the form postgresql://user:password@host:port/database, "
         "with %40 for any other @"
@@ -228,5 +230,5 @@ def database() -> Database:
 
 
 @functools.lru_cache(maxsize=4)
-def _opened(url: sa.URL) -> Database:
+def _open(url: sa.URL) -> Database:
     return Database(url)

@@ -16,7 +16,7 @@ table = sa.Table(
     sa.Column("host", sa.Text, nullable=False),
     sa.Column("pid", sa.Integer, nullable=False),
     sa.Column("slots", sa.Integer, nullable=False),
-    sa.Column("is_seated", sa.Boolean, nullable=False),
+    sa.Column("is_seated", sa.Boolean, nullable=False),  # Whether it is the local worker.
     sa.Column("expires", sa.Float, nullable=False),
 )
 
@@ -26,16 +26,16 @@ class LeaseLost(Exception):
 
 
 class Lease:
-    def __init__(self, db: Database, slots: int, *, is_seated: bool) -> None:
+    def __init__(self, db: Database, slots: int, *, is_local: bool) -> None:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(4).hex()}"
         self.seconds = db.lease_seconds
-        self._db, self._slots, self._is_seated = db, slots, is_seated
+        self._db, self._slots, self._is_local = db, slots, is_local
 
-    def take(self, connection: sa.Connection) -> None:
-        # Only one worker can hold the seat's lock, so the last one is known to be dead.
-        former = table.c.is_seated if self._is_seated else sa.false()
-        connection.execute(table.delete().where(former | (table.c.id == self.id)))
-        where = {"host": socket.gethostname(), "pid": os.getpid(), "is_seated": self._is_seated}
+    def acquire(self, connection: sa.Connection) -> None:
+        # Only one process can hold the local worker's lock, so the previous one is dead.
+        previous = table.c.is_seated if self._is_local else sa.false()
+        connection.execute(table.delete().where(previous | (table.c.id == self.id)))
+        where = {"host": socket.gethostname(), "pid": os.getpid(), "is_seated": self._is_local}
         expires = self._db.now + self.seconds
         connection.execute(
             table.insert().values(id=self.id, slots=self._slots, expires=expires, **where)
@@ -47,15 +47,15 @@ class Lease:
         if not connection.execute(ours.values(expires=self._db.now + self.seconds)).rowcount:
             return False
         # A worker that stalled while renewing still has its row locked.
-        lapsed = sa.select(table.c.id).where(table.c.expires < self._db.now)
+        expired = sa.select(table.c.id).where(table.c.expires < self._db.now)
         connection.execute(
-            table.delete().where(table.c.id.in_(lapsed.with_for_update(skip_locked=True)))
+            table.delete().where(table.c.id.in_(expired.with_for_update(skip_locked=True)))
         )
         return True
 
-    def give_up(self, connection: sa.Connection) -> None:
+    def release(self, connection: sa.Connection) -> None:
         connection.execute(table.delete().where(table.c.id == self.id))
 
 
-def living(connection: sa.Connection) -> set[str]:
+def live_workers(connection: sa.Connection) -> set[str]:
     return set(connection.scalars(sa.select(table.c.id)))

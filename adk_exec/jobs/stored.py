@@ -15,24 +15,24 @@ from ..errors import ConfigError
 from ..options import SPECS, Options, Trait, names_with
 from ..places import piped
 
-Stored = dict[str, Any]
+StoredOptions = dict[str, Any]
 
 _VARIABLES = names_with(Trait.VARIABLES)
 
 
-def store(options: Options) -> Stored:
+def store(options: Options) -> StoredOptions:
     """Paths become absolute, since a worker has a directory of its own."""
     run_dir = existing_directory(options.run_dir)
     for source in filter(piped.is_piped, options.files or ()):
         raise ConfigError(f"a job cannot attach {piped.label(source)}, which can be read only once")
-    stored: Stored = {}
+    stored: StoredOptions = {}
     for name, value in options.updated(run_dir=run_dir).given().items():
         if name in _VARIABLES:
             stored[name] = sorted(value)
         elif not SPECS[name].is_data:
             raise ConfigError(f"{name} cannot be stored in a job, which runs in another process")
         else:
-            stored[name] = _plain(value)
+            stored[name] = _to_json(value)
     for name in stored.keys() & names_with(Trait.PROGRAM):
         program = stored[name][0]
         if os.sep in program and not (run_dir / program).is_file() and Path(program).is_file():
@@ -40,7 +40,7 @@ def store(options: Options) -> Stored:
     return stored
 
 
-def restore(stored: Stored) -> dict[str, Any]:
+def restore(stored: StoredOptions) -> dict[str, Any]:
     """Keywords for ExecRunner, with each variable's value from the job's environment."""
     keywords, environment = dict(stored), settings.environment()
     for option in stored.keys() & _VARIABLES:
@@ -50,7 +50,7 @@ def restore(stored: Stored) -> dict[str, Any]:
     return keywords
 
 
-def variable_names(stored: Stored) -> set[str]:
+def variable_names(stored: StoredOptions) -> set[str]:
     return {name for option in _VARIABLES for name in stored.get(option, ())}
 
 
@@ -59,7 +59,7 @@ def variables_of(options: Options) -> dict[str, str]:
     return {name: value for table in tables for name, value in table.items()}
 
 
-def masker(stored: Stored) -> Masker:
+def masker(stored: StoredOptions) -> Masker:
     """For the job's variables, with the values that they have in the current environment."""
     environment = settings.environment()
     return Masker([environment.get(name, "") for name in variable_names(stored)], environment)
@@ -70,9 +70,9 @@ def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
-def _plain(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     if isinstance(value, Schema):
         return value.document
     if isinstance(value, Path):
         return str(value.expanduser().absolute())
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+    return [_to_json(item) for item in value] if isinstance(value, tuple) else value

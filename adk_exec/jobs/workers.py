@@ -14,7 +14,7 @@ from ..errors import ConfigError, CrashError
 from ..process import Capture, Child, Command
 from . import leases
 from .database import database
-from .seat import worker_command
+from .local_worker import worker_command
 
 MOST_SLOTS = 1024
 

@@ -6,7 +6,7 @@ import pytest
 
 from adk_exec import InputError
 from adk_exec.contract import Schema
-from adk_exec.jobs.batches.rows import read_inputs
+from adk_exec.jobs.batches.inputs import read_inputs
 
 PROPERTIES = {"id": {"type": "integer"}, "text": {"type": "string"}, "urgent": {"type": "boolean"}}
 TICKET = Schema.of({"properties": PROPERTIES, "required": ["id", "text"]})

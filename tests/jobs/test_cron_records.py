@@ -10,11 +10,11 @@ from support import fake, fake_codex
 from adk_exec import ConfigError, ExecRunner, Invocation
 from adk_exec._secrets import Masker
 from adk_exec.jobs import cron
-from adk_exec.jobs.cron import api, chain, log, work
+from adk_exec.jobs.context import JobContext
+from adk_exec.jobs.cron import api, log, transitions, work
 from adk_exec.jobs.cron.records import jobs
 from adk_exec.jobs.database import database
 from adk_exec.jobs.leases import Lease
-from adk_exec.jobs.shift import Shift
 from adk_exec.launcher import main
 
 
@@ -23,25 +23,25 @@ def by_hand(monkeypatch):
     """A job whose handlers the test calls: this gives a function that fires its next tick."""
     monkeypatch.setattr(api, "ensure_worker", lambda *_: None)
     cron.add(ExecRunner([fake()]), Invocation(input={"input": "Ada"}), every="1h", name="j")
-    lease = Lease(db := database(), 1, is_seated=False)
-    db.run(lease.take)
-    shift = Shift(db, lease.id, {db.rows(jobs.select())[0].id: os.environ})
+    lease = Lease(db := database(), 1, is_local=False)
+    db.run(lease.acquire)
+    context = JobContext(db, lease.id, {db.rows(jobs.select())[0].id: os.environ})
 
     def fire(executes=True):
-        [job] = shift.db.rows(jobs.select())
-        asyncio.run(work.tick(shift, job.id, job.tick_id))
-        asyncio.run(work.tick(shift, job.id, job.tick_id))  # As after a crash.
+        [job] = context.db.rows(jobs.select())
+        asyncio.run(work.tick(context, job.id, job.tick_id))
+        asyncio.run(work.tick(context, job.id, job.tick_id))  # As after a crash.
         if executes:
-            asyncio.run(work.execute(shift, job.id, shift.db.rows(jobs.select())[0].newest))
+            asyncio.run(work.execute(context, job.id, context.db.rows(jobs.select())[0].newest))
 
     return fire
 
 
 def test_old_executions_are_pruned(by_hand, monkeypatch):
-    monkeypatch.setattr(chain, "KEPT_EXECUTIONS", 2)
+    monkeypatch.setattr(transitions, "KEPT_EXECUTIONS", 2)
     for _ in range(3):
         by_hand()
-    monkeypatch.setattr(chain, "KEPT_EXECUTIONS", 50)
+    monkeypatch.setattr(transitions, "KEPT_EXECUTIONS", 50)
 
     assert [(run.number, run.status) for run in cron.executions("j")] == [(3, "ok"), (2, "ok")]
 
@@ -98,7 +98,7 @@ def test_an_answer_is_kept_whole_and_only_its_log_is_masked(by_hand):
 
 def test_a_log_masks_secrets_however_they_are_cut_or_spelt():
     variables = {"MINE": 'pass"word-1', "SOME_API_KEY": "sk-123456789", "PLAIN": "not-a-secret"}
-    kept = log.Log(Masker([variables["MINE"]], variables))
+    kept = log.ExecutionLog(Masker([variables["MINE"]], variables))
     out, err = kept.stream(), kept.stream()
     for character in json.dumps(list(variables.values())) + " sk":
         out.write(character)
@@ -111,7 +111,7 @@ def test_a_log_masks_secrets_however_they_are_cut_or_spelt():
 
 
 def test_a_log_keeps_its_end():
-    kept = log.Log(Masker([], {}))
+    kept = log.ExecutionLog(Masker([], {}))
     kept.stream().write("x" * 3 * log.MOST_CHARACTERS + "end")
 
     assert len(kept.text()) == log.MOST_CHARACTERS

@@ -44,12 +44,12 @@ def begin(work, spawn):
 
 
 @pytest.fixture
-def hire(spawn, postgres):
-    def hire(slots=2, lease=LONG_LEASE, **options):
+def start_worker(spawn, postgres):
+    def start_worker(slots=2, lease=LONG_LEASE, **options):
         env = os.environ | {"ADK_EXEC_LEASE_SECONDS": lease}
         return spawn("worker", "--concurrency", slots, env=env, **options)
 
-    return hire
+    return start_worker
 
 
 def is_listed(worker):
@@ -70,7 +70,7 @@ def await_second_copies():
     eventually(lambda: len(notes("held")) == 4 and running() == notes("held")[2:])
 
 
-def see_to_the_end(client, twice=()):
+def run_to_end(client, twice=()):
     Path("go").touch()
     assert client.wait() == 0
     outputs = [json.loads(line)["output"] for line in Path("out.jsonl").read_text().splitlines()]
@@ -88,7 +88,7 @@ def test_the_command_replaces_a_killed_on_demand_worker(begin):
     os.kill(record["pid"], signal.SIGKILL)
 
     await_second_copies()
-    see_to_the_end(client, twice=[2, 3])
+    run_to_end(client, twice=[2, 3])
     assert not Path(record["socket"]).parent.exists()
 
 
@@ -102,27 +102,27 @@ def test_a_batch_outlives_its_killed_command(either_database, spawn, begin):
     Path("go").touch()
 
     eventually(lambda: batches.status("b").state == "finished")
-    see_to_the_end(spawn(*client.args[1:]))
+    run_to_end(spawn(*client.args[1:]))
 
 
-def test_a_killed_worker_s_jobs_are_taken_over_unaided(hire, begin):
-    doomed = hire(lease=SHORT_LEASE)
+def test_a_killed_worker_s_jobs_are_taken_over_unaided(start_worker, begin):
+    doomed = start_worker(lease=SHORT_LEASE)
     client = begin()
-    heir = hire()
+    heir = start_worker()
     eventually(lambda: is_listed(heir))
 
     doomed.kill()
 
     await_second_copies()
     assert load() == {heir.pid: 2}
-    see_to_the_end(client, twice=[2, 3])
+    run_to_end(client, twice=[2, 3])
     assert not is_listed(doomed)
 
 
-def test_a_stalled_worker_ends_its_copies_when_it_wakes_and_then_works_on(hire, begin):
-    sleeper = hire(lease=SHORT_LEASE)
+def test_a_stalled_worker_ends_its_copies_when_it_wakes_and_then_works_on(start_worker, begin):
+    sleeper = start_worker(lease=SHORT_LEASE)
     client = begin()
-    heir = hire()
+    heir = start_worker()
 
     sleeper.send_signal(signal.SIGSTOP)
     eventually(lambda: load() == {sleeper.pid: 2, heir.pid: 2})
@@ -130,15 +130,15 @@ def test_a_stalled_worker_ends_its_copies_when_it_wakes_and_then_works_on(hire, 
 
     await_second_copies()
     eventually(lambda: is_listed(sleeper))
-    outputs = see_to_the_end(client, twice=[2, 3])
+    outputs = run_to_end(client, twice=[2, 3])
     assert {row["pid"] for row in outputs[2:4]} == {held["pid"] for held in notes("held")[2:]}
 
 
-def test_a_process_that_stalls_in_a_transaction_holds_nobody_up(hire, begin):
+def test_a_process_that_stalls_in_a_transaction_holds_nobody_up(start_worker, begin):
     os.environ["ADK_EXEC_LEASE_SECONDS"] = "2"  # For this process alone.
     database()
     del os.environ["ADK_EXEC_LEASE_SECONDS"]
-    hire()
+    start_worker()
     client = begin()
     attempts = []
 
@@ -146,27 +146,27 @@ def test_a_process_that_stalls_in_a_transaction_holds_nobody_up(hire, begin):
         connection.execute(batch_table.update().values(name="b"))
         attempts.append(connection)
         if len(attempts) == 1:
-            see_to_the_end(client)
+            run_to_end(client)
         return connection.scalar(sa.select(batch_table.c.state))
 
     assert (database().run(stall), len(attempts)) == ("finished", 2)
 
 
-def test_sigterm_hands_the_jobs_back_without_the_lease_s_wait(hire, begin):
-    leaver = hire()
+def test_sigterm_hands_the_jobs_back_without_the_lease_s_wait(start_worker, begin):
+    leaver = start_worker()
     client = begin()
-    hire()
+    start_worker()
 
     leaver.terminate()
 
     assert leaver.wait() == 0
     assert not any(is_alive(held["pid"]) for held in notes("held")[:2])
     await_second_copies()
-    see_to_the_end(client, twice=[2, 3])
+    run_to_end(client, twice=[2, 3])
 
 
-def test_two_workers_keep_their_own_limits_and_ride_out_a_restart(postgres, hire, begin):
-    small, large = hire(1), hire(2)
+def test_two_workers_keep_their_own_limits_and_ride_out_a_restart(postgres, start_worker, begin):
+    small, large = start_worker(1), start_worker(2)
     client = begin(held=3, concurrency=4)
     assert load() == {small.pid: 1, large.pid: 2}
 
@@ -175,13 +175,15 @@ def test_two_workers_keep_their_own_limits_and_ride_out_a_restart(postgres, hire
     eventually(lambda: not running())
     postgres.start()
 
-    see_to_the_end(client)
+    run_to_end(client)
     assert len(notes("held")) == 3
 
 
-def test_a_worker_outlasts_an_outage_that_is_longer_than_its_lease(work, postgres, hire, begin):
+def test_a_worker_outlasts_an_outage_that_is_longer_than_its_lease(
+    work, postgres, start_worker, begin
+):
     with (work / "log").open("w") as log:
-        hire(lease=SHORT_LEASE, stderr=log)
+        start_worker(lease=SHORT_LEASE, stderr=log)
     client = begin()
 
     postgres.stop()
@@ -190,5 +192,5 @@ def test_a_worker_outlasts_an_outage_that_is_longer_than_its_lease(work, postgre
     postgres.start()
 
     await_second_copies()
-    see_to_the_end(client, twice=[2, 3])
+    run_to_end(client, twice=[2, 3])
     assert "hunter2" not in (work / "log").read_text()

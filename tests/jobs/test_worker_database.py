@@ -13,8 +13,8 @@ from adk_exec import CrashError, ExecRunner
 from adk_exec.jobs import batches, leases, workers
 from adk_exec.jobs.batches import records
 from adk_exec.jobs.batches import work as item_work
+from adk_exec.jobs.context import JobContext
 from adk_exec.jobs.database import database, facts
-from adk_exec.jobs.shift import Shift
 
 ECHO = 'note("ran", given()); answer(given())'
 
@@ -95,7 +95,7 @@ def test_an_item_that_cannot_be_recorded_fails_alone():
 
 
 def leases_held():
-    return database().run(leases.living)
+    return database().run(leases.live_workers)
 
 
 def test_a_job_that_is_given_up_stops_its_batch_with_the_cause():
@@ -125,7 +125,7 @@ def test_a_worker_given_up_for_dead_cannot_take_an_item_back():
     execute(records.items.insert().values(**row, worker="heir"))
 
     with pytest.raises(leases.LeaseLost):
-        asyncio.run(item_work.run_item(Shift(database(), "sleeper"), "b", 0, "j"))
+        asyncio.run(item_work.run_item(JobContext(database(), "sleeper"), "b", 0, "j"))
 
     assert database().rows(sa.select(records.items.c.worker)) == [("heir",)]
 

@@ -23,10 +23,10 @@ from ...options import Options, checks
 from ...runner import ExecRunner, Invocation
 from .. import stored, workers
 from ..database import Database, Row, database
-from ..seat import ensure_worker
+from ..local_worker import ensure_worker
+from .concurrency import lock_batch, stop_items, update_and_enqueue
+from .inputs import read_inputs
 from .records import Batch, batches, items
-from .rows import read_inputs
-from .window import halt, locked, refill
 
 OnProgress = Callable[[Batch], object]
 
@@ -52,7 +52,7 @@ async def arun(
     """
     source = Path(inputs) if isinstance(inputs, str | os.PathLike) else inputs
     results = _results_path(Path(out), source) if out is not None else None
-    settings = _checked(name, results, concurrency, max_cost)
+    settings = _checked_settings(name, results, concurrency, max_cost)
     options = runner.options.updated(input_schema=runner.options.input_schema or {})
     for flag in options.given().keys() & {"session", "resume"}:
         raise ConfigError(f"{flag} is not for a batch, whose items run side by side")
@@ -65,7 +65,7 @@ async def arun(
     await time_limit.off_loop(lambda: checker.check(first, max_cost=max_cost))
     db = await threaded(database)()
     row = await threaded(_register)(db, settings, job, texts, restart)
-    return await _see_through(db, row, options, settings, on_progress)
+    return await _run_to_end(db, row, options, settings, on_progress)
 
 
 async def aretry(name: str, *, on_progress: OnProgress | None = None) -> Batch:
@@ -73,7 +73,7 @@ async def aretry(name: str, *, on_progress: OnProgress | None = None) -> Batch:
     db = await threaded(database)()
 
     def reset(connection: sa.Connection) -> Row:
-        batch = _named(connection, name)
+        batch = _lock_by_name(connection, name)
         failed = items.update().where(items.c.batch == batch.id, items.c.status == "failed")
         connection.execute(failed.values(status="waiting", error=sa.null(), usage=sa.null()))
         state = "cancelled" if batch.state == "finished" else batch.state
@@ -82,12 +82,12 @@ async def aretry(name: str, *, on_progress: OnProgress | None = None) -> Batch:
         )
         return batch
 
-    return await _see_through(db, await db.arun(reset), None, {}, on_progress)
+    return await _run_to_end(db, await db.arun(reset), None, {}, on_progress)
 
 
 def status(name: str) -> Batch:
     db = database()
-    return Batch.of(db, db.run(lambda connection: _named(connection, name)))
+    return Batch.of(db, db.run(lambda connection: _lock_by_name(connection, name)))
 
 
 def list_all() -> list[Batch]:
@@ -99,7 +99,7 @@ def list_all() -> list[Batch]:
 def cancel(name: str) -> Batch:
     """Stop its running items. Finished ones stay, and running the batch again resumes it."""
     db = database()
-    db.cancel(db.run(lambda connection: halt(connection, _named(connection, name))))
+    db.cancel(db.run(lambda connection: stop_items(connection, _lock_by_name(connection, name))))
     return status(name)
 
 
@@ -118,7 +118,7 @@ def _results_path(out: Path, source: object) -> Path:
     return path
 
 
-def _checked(
+def _checked_settings(
     name: str | None, out: Path | None, concurrency: int, max_cost: float | None
 ) -> dict[str, Any]:
     if name is None and out is None:
@@ -138,7 +138,11 @@ def _checked(
 
 
 def _register(
-    db: Database, settings: dict[str, Any], job: stored.Stored, texts: list[str], restart: bool
+    db: Database,
+    settings: dict[str, Any],
+    job: stored.StoredOptions,
+    texts: list[str],
+    restart: bool,
 ) -> Row:
     """The batch of this name, made with all its items if it is new. It is not started."""
     digest = hashlib.sha256("\0".join(texts).encode()).hexdigest()
@@ -146,7 +150,7 @@ def _register(
     abandoned: list[str] = []
 
     def register(connection: sa.Connection) -> Row:
-        if (old := locked(connection, named)) and not restart:
+        if (old := lock_batch(connection, named)) and not restart:
             changed = [
                 key for key in old.job.keys() | job.keys() if old.job.get(key) != job.get(key)
             ]
@@ -157,7 +161,7 @@ def _register(
                 )
             return old
         if old:
-            abandoned.extend(halt(connection, old))
+            abandoned.extend(stop_items(connection, old))
             connection.execute(items.delete().where(items.c.batch == old.id))
             connection.execute(batches.delete().where(named))
         made = {"id": new_id, "job": job, "inputs_digest": digest, "total": len(texts)}
@@ -177,7 +181,7 @@ def _register(
     return row
 
 
-async def _see_through(
+async def _run_to_end(
     db: Database,
     row: Row,
     options: Options | None,
@@ -187,15 +191,17 @@ async def _see_through(
     ours = batches.c.id == row.id
 
     def start(connection: sa.Connection) -> None:
-        if batch := locked(connection, ours):
-            refill(db, connection, batch, **settings, state="running", round=batch.round + 1)
+        if batch := lock_batch(connection, ours):
+            update_and_enqueue(
+                db, connection, batch, **settings, state="running", round=batch.round + 1
+            )
 
     if row.state != "finished" or not settings:
         await threaded(ensure_worker)(db, row.id, options)
     starting = asyncio.ensure_future(db.arun(start))
     try:
         await asyncio.shield(starting)
-        batch = await _follow(db, row, options, on_progress)
+        batch = await _wait(db, row, options, on_progress)
     except asyncio.CancelledError:
         await starting
         await threaded(_write_results)(await acancel(row.name))
@@ -204,15 +210,15 @@ async def _see_through(
     return batch
 
 
-async def _follow(
+async def _wait(
     db: Database, row: Row, options: Options | None, on_progress: OnProgress | None
 ) -> Batch:
     query, checked = batches.select().where(batches.c.id == row.id), time.monotonic()
     has_warned = db.is_local
     while True:
-        if (now := await db.arun(lambda connection: connection.execute(query).first())) is None:
+        if (current := await db.arun(lambda connection: connection.execute(query).first())) is None:
             raise ConfigError(f"the batch {row.name} was restarted by another command")
-        batch = Batch.of(db, now, options.output_schema if options else None)
+        batch = Batch.of(db, current, options.output_schema if options else None)
         if on_progress:
             on_progress(batch)
         if batch.state != "running":
@@ -248,8 +254,8 @@ def _write_results(batch: Batch) -> None:
         ) from None
 
 
-def _named(connection: sa.Connection, name: str) -> Row:
-    if batch := locked(connection, batches.c.name == name):
+def _lock_by_name(connection: sa.Connection, name: str) -> Row:
+    if batch := lock_batch(connection, batches.c.name == name):
         return batch
     known = connection.scalars(sa.select(batches.c.name)).all()
     raise ConfigError(unknown("batch", name, known) if known else "there are no batches")

@@ -112,8 +112,8 @@ class Batch:
         if row.status == "ok":
             value = schema.load(row.output) if schema else json.loads(row.output)
             return Item(row.position, "ok", value, row.output, None, None, row.usage, row.branch)
-        unrun = {"message": f"not finished: the batch is {self.state}", "kind": "not_run"}
-        error = row.error if row.status == "failed" else unrun
+        not_run = {"message": f"not finished: the batch is {self.state}", "kind": "not_run"}
+        error = row.error if row.status == "failed" else not_run
         return Item(
             row.position,
             "failed",

@@ -11,70 +11,74 @@ from ...errors import CrashError, ExecError, RunError
 from ...results import Result
 from ...runner import ExecRunner, Invocation
 from .. import stored
+from ..context import MOST_STARTS, JobContext
 from ..database import Row
-from ..shift import MOST_STARTS, Shift
+from .concurrency import lock_batch, update_and_enqueue
 from .records import batches, items
-from .window import locked, refill
 
 # Built once: building a statement costs more than running it.
-_IS_DUE = sa.and_(
+_IS_CURRENT = sa.and_(
     items.c.batch == sa.bindparam("of"),
     items.c.position == sa.bindparam("at"),
     items.c.job_id == sa.bindparam("by"),
     items.c.status == "active",
 )
-_BEGIN = items.update().where(_IS_DUE).values(starts=items.c.starts + 1)
+_BEGIN = items.update().where(_IS_CURRENT).values(starts=items.c.starts + 1)
 _READ = sa.select(
     items.c.input, items.c.starts, batches.c.job, batches.c.max_cost, batches.c.cost
-).where(_IS_DUE, batches.c.id == items.c.batch)
-_END = items.update().where(_IS_DUE, items.c.worker == sa.bindparam("holder"))
+).where(_IS_CURRENT, batches.c.id == items.c.batch)
+_END = items.update().where(_IS_CURRENT, items.c.worker == sa.bindparam("holder"))
 
 
-async def run_item(shift: Shift, batch_id: str, position: int, job_id: str) -> None:
+async def run_item(context: JobContext, batch_id: str, position: int, job_id: str) -> None:
     which = {"of": batch_id, "at": position, "by": job_id}
 
     def begin(connection: sa.Connection) -> Row | None:
-        connection.execute(_BEGIN, which | {"worker": shift.worker})
-        shift.check_lease(connection)
+        connection.execute(_BEGIN, which | {"worker": context.worker})
+        context.check_lease(connection)
         return connection.execute(_READ, which).first()
 
-    if (due := await shift.db.arun(begin)) is None:
+    if (item := await context.db.arun(begin)) is None:
         return
     outcome: dict[str, Any] = {"status": "waiting", "job_id": None}
     result: Result | None = None
     # The cap may have been reached while the item waited for a worker's slot.
-    if due.max_cost is None or due.cost < due.max_cost:
-        async with shift.environment_of(batch_id, due.job):
-            outcome, result = await _attempt(due)
+    if item.max_cost is None or item.cost < item.max_cost:
+        async with context.job_environment(batch_id, item.job):
+            outcome, result = await _outcome(item)
     if result:
         outcome |= {
             "usage": result.usage.to_json(),
             "branch": result.changes and result.changes.branch,
         }
     cost = result.usage.known_cost if result else 0
-    await shift.db.arun(lambda connection: _finish(shift, connection, which, outcome, cost))
+    await context.db.arun(lambda connection: _finish(context, connection, which, outcome, cost))
 
 
-async def fail_item(shift: Shift, cause: str, batch_id: str, position: int, job_id: str) -> None:
+async def fail_item(
+    context: JobContext, cause: str, batch_id: str, position: int, job_id: str
+) -> None:
     which = {"of": batch_id, "at": position, "by": job_id}
 
     def fail(connection: sa.Connection) -> None:
-        locked(connection, batches.c.id == batch_id)  # Always before the item, against deadlock.
-        connection.execute(_BEGIN, which | {"worker": shift.worker})
-        _finish(shift, connection, which, _failure("crash", cause), 0)
+        lock_batch(
+            connection, batches.c.id == batch_id
+        )  # Always before the item, against deadlock.
+        connection.execute(_BEGIN, which | {"worker": context.worker})
+        _finish(context, connection, which, _failure("crash", cause), 0)
 
-    await shift.db.arun(fail)
+    await context.db.arun(fail)
 
 
-async def _attempt(due: Row) -> tuple[dict[str, Any], Result | None]:
+async def _outcome(item: Row) -> tuple[dict[str, Any], Result | None]:
     try:
-        result = await _run(due)
+        result = await _run(item)
     except Exception as error:
-        kind, words = (
+        kind, message = (
             (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
         )
         partial = error.result if isinstance(error, RunError) else None
-        return _failure(kind, stored.storable(stored.masker(due.job).masked(words))), partial
+        return _failure(kind, stored.storable(stored.masker(item.job).masked(message))), partial
     return {"status": "ok", "output": _encodable(result.output_json or "")}, result
 
 
@@ -83,31 +87,31 @@ def _failure(kind: str, message: str) -> dict[str, Any]:
 
 
 def _finish(
-    shift: Shift,
+    context: JobContext,
     connection: sa.Connection,
     which: dict[str, Any],
     outcome: dict[str, Any],
     cost: float,
 ) -> None:
-    batch, status = locked(connection, batches.c.id == which["of"]), outcome["status"]
+    batch, status = lock_batch(connection, batches.c.id == which["of"]), outcome["status"]
     if status == "failed":  # A stall can itself be the cause, as of a timeout.
-        shift.check_lease(connection)
-    if batch and connection.execute(_END, which | outcome | {"holder": shift.worker}).rowcount:
+        context.check_lease(connection)
+    if batch and connection.execute(_END, which | outcome | {"holder": context.worker}).rowcount:
         counted = {} if status == "waiting" else {status: getattr(batch, status) + 1}
         counted |= {"active": batch.active - 1, "cost": batch.cost + cost}
         if status == "waiting":  # The cap may be higher by now, and its old job's id is taken.
             counted["round"] = batch.round + 1
-        refill(shift.db, connection, batch, **counted)
+        update_and_enqueue(context.db, connection, batch, **counted)
 
 
-async def _run(due: Row) -> Result:
-    if due.starts > MOST_STARTS:
+async def _run(item: Row) -> Result:
+    if item.starts > MOST_STARTS:
         raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
-    options: dict[str, Any] = stored.restore(due.job) | {"private_io": True}
-    if due.max_cost is not None:  # No single item may pass what is left of the batch's.
-        left = due.max_cost - due.cost
+    options: dict[str, Any] = stored.restore(item.job) | {"private_io": True}
+    if item.max_cost is not None:  # No single item may pass what is left of the batch's.
+        left = item.max_cost - item.cost
         options["max_cost"] = min(left, options.get("max_cost", left))
-    result = await ExecRunner(**options).arun(Invocation(input_json=due.input))
+    result = await ExecRunner(**options).arun(Invocation(input_json=item.input))
     if result.output_file and result.output_file.parent.parent.name == ".adk-exec":
         with contextlib.suppress(OSError):  # Thousands would pile up. A failed item's stay.
             for name in ("input.json", "output.json"):

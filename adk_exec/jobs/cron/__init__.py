@@ -22,9 +22,15 @@ from .api import (
     status,
     stop,
 )
-from .records import Execution, Job
+from .records import CronExecution, CronJob
+
+# The names that were released first.
+Execution = CronExecution
+Job = CronJob
 
 __all__ = [
+    "CronExecution",
+    "CronJob",
     "Execution",
     "Job",
     "aadd",

@@ -19,10 +19,10 @@ from ...options import checks
 from ...runner import ExecRunner, Invocation
 from .. import leases, stored
 from ..database import Database, Row, database
-from ..seat import ensure_worker
-from . import chain
-from .records import Execution, Job, jobs, runs
-from .task import split
+from ..local_worker import ensure_worker
+from . import transitions
+from .records import CronExecution, CronJob, execution_table, jobs
+from .task import split_task
 from .timing import Timing
 
 _KILL_SECONDS = 90
@@ -40,14 +40,14 @@ def add(
     log_trace: bool = False,
     log_debug: bool = False,
     log_usage: bool = False,
-) -> Job:
+) -> CronJob:
     """Have `runner.run(task)` done at an interval or on a schedule, and start cron.
 
     `prompt_file` is read at each execution. It is the task or, with an Invocation, the
     instructions. The `log_` switches are the command's --json, --debug and --usage.
     """
     timing, job_id = Timing.of(every, schedule), os.urandom(8).hex()
-    options, work = split(runner.options, task, prompt_file, (log_trace, log_debug, log_usage))
+    options, work = split_task(runner.options, task, prompt_file, (log_trace, log_debug, log_usage))
     try:
         name = checks.name(f"{options.backend or 'exec'}-{job_id[:6]}" if name is None else name)
     except ValueError as problem:
@@ -62,16 +62,16 @@ def add(
     row = {"id": job_id, "scope": _scope(), "name": name, "options": stored.store(options)}
     row |= {"task": dataclasses.asdict(work), "timing": dataclasses.asdict(timing)}
     # Whatever would fail every execution alike is better said now.
-    ExecRunner(**options.given()).check(work.posed())
+    ExecRunner(**options.given()).check(work.load())
     db = database()
 
     def register(connection: sa.Connection) -> None:
-        if not chain.locked(connection, jobs.c.id == job_id):
+        if not transitions.lock_jobs(connection, jobs.c.id == job_id):
             connection.execute(jobs.insert().values(state="active", **row))
-        _switch_on(db, connection)
+        _schedule_all(db, connection)
 
     taken = ConfigError(f"there is already a cron job named {name}; remove it, or choose another")
-    if db.rows(sa.select(jobs.c.id).where(_called(name))):
+    if db.rows(sa.select(jobs.c.id).where(_has_name(name))):
         raise taken
     ensure_worker(db, job_id)
     try:
@@ -81,59 +81,63 @@ def add(
     return status(name)
 
 
-def list_all() -> list[Job]:
+def list_all() -> list[CronJob]:
     """By name."""
-    return database().run(lambda connection: _described(connection, jobs.c.scope == _scope()))
+    return database().run(lambda connection: _read_jobs(connection, jobs.c.scope == _scope()))
 
 
-def status(name: str) -> Job:
-    def read(connection: sa.Connection) -> Job:
-        return _described(connection, jobs.c.id == _named(connection, name).id)[0]
+def status(name: str) -> CronJob:
+    def read(connection: sa.Connection) -> CronJob:
+        return _read_jobs(connection, jobs.c.id == _lock_by_name(connection, name).id)[0]
 
     return database().run(read)
 
 
-def executions(name: str, last: int = chain.KEPT_EXECUTIONS) -> list[Execution]:
+def executions(name: str, last: int = transitions.KEPT_EXECUTIONS) -> list[CronExecution]:
     """The newest first, with the one that is running."""
 
-    def read(connection: sa.Connection) -> list[Execution]:
-        begun = runs.select().where(runs.c.job == _named(connection, name).id)
-        begun = begun.where(runs.c.status != "queued").order_by(runs.c.number.desc())
-        most = max(0, min(last, chain.KEPT_EXECUTIONS))
-        return [Execution.of(row) for row in connection.execute(begun.limit(most))]
+    def read(connection: sa.Connection) -> list[CronExecution]:
+        begun = execution_table.select().where(
+            execution_table.c.job == _lock_by_name(connection, name).id
+        )
+        begun = begun.where(execution_table.c.status != "queued").order_by(
+            execution_table.c.number.desc()
+        )
+        most = max(0, min(last, transitions.KEPT_EXECUTIONS))
+        return [CronExecution.of(row) for row in connection.execute(begun.limit(most))]
 
     return database().run(read)
 
 
-def pause(name: str) -> Job:
+def pause(name: str) -> CronJob:
     """Start no more executions. One that is running goes on."""
     _suspend(database(), name, "paused")
     return status(name)
 
 
-def resume(name: str) -> Job:
+def resume(name: str) -> CronJob:
     """Make a paused or disabled job active. What it missed meanwhile is not made up."""
     db = database()
 
     def activate(connection: sa.Connection) -> None:
-        if (job := _named(connection, name)).state != "active":
-            chain.change(connection, job, state="active", due=None)
-            if not chain.is_stopped(connection, job.scope):
-                chain.arm(db, connection, job)
+        if (job := _lock_by_name(connection, name)).state != "active":
+            transitions.update_job(connection, job, state="active", due=None)
+            if not transitions.is_stopped(connection, job.scope):
+                transitions.schedule_tick(db, connection, job)
 
-    job = db.run(lambda connection: _named(connection, name))
-    if not db.run(lambda connection: chain.is_stopped(connection, job.scope)):
-        _hand_over(db, job)
+    job = db.run(lambda connection: _lock_by_name(connection, name))
+    if not db.run(lambda connection: transitions.is_stopped(connection, job.scope)):
+        _send_environment(db, job)
     db.run(activate)
     return status(name)
 
 
-def kill(name: str) -> Job:
+def kill(name: str) -> CronJob:
     """Disable the job, end its execution, and wait until the agent is gone."""
     db = database()
     killed = _suspend(db, name, "disabled")
-    _mend(db)
-    _await_end(db, killed)
+    _recover_broken(db)
+    _wait_until_killed(db, killed)
     return status(name)
 
 
@@ -142,11 +146,11 @@ def remove(name: str, *, force: bool = False) -> None:
     db = database()
 
     def delete(connection: sa.Connection) -> list[str]:
-        job = _named(connection, name)
-        ticks = chain.disarm(db, connection, job)
-        if chain.unfinished(connection, job):
+        job = _lock_by_name(connection, name)
+        ticks = transitions.unschedule(db, connection, job)
+        if transitions.unfinished_execution(connection, job):
             raise ConfigError(f"the cron job {name} is running; --force kills and removes it")
-        connection.execute(runs.delete().where(runs.c.job == job.id))
+        connection.execute(execution_table.delete().where(execution_table.c.job == job.id))
         connection.execute(jobs.delete().where(jobs.c.id == job.id))
         return ticks
 
@@ -155,27 +159,27 @@ def remove(name: str, *, force: bool = False) -> None:
     db.cancel(db.run(delete))
 
 
-def start() -> list[Job]:
+def start() -> list[CronJob]:
     """Undo `stop`. With SQLite, also start the worker and give it our environment for each job."""
     db = database()
     for job in db.rows(jobs.select().where(jobs.c.scope == _scope())):
-        _hand_over(db, job)
-    _mend(db)
-    db.run(lambda connection: _switch_on(db, connection))
+        _send_environment(db, job)
+    _recover_broken(db)
+    db.run(lambda connection: _schedule_all(db, connection))
     return list_all()
 
 
-def stop() -> list[Job]:
+def stop() -> list[CronJob]:
     """Start no executions until `start` or `add`. Running ones, and other kinds of job, go on."""
     db, scope = database(), _scope()
 
-    def switch_off(connection: sa.Connection) -> list[str]:
-        ours = chain.locked(connection, jobs.c.scope == scope)
-        chain.set_stopped(connection, scope, True)
-        return [tick for job in ours for tick in chain.disarm(db, connection, job)]
+    def unschedule_all(connection: sa.Connection) -> list[str]:
+        ours = transitions.lock_jobs(connection, jobs.c.scope == scope)
+        transitions.set_stopped(connection, scope, True)
+        return [tick for job in ours for tick in transitions.unschedule(db, connection, job)]
 
     with contextlib.suppress(sa.exc.IntegrityError):  # Another command has just stopped it.
-        db.cancel(db.run(switch_off))
+        db.cancel(db.run(unschedule_all))
     return list_all()
 
 
@@ -191,61 +195,70 @@ def _scope() -> str:
     return stored.storable(os.path.abspath(os.path.expanduser(found[1])))  # noqa: PTH100, PTH111
 
 
-def _called(name: str) -> sa.ColumnElement[bool]:
+def _has_name(name: str) -> sa.ColumnElement[bool]:
     return (jobs.c.scope == _scope()) & (jobs.c.name == stored.storable(name))
 
 
-def _named(connection: sa.Connection, name: str) -> Row:
-    for job in chain.locked(connection, _called(name)):
+def _lock_by_name(connection: sa.Connection, name: str) -> Row:
+    for job in transitions.lock_jobs(connection, _has_name(name)):
         return job
     known = connection.scalars(sa.select(jobs.c.name).where(jobs.c.scope == _scope())).all()
     raise ConfigError(unknown("cron job", name, known) if known else "there are no cron jobs")
 
 
-def _described(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[Job]:
-    is_stopped = chain.is_stopped(connection, _scope())
-    brief = sa.select(runs.c.status, runs.c.started, runs.c.ended, runs.c.exit_code)
-    brief = brief.order_by(runs.c.number.desc()).limit(3)
+def _read_jobs(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[CronJob]:
+    is_stopped = transitions.is_stopped(connection, _scope())
+    latest = sa.select(
+        execution_table.c.status,
+        execution_table.c.started,
+        execution_table.c.ended,
+        execution_table.c.exit_code,
+    )
+    latest = latest.order_by(execution_table.c.number.desc()).limit(3)
     return [
-        Job.of(
-            job, list(connection.execute(brief.where(runs.c.job == job.id))), is_stopped=is_stopped
+        CronJob.of(
+            job,
+            list(connection.execute(latest.where(execution_table.c.job == job.id))),
+            is_stopped=is_stopped,
         )
         for job in connection.execute(jobs.select().where(which).order_by(jobs.c.name)).all()
     ]
 
 
-def _switch_on(db: Database, connection: sa.Connection) -> None:
-    ours = chain.locked(connection, jobs.c.scope == _scope())
-    chain.set_stopped(connection, _scope(), False)
+def _schedule_all(db: Database, connection: sa.Connection) -> None:
+    ours = transitions.lock_jobs(connection, jobs.c.scope == _scope())
+    transitions.set_stopped(connection, _scope(), False)
     for job in ours:
         if job.state == "active" and not job.tick_id:
-            chain.arm(db, connection, job, job.due)
+            transitions.schedule_tick(db, connection, job, job.due)
 
 
-def _mend(db: Database) -> None:
-    def mend(connection: sa.Connection) -> None:
-        for job in chain.locked(connection, jobs.c.scope == _scope()):
-            chain.mend(db, connection, job, broken)
+def _recover_broken(db: Database) -> None:
+    def recover(connection: sa.Connection) -> None:
+        for job in transitions.lock_jobs(connection, jobs.c.scope == _scope()):
+            transitions.recover(db, connection, job, broken)
 
     if broken := db.broken():
-        db.run(mend)
+        db.run(recover)
 
 
-def _hand_over(db: Database, job: Row) -> None:
+def _send_environment(db: Database, job: Row) -> None:
     """A shell that lacks one of the job's variables must not replace one that had it."""
-    lacking = sorted(stored.variable_names(job.options) - os.environ.keys())
-    if lacking and db.is_local:
-        _log.warning("the cron job %s needs %s, not set here", job.name, ", ".join(lacking))
-    ensure_worker(db, None if lacking else job.id)
+    missing = sorted(stored.variable_names(job.options) - os.environ.keys())
+    if missing and db.is_local:
+        _log.warning("the cron job %s needs %s, not set here", job.name, ", ".join(missing))
+    ensure_worker(db, None if missing else job.id)
 
 
 def _suspend(db: Database, name: str, state: Literal["paused", "disabled"]) -> Row:
     def suspend(connection: sa.Connection) -> tuple[Row, list[str]]:
-        job = _named(connection, name)
-        ticks = chain.disarm(db, connection, job)
-        chain.change(connection, job, state=state, due=None)
+        job = _lock_by_name(connection, name)
+        ticks = transitions.unschedule(db, connection, job)
+        transitions.update_job(connection, job, state=state, due=None)
         if state == "disabled":
-            running = runs.update().where(runs.c.job == job.id, runs.c.ended.is_(None))
+            running = execution_table.update().where(
+                execution_table.c.job == job.id, execution_table.c.ended.is_(None)
+            )
             connection.execute(running.values(is_killed=True))
         return job, ticks
 
@@ -254,21 +267,28 @@ def _suspend(db: Database, name: str, state: Literal["paused", "disabled"]) -> R
     return job
 
 
-def _await_end(db: Database, killed: Row) -> None:
+def _wait_until_killed(db: Database, killed: Row) -> None:
     workers = leases.table
 
-    def is_over(connection: sa.Connection) -> bool:
+    def has_ended(connection: sa.Connection) -> bool:
         # A worker ends its agents when its lease lapses, and none may come to record that.
-        living = sa.select(workers.c.id).where(workers.c.expires > db.now)
-        for job in chain.locked(connection, jobs.c.id == killed.id):
-            is_abandoned = runs.c.is_killed & runs.c.worker.not_in(living)
-            chain.finish(db, connection, job, is_abandoned, chain.KILLED)
-        dying = (runs.c.job == killed.id) & runs.c.is_killed & runs.c.ended.is_(None)
-        return connection.execute(sa.select(runs.c.number).where(dying)).first() is None
+        alive = sa.select(workers.c.id).where(workers.c.expires > db.now)
+        for job in transitions.lock_jobs(connection, jobs.c.id == killed.id):
+            is_abandoned = execution_table.c.is_killed & execution_table.c.worker.not_in(alive)
+            transitions.finish_execution(db, connection, job, is_abandoned, transitions.KILLED)
+        still_running = (
+            (execution_table.c.job == killed.id)
+            & execution_table.c.is_killed
+            & execution_table.c.ended.is_(None)
+        )
+        return (
+            connection.execute(sa.select(execution_table.c.number).where(still_running)).first()
+            is None
+        )
 
-    give_up_at = time.monotonic() + _KILL_SECONDS
-    while not db.run(is_over):
-        if time.monotonic() > give_up_at:
+    deadline = time.monotonic() + _KILL_SECONDS
+    while not db.run(has_ended):
+        if time.monotonic() > deadline:
             raise DatabaseError(
                 f"the cron job {killed.name} is disabled, but its worker has not ended the run"
             )

@@ -9,35 +9,39 @@ from ..stored import storable
 
 MOST_CHARACTERS = 256 * 1024
 
-_CUT = "[the start of this log was dropped]\n"
+_TRUNCATED = "[the start of this log was dropped]\n"
 
 
-class Log:
+class ExecutionLog:
     def __init__(self, masker: Masker) -> None:
         self.masker = masker
         self._text, self._streams = "", list[MaskedStream]()
 
-    def stream(self) -> Sink:
+    def stream(self) -> _TextSink:
         self._streams.append(stream := MaskedStream(self.masker))
-        return Sink(lambda data: self._add(stream.feed(data)))
+        return _TextSink(lambda data: self._add(stream.feed(data)))
 
-    def line(self, words: str) -> None:
+    def line(self, text: str) -> None:
         start = "\n" if self._text and not self._text.endswith("\n") else ""
-        self._add(start + self.masker.masked(words).removesuffix("\n") + "\n")
+        self._add(start + self.masker.masked(text).removesuffix("\n") + "\n")
 
     def end_streams(self) -> None:
         for stream in self._streams:
             self._add(stream.flush())
 
     def text(self) -> str:
-        is_cut = len(self._text) > MOST_CHARACTERS
-        return _CUT + self._text[len(_CUT) - MOST_CHARACTERS :] if is_cut else self._text
+        is_truncated = len(self._text) > MOST_CHARACTERS
+        return (
+            _TRUNCATED + self._text[len(_TRUNCATED) - MOST_CHARACTERS :]
+            if is_truncated
+            else self._text
+        )
 
     def _add(self, masked: str) -> None:
         self._text = (self._text + storable(masked))[-MOST_CHARACTERS - 1 :]
 
 
-class Sink:
+class _TextSink:
     """Takes one of the agent's streams."""
 
     encoding = "utf-8"  # It makes this a sink of text.

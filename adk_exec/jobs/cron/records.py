@@ -29,7 +29,7 @@ jobs = sa.Table(
     sa.Column("is_pending", sa.Boolean, nullable=False, default=False),
     sa.UniqueConstraint("scope", "name"),
 )
-runs = sa.Table(
+execution_table = sa.Table(
     "adk_exec_cron_executions",
     metadata,
     sa.Column("job", sa.Text, primary_key=True),
@@ -50,7 +50,7 @@ runs = sa.Table(
 
 
 @dataclass(frozen=True)
-class Job:
+class CronJob:
     name: str
     state: Literal["active", "paused", "disabled", "stopped"]
     """It is "stopped" if it would be active, but cron as a whole is stopped."""
@@ -68,7 +68,7 @@ class Job:
     prompt_file: Path | None
 
     @classmethod
-    def of(cls, row: Row, recent: list[Row], *, is_stopped: bool) -> Job:
+    def of(cls, row: Row, recent: list[Row], *, is_stopped: bool) -> CronJob:
         """`recent` has its executions, the newest first."""
         statuses = {run.status for run in recent}
         return cls(
@@ -77,8 +77,8 @@ class Job:
             timing=str(Timing(**row.timing)),
             is_running="running" in statuses,
             is_pending=row.is_pending or "queued" in statuses,
-            next_run=_moment(row.due) if row.tick_id else None,
-            last_run=next((_moment(run.started) for run in recent if run.started), None),
+            next_run=_datetime(row.due) if row.tick_id else None,
+            last_run=next((_datetime(run.started) for run in recent if run.started), None),
             last_exit_code=next((run.exit_code for run in recent if run.ended), None),
             options=row.options,
             text=row.task["text"],
@@ -88,7 +88,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Execution:
+class CronExecution:
     number: int
     status: Literal["running", "ok", "failed", "killed"]
     started: datetime
@@ -105,11 +105,11 @@ class Execution:
     log: str = field(repr=False)
 
     @classmethod
-    def of(cls, row: Row) -> Execution:
+    def of(cls, row: Row) -> CronExecution:
         values: dict[str, Any] = {name: getattr(row, name) for name in cls.__dataclass_fields__}
-        values.update(started=_moment(row.started), ended=_moment(row.ended))
+        values.update(started=_datetime(row.started), ended=_datetime(row.ended))
         return cls(**values)
 
 
-def _moment(seconds: float | None) -> datetime | None:
+def _datetime(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)

@@ -13,7 +13,7 @@ from ...runner import Invocation
 
 
 @dataclass(frozen=True)
-class Task:
+class StoredTask:
     is_typed: bool
     text: str | None
     input_json: str | None
@@ -22,7 +22,7 @@ class Task:
     logs_debug: bool
     logs_usage: bool
 
-    def posed(self) -> Invocation | str:
+    def load(self) -> Invocation | str:
         """With the prompt file as it is now."""
         try:
             prompt = read_path(Path(self.prompt_file)) if self.prompt_file else None
@@ -33,12 +33,12 @@ class Task:
         return prompt or self.text or ""
 
 
-def split(
+def split_task(
     options: Options,
     given: Invocation | str | None,
     prompt_file: str | os.PathLike[str] | None,
     logs: tuple[bool, bool, bool],
-) -> tuple[Options, Task]:
+) -> tuple[Options, StoredTask]:
     """An invocation's directory, prompt and schemas go with the options."""
     path = None if prompt_file is None else str(Path(prompt_file).absolute())
     if given is None and path is None:
@@ -46,7 +46,7 @@ def split(
     if path and (given.system_prompt if isinstance(given, Invocation) else given) is not None:
         raise ConfigError("give a prompt or a prompt_file, not both")
     if not isinstance(given, Invocation):
-        return options, Task(False, given, None, path, *logs)
+        return options, StoredTask(False, given, None, path, *logs)
     text = given.input_json
     if given.input is not None:
         if text is not None:
@@ -61,4 +61,4 @@ def split(
         input_schema=given.input_schema,
         output_schema=given.output_schema,
     )
-    return options, Task(True, None, text, path, *logs)
+    return options, StoredTask(True, None, text, path, *logs)

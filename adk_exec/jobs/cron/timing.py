@@ -52,24 +52,24 @@ class Timing:
     def __str__(self) -> str:
         if not (left := self.every):
             return f"{self.schedule} ({self.zone})"
-        words = "every "
+        text = "every "
         for unit, size in _SECONDS_IN.items():
             count, left = divmod(left, size)
-            words += f"{count}{unit}" if count else ""
-        return words
+            text += f"{count}{unit}" if count else ""
+        return text
 
 
 def local_zone() -> str:
     """By name, so that a worker on another machine finds the same rules."""
-    place = os.environ.get("TZ", str(_LOCALTIME)).removeprefix(":") or "UTC"
-    if place == str(_LOCALTIME) and not _LOCALTIME.is_symlink():
+    name = os.environ.get("TZ", str(_LOCALTIME)).removeprefix(":") or "UTC"
+    if name == str(_LOCALTIME) and not _LOCALTIME.is_symlink():
         if not _LOCALTIME.exists():
             return "UTC"
         with contextlib.suppress(OSError):
-            place = _TIMEZONE.read_text().strip()
-    if place.startswith("/"):
-        place = re.sub(r".*/zoneinfo[^/]*/(posix/)?", "", str(Path(place).resolve()))
-    return _zone(place).key
+            name = _TIMEZONE.read_text().strip()
+    if name.startswith("/"):
+        name = re.sub(r".*/zoneinfo[^/]*/(posix/)?", "", str(Path(name).resolve()))
+    return _zone(name).key
 
 
 def _zone(name: str) -> ZoneInfo:
@@ -85,8 +85,8 @@ def _interval(every: str | timedelta) -> int:
     seconds = 0.0
     if isinstance(every, timedelta):
         seconds = every.total_seconds()
-    elif re.fullmatch(r"([0-9]{1,12}[dhms])+", spelt := str(every).strip().lower()):
-        seconds = sum(int(n) * _SECONDS_IN[unit] for n, unit in re.findall(r"(\d+)(.)", spelt))
+    elif re.fullmatch(r"([0-9]{1,12}[dhms])+", text := str(every).strip().lower()):
+        seconds = sum(int(n) * _SECONDS_IN[unit] for n, unit in re.findall(r"(\d+)(.)", text))
     if seconds % 1 or not 1 <= seconds <= _LONGEST_DAYS * _SECONDS_IN["d"]:
         raise ConfigError(
             f"--every must be whole seconds from 1s to {_LONGEST_DAYS}d, such as 90s, 5m, 1h30m "
@@ -98,27 +98,27 @@ def _interval(every: str | timedelta) -> int:
 def _checked(schedule: str) -> str:
     fields = schedule.split()
 
-    def refusal(problem: str) -> ConfigError:
+    def invalid(problem: str) -> ConfigError:
         return ConfigError(f"--schedule {shorten(schedule, 80)!r} {problem}")
 
     if len(fields) != len(_FIELD_SIZES):
-        raise refusal(f"must have five fields: {', '.join(_FIELD_SIZES)}. For seconds, use --every")
+        raise invalid(f"must have five fields: {', '.join(_FIELD_SIZES)}. For seconds, use --every")
     try:
         next(CronSim(" ".join(fields), _ANY_DAY))
     except CronSimError as error:
         if "day-of-month" not in str(error):
-            raise refusal(f"has a {str(error).lower()}") from None
-        raise refusal("has a bad day-of-month, or one that its months do not have") from None
+            raise invalid(f"has a {str(error).lower()}") from None
+        raise invalid("has a bad day-of-month, or one that its months do not have") from None
     except (StopIteration, ValueError):
-        raise refusal("would never be due") from None
+        raise invalid("would never be due") from None
     try:  # A day of the week would hide an impossible date, as either of the two may match.
         CronSim(" ".join([*fields[:4], "*"]), _ANY_DAY)
     except CronSimError:
-        raise refusal("has a day-of-month that its months do not have") from None
+        raise invalid("has a day-of-month that its months do not have") from None
     for field, (name, size) in zip(fields, _FIELD_SIZES.items(), strict=True):
         for first, last, step in re.findall(r"(?:(\d+)-(\d+))?/(\d+)", field):
             if int(step) > (int(last) - int(first) + 1 if first else size):
-                raise refusal(
+                raise invalid(
                     f"has a step of {step}, which is longer than its {name} range and would be "
                     "ignored. For an interval, use --every"
                 )

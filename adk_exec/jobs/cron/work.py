@@ -13,71 +13,84 @@ from ...events import Event, Notice
 from ...results import Result
 from ...runner import ExecRunner
 from .. import stored
+from ..context import MOST_STARTS, JobContext
 from ..database import Row
-from ..shift import MOST_STARTS, Shift
-from . import chain
-from .log import MOST_CHARACTERS, Log
-from .records import jobs, runs
-from .task import Task
+from . import transitions
+from .log import MOST_CHARACTERS, ExecutionLog
+from .records import execution_table, jobs
+from .task import StoredTask
 from .timing import Timing
 
 _POLL_SECONDS = 1.0
 
 
-async def tick(shift: Shift, job_id: str, tick_id: str) -> None:
-    db = shift.db
+async def tick(context: JobContext, job_id: str, tick_id: str) -> None:
+    db = context.db
 
     def fire(connection: sa.Connection) -> None:
-        for job in chain.locked(connection, (jobs.c.id == job_id) & (jobs.c.tick_id == tick_id)):
-            now = chain.clock(db, connection)
+        for job in transitions.lock_jobs(
+            connection, (jobs.c.id == job_id) & (jobs.c.tick_id == tick_id)
+        ):
+            now = transitions.clock(db, connection)
             try:
                 due = Timing(**job.timing).after(now, job.due)
             except ConfigError as error:  # This machine lacks the zone. Raising would stop it.
-                chain.give_up(db, connection, job, error)
+                transitions.disable(db, connection, job, error)
                 return
-            chain.request(db, connection, job)
-            chain.arm(db, connection, job, due)
+            transitions.request_execution(db, connection, job)
+            transitions.schedule_tick(db, connection, job, due)
 
     await db.arun(fire)
 
 
-async def execute(shift: Shift, job_id: str, number: int) -> None:
-    db, this = shift.db, (runs.c.job == job_id) & (runs.c.number == number)
-    is_ours = this & (runs.c.worker == shift.worker)
+async def execute(context: JobContext, job_id: str, number: int) -> None:
+    db, this = context.db, (execution_table.c.job == job_id) & (execution_table.c.number == number)
+    is_ours = this & (execution_table.c.worker == context.worker)
 
     def begin(connection: sa.Connection) -> tuple[Row, int] | None:
-        for job in chain.locked(connection, jobs.c.id == job_id):
+        for job in transitions.lock_jobs(connection, jobs.c.id == job_id):
             # It was killed while its last worker was gone.
-            chain.finish(db, connection, job, this & runs.c.is_killed, chain.KILLED)
-            due = runs.update().where(this, runs.c.ended.is_(None))
-            begun = {"status": "running", "worker": shift.worker, "started": db.now, "log": ""}
-            if connection.execute(due.values(starts=runs.c.starts + 1, **begun)).rowcount:
-                shift.check_lease(connection)
-                return job, connection.execute(sa.select(runs.c.starts).where(this)).scalar_one()
+            transitions.finish_execution(
+                db, connection, job, this & execution_table.c.is_killed, transitions.KILLED
+            )
+            due = execution_table.update().where(this, execution_table.c.ended.is_(None))
+            begun = {"status": "running", "worker": context.worker, "started": db.now, "log": ""}
+            if connection.execute(
+                due.values(starts=execution_table.c.starts + 1, **begun)
+            ).rowcount:
+                context.check_lease(connection)
+                return job, connection.execute(
+                    sa.select(execution_table.c.starts).where(this)
+                ).scalar_one()
         return None
 
     if (begun := await db.arun(begin)) is None:
         return
     job, starts = begun
-    async with shift.environment_of(job_id, job.options):
-        log = Log(stored.masker(job.options))
+    async with context.job_environment(job_id, job.options):
+        log = ExecutionLog(stored.masker(job.options))
         running = asyncio.create_task(_outcome(job, starts, log))
         try:
-            await _watch(shift, running, is_ours, log)
+            await _watch(context, running, is_ours, log)
         finally:
             running.cancel()
             await asyncio.gather(running, return_exceptions=True)
-    outcome = (chain.KILLED if running.cancelled() else running.result()) | {"log": log.text()}
+    outcome = (transitions.KILLED if running.cancelled() else running.result()) | {
+        "log": log.text()
+    }
 
-    def finish(connection: sa.Connection) -> None:
-        for now in chain.locked(connection, jobs.c.id == job_id):
-            chain.finish(db, connection, now, is_ours, outcome)
+    def finish_execution(connection: sa.Connection) -> None:
+        for now in transitions.lock_jobs(connection, jobs.c.id == job_id):
+            transitions.finish_execution(db, connection, now, is_ours, outcome)
 
-    await db.arun(finish)
+    await db.arun(finish_execution)
 
 
 async def _watch(
-    shift: Shift, running: asyncio.Task[Any], is_ours: sa.ColumnElement[bool], log: Log
+    context: JobContext,
+    running: asyncio.Task[Any],
+    is_ours: sa.ColumnElement[bool],
+    log: ExecutionLog,
 ) -> None:
     """Save the log as it grows, until the run ends or is no longer wanted.
 
@@ -87,35 +100,35 @@ async def _watch(
 
     def is_wanted(connection: sa.Connection) -> bool:
         if text != saved:
-            connection.execute(runs.update().where(is_ours).values(log=text))
-        return connection.scalar(sa.select(runs.c.is_killed).where(is_ours)) is False
+            connection.execute(execution_table.update().where(is_ours).values(log=text))
+        return connection.scalar(sa.select(execution_table.c.is_killed).where(is_ours)) is False
 
     while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
         text = log.text()
-        if not await shift.db.arun(is_wanted):
+        if not await context.db.arun(is_wanted):
             return
         saved = text
 
 
-async def _outcome(job: Row, starts: int, log: Log) -> dict[str, Any]:
+async def _outcome(job: Row, starts: int, log: ExecutionLog) -> dict[str, Any]:
     def masked(text: str) -> str:
         return shorten(stored.storable(log.masker.masked(text)), MOST_CHARACTERS)
 
-    task = Task(**job.task)
+    task = StoredTask(**job.task)
     result: Result | None
     outcome: dict[str, Any] = {"status": "ok", "exit_code": 0}
     try:
         result = await _run(job, task, starts, log)
     except Exception as error:
         result = error.result if isinstance(error, RunError) else None
-        kind, words = (
+        kind, text = (
             (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
         )
         outcome = {"status": "failed", "exit_code": exit_code_for(error)}
-        outcome |= {"error": masked(words), "error_kind": kind}
+        outcome |= {"error": masked(text), "error_kind": kind}
         if result:  # What it said last is progress, and not an answer.
             outcome["final_message"] = masked(result.final_message)
-        log.line(f"adk-exec: {words}")
+        log.line(f"adk-exec: {text}")
     else:
         if not task.logs_trace:
             log.line(result.output_json or result.final_message)
@@ -129,7 +142,7 @@ async def _outcome(job: Row, starts: int, log: Log) -> dict[str, Any]:
     return outcome
 
 
-async def _run(job: Row, task: Task, starts: int, log: Log) -> Result:
+async def _run(job: Row, task: StoredTask, starts: int, log: ExecutionLog) -> Result:
     def show(event: Event) -> None:
         if isinstance(event, Notice) and event.level == "warning":
             log.line(f"adk-exec: {event.text}")
@@ -140,7 +153,7 @@ async def _run(job: Row, task: Task, starts: int, log: Log) -> Result:
         log.line("adk-exec: its worker stopped, so this execution has started again")
     try:
         return await ExecRunner(**stored.restore(job.options)).arun(
-            task.posed(),
+            task.load(),
             on_event=show,
             stdout=log.stream() if task.logs_trace or task.logs_debug else None,
             stderr=log.stream() if task.logs_debug else None,

@@ -6,18 +6,22 @@ from .api import (
     amessage,
     amessages,
     aview,
-    await_run,
     list_all,
     mark,
     message,
     messages,
     view,
     wait,
+    wait_async,
 )
-from .display import draw, inert, replies, transcript
+from .display import render, replies, strip_control_chars, transcript
 from .foreground import astart, start
 from .mailbox import relay
-from .records import STATUSES, Coordination, Message, Node, Run, Status
+from .records import STATUSES, Coordination, Message, Node, Status, TeamRun
+
+# The names that were released first.
+Run = TeamRun
+await_run, draw, inert = wait_async, render, strip_control_chars
 
 __all__ = [
     "STATUSES",
@@ -26,6 +30,7 @@ __all__ = [
     "Node",
     "Run",
     "Status",
+    "TeamRun",
     "alist_all",
     "amark",
     "amessage",
@@ -40,9 +45,12 @@ __all__ = [
     "message",
     "messages",
     "relay",
+    "render",
     "replies",
     "start",
+    "strip_control_chars",
     "transcript",
     "view",
     "wait",
+    "wait_async",
 ]

@@ -19,9 +19,9 @@ from ...errors import ConfigError, ExecError, InputError, RunError, RunTimeoutEr
 from ...options import Options, check_option
 from .. import stored, workers
 from ..database import Database, Row, database
-from ..seat import ensure_worker
-from . import post
-from .records import STATUSES, Message, Node, Run, Status, letters, nodes
+from ..local_worker import ensure_worker
+from . import transactions
+from .records import STATUSES, Message, Node, Status, TeamRun, message_table, nodes
 
 Timeout = float | str | timedelta | None
 
@@ -35,28 +35,29 @@ _ERRORS = {
 _log = logging.getLogger("adk_exec")
 
 
-def list_all() -> list[Run]:
+def list_all() -> list[TeamRun]:
     """The most recently active first."""
     db = database()
-    post.reap(db)
+    transactions.fail_abandoned(db)
     query = sa.select(nodes.c.run).group_by(nodes.c.run)
     return [
-        _run(db, row.run) for row in db.rows(query.order_by(sa.func.max(nodes.c.updated).desc()))
+        _read_run(db, row.run)
+        for row in db.rows(query.order_by(sa.func.max(nodes.c.updated).desc()))
     ]
 
 
-def view(run: str) -> Run:
+def view(run: str) -> TeamRun:
     db = database()
-    post.reap(db)
-    return _run(db, run)
+    transactions.fail_abandoned(db)
+    return _read_run(db, run)
 
 
 def messages(run: str, node: str) -> list[Message]:
     """All that a node has been sent, in order, with its replies."""
-    db, query = database(), letters.select().where(post.is_for(run, node))
+    db, query = database(), message_table.select().where(transactions.is_message_to(run, node))
     if node not in (known := view(run).nodes):
         raise ConfigError(unknown("node", node, known))
-    return [Message.of(row) for row in db.rows(query.order_by(letters.c.number))]
+    return [Message.of(row) for row in db.rows(query.order_by(message_table.c.number))]
 
 
 def mark(run: str, node: str, status: Status) -> Node:
@@ -66,8 +67,8 @@ def mark(run: str, node: str, status: Status) -> Node:
     db = database()
 
     def write(connection: sa.Connection) -> Row:
-        post.change(db, connection, run, node, status=status)
-        return post.named(connection, run, node)
+        transactions.update_node(db, connection, run, node, status=status)
+        return transactions.lock_existing(connection, run, node)
 
     return Node.of(db.run(write))
 
@@ -83,11 +84,11 @@ async def amessage(
     try:
         return await caller.message(node, prompt, wait=wait, timeout=timeout, id=id)
     except asyncio.CancelledError:
-        await threaded(post.withdraw)(caller.db, letters.c.id == id)
+        await threaded(transactions.cancel_messages)(caller.db, message_table.c.id == id)
         raise
 
 
-async def await_run(run: str, *, timeout: Timeout = None) -> Run:
+async def wait_async(run: str, *, timeout: Timeout = None) -> TeamRun:
     """Wait until no node is starting or busy, and give the nodes that were waited for.
 
     Called from inside a node, it leaves out that node and its lead.
@@ -95,12 +96,12 @@ async def await_run(run: str, *, timeout: Timeout = None) -> Run:
     return await (await Caller.of_this_process(run)).wait(timeout)
 
 
-message, wait = blocking(amessage), blocking(await_run)
+message, wait = blocking(amessage), blocking(wait_async)
 alist_all, aview = threaded(list_all), threaded(view)
 amessages, amark = threaded(messages), threaded(mark)
 
 
-def owner(run: str, sender: str | None) -> str:
+def environment_key(run: str, sender: str | None) -> str:
     """A message runs in its sender's environment, which a worker keeps under this name."""
     return f"team/{run}/{sender or ''}"
 
@@ -114,7 +115,7 @@ class Caller:
     name: str | None
     options: Options | None = None
     is_in_worker: bool = False
-    _roused: float | None = None
+    _worker_checked: float | None = None
     _has_warned: bool = False
 
     @classmethod
@@ -131,63 +132,65 @@ class Caller:
         seconds, id = check_option("timeout", timeout), id or os.urandom(8).hex()
         if node not in (known := (await aview(self.run)).nodes):
             raise ConfigError(unknown("node", node, known))
-        if wait and node in self._held_up(known):
+        if wait and node in self._blocked_nodes(known):
             raise ConfigError(f"{node} cannot reply until {self.name}'s turn is over; use --async")
 
         def send(connection: sa.Connection) -> Row:
             fields = {"sender": self.name, "prompt": stored.storable(prompt), "state": "queued"}
-            receiver = post.named(connection, self.run, node)
-            return post.add(self.db, connection, receiver, id, **fields)
+            receiver = transactions.lock_existing(connection, self.run, node)
+            return transactions.add_message(self.db, connection, receiver, id, **fields)
 
-        await self._rouse()
+        await self._ensure_worker()
         sending = asyncio.ensure_future(self.db.arun(send))
         try:
             sent = Message.of(await asyncio.shield(sending))
         finally:
             await asyncio.wait([sending])  # Or a withdrawal could come before the message.
-        query = letters.select().where(letters.c.id == id)
-        async with _within(seconds, f"{node} has not replied yet, and keeps the message"):
+        query = message_table.select().where(message_table.c.id == id)
+        async with _time_limit(seconds, f"{node} has not replied yet, and keeps the message"):
             while wait and sent.state in ("queued", "running"):
                 await asyncio.sleep(POLL_SECONDS)
-                await self._rouse()
+                await self._ensure_worker()
                 sent = Message.of((await threaded(self.db.rows)(query))[0])
         if sent.state == "failed":
             raise _ERRORS.get(sent.error_kind or "", RunError)(f"{node}: {sent.error}")
         return sent
 
-    async def wait(self, timeout: Timeout = None) -> Run:
-        async with _within(check_option("timeout", timeout), f"{self.run} is still at work"):
+    async def wait(self, timeout: Timeout = None) -> TeamRun:
+        async with _time_limit(check_option("timeout", timeout), f"{self.run} is still at work"):
             while True:
-                everyone = (await aview(self.run)).nodes
-                held_up = self._held_up(everyone)
-                others = {name: node for name, node in everyone.items() if name not in held_up}
+                team = (await aview(self.run)).nodes
+                blocked = self._blocked_nodes(team)
+                others = {name: node for name, node in team.items() if name not in blocked}
                 if not any(node.is_active for node in others.values()):
-                    return Run(self.run, others)
-                await self._rouse()
+                    return TeamRun(self.run, others)
+                await self._ensure_worker()
                 await asyncio.sleep(POLL_SECONDS)
 
-    def _held_up(self, everyone: dict[str, Node]) -> set[str | None]:
+    def _blocked_nodes(self, team: dict[str, Node]) -> set[str | None]:
         """Those whose turn may be waiting for this call."""
-        itself = everyone.get(self.name or "")
+        itself = team.get(self.name or "")
         return {itself.name, itself.lead} if itself else set()
 
-    async def _rouse(self) -> None:
-        if self.is_in_worker or (self._roused and time.monotonic() - self._roused < 1):
+    async def _ensure_worker(self) -> None:
+        if self.is_in_worker or (
+            self._worker_checked and time.monotonic() - self._worker_checked < 1
+        ):
             return
-        await threaded(ensure_worker)(self.db, owner(self.run, self.name), self.options)
-        self._roused = time.monotonic()
+        await threaded(ensure_worker)(self.db, environment_key(self.run, self.name), self.options)
+        self._worker_checked = time.monotonic()
         if not (self.db.is_local or self._has_warned or await workers.alist_all()):
             self._has_warned = True
             _log.warning("no worker is running; messages wait for `adk-exec worker`")
 
 
-def _run(db: Database, run: str) -> Run:
-    rows = db.run(lambda connection: post.members(connection, run))
-    return Run(run, {row.name: Node.of(row) for row in rows})
+def _read_run(db: Database, run: str) -> TeamRun:
+    rows = db.run(lambda connection: transactions.team_nodes(connection, run))
+    return TeamRun(run, {row.name: Node.of(row) for row in rows})
 
 
 @contextlib.asynccontextmanager
-async def _within(seconds: float | None, state: str) -> AsyncIterator[None]:
+async def _time_limit(seconds: float | None, state: str) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(seconds or None):
             yield

@@ -6,25 +6,25 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ...errors import shorten
-from .records import Message, Node, Run
+from .records import Message, Node, TeamRun
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def inert(text: str) -> str:
+def strip_control_chars(text: str) -> str:
     """An agent's text, with nothing left in it that could drive a terminal."""
     return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
-def draw(run: Run) -> str:
+def render(run: TeamRun) -> str:
     """The tree of leads and their teams."""
-    return inert("\n".join([run.name, *_branches(run, None, "")]))
+    return strip_control_chars("\n".join([run.name, *_tree_lines(run, None, "")]))
 
 
-def replies(run: Run) -> str:
+def replies(run: TeamRun) -> str:
     """Each node's status, and its last message in full."""
     parts = (_quoted(f"{n.name}: {n.status}", n.last_message) for n in run.nodes.values())
-    return inert("\n".join(parts))
+    return strip_control_chars("\n".join(parts))
 
 
 def transcript(messages: Sequence[Message]) -> str:
@@ -32,7 +32,7 @@ def transcript(messages: Sequence[Message]) -> str:
     for message in messages:
         parts.append(_quoted(f"{message.number}. from {message.sender or 'you'}", message.prompt))
         parts.append(_quoted(f"{message.number}. {message.state}", message.reply or message.error))
-    return inert("\n".join(parts) or "no messages")
+    return strip_control_chars("\n".join(parts) or "no messages")
 
 
 def _quoted(heading: str, text: str | None) -> str:
@@ -40,7 +40,7 @@ def _quoted(heading: str, text: str | None) -> str:
     return "\n".join([heading, *(f"  {line}" for line in (text or "").splitlines())])
 
 
-def _branches(run: Run, lead: str | None, indent: str) -> Iterator[str]:
+def _tree_lines(run: TeamRun, lead: str | None, indent: str) -> Iterator[str]:
     team = [node for node in run.nodes.values() if node.lead == lead]
     for node in team:
         fork, stem = ("└─ ", "   ") if node is team[-1] else ("├─ ", "│  ")
@@ -48,7 +48,7 @@ def _branches(run: Run, lead: str | None, indent: str) -> Iterator[str]:
         yield f"{indent}{fork}{node.name}  {node.status}  ({kind}, {node.allow})"
         leads = any(other.lead == node.name for other in run.nodes.values())
         yield from (f"{indent}{stem}{'│' if leads else ' '} {line}" for line in _details(node))
-        yield from _branches(run, node.name, indent + stem)
+        yield from _tree_lines(run, node.name, indent + stem)
 
 
 def _details(node: Node) -> Iterator[str]:

@@ -21,13 +21,13 @@ from ...results import Result
 from ...runner import ExecRunner, Invocation
 from .. import stored
 from ..database import Database, Row, database
-from . import post
+from . import transactions
 from .api import Caller, aview
-from .leading import means_of
+from .lead_access import access_method
 from .log import log_path
-from .records import Coordination, Node, letters
-from .roster import checked_name, enrol, roster
-from .turns import Turn
+from .membership import checked_name, plan_nodes, register_nodes
+from .records import Coordination, Node, message_table
+from .turns import NodeTurn
 
 OnStatus = Callable[[Node], object]
 
@@ -57,63 +57,70 @@ async def astart(
         run_dir=task.run_dir if isinstance(task, Invocation) else None,
     )
     if team and options.backend:
-        means_of(options, has_team=True)
-    members = roster(run, options, node, team, coordination)
-    name, interval = members[0].name, _status_interval()
+        access_method(options, has_team=True)
+    definitions = plan_nodes(run, options, node, team, coordination)
+    name, interval = definitions[0].name, _status_interval()
     await time_limit.off_loop(lambda: ExecRunner(**options.given()).check(task))
     db, id = await threaded(database)(), os.urandom(8).hex()
     lease = db.lease_seconds
-    await threaded(post.reap)(db)
+    await threaded(transactions.fail_abandoned)(db)
     environment = {**settings.environment(), **stored.variables_of(options)}
 
     def begin(connection: sa.Connection) -> tuple[Row, Row]:
-        if not connection.scalar(sa.select(letters.c.id).where(letters.c.id == id)):
-            enrol(db, connection, run, members)
-        post.change(db, connection, run, name, log=str(log_path(run, name)))
-        row = post.named(connection, run, name)
+        if not connection.scalar(sa.select(message_table.c.id).where(message_table.c.id == id)):
+            register_nodes(db, connection, run, definitions)
+        transactions.update_node(db, connection, run, name, log=str(log_path(run, name)))
+        row = transactions.lock_existing(connection, run, name)
         prompt = task if isinstance(task, str) else task.system_prompt or "a typed task"
         where = {"host": socket.gethostname(), "pid": os.getpid(), "expires": db.now + lease}
         fields = {"prompt": stored.storable(prompt), "state": "running", **where}
-        return row, post.add(db, connection, row, id, **fields)
+        return row, transactions.add_message(db, connection, row, id, **fields)
 
     try:
-        row, letter = await db.arun(begin)
+        row, message = await db.arun(begin)
     except sa.exc.IntegrityError:  # Another command has just made one of its nodes.
-        row, letter = await db.arun(begin)
-    watch = _Watch(run, on_status if row.leads else None)
-    chores = [asyncio.create_task(_hold(db, id, lease)), asyncio.create_task(watch.every(interval))]
+        row, message = await db.arun(begin)
+    watch = _StatusWatcher(run, on_status if row.leads else None)
+    background = [
+        asyncio.create_task(_renew_lease(db, id, lease)),
+        asyncio.create_task(watch.poll_every(interval)),
+    ]
     with settings.using_environment(environment):  # So that the variables' values are masked.
-        turn = Turn(row, letter)
+        turn = NodeTurn(row, message)
         try:
             return await turn.run(Caller(db, run, name, options), options, task)
         except BaseException as error:
             turn.fail(error)
             if isinstance(error, asyncio.CancelledError):
-                its_own = (letters.c.run == run) & (letters.c.sender == name)
-                await threaded(post.withdraw)(db, its_own)
+                sent_by_node = (message_table.c.run == run) & (message_table.c.sender == name)
+                await threaded(transactions.cancel_messages)(db, sent_by_node)
             raise
         finally:
-            for chore in chores:
-                chore.cancel()
-            await asyncio.gather(*chores, return_exceptions=True)
-            await db.arun(lambda connection: post.settle(db, connection, letter, **turn.outcome))
-            await watch.look()
+            for routine in background:
+                routine.cancel()
+            await asyncio.gather(*background, return_exceptions=True)
+            await db.arun(
+                lambda connection: transactions.record_outcome(
+                    db, connection, message, **turn.outcome
+                )
+            )
+            await watch.poll()
 
 
 start = blocking(astart)
 
 
-class _Watch:
+class _StatusWatcher:
     def __init__(self, run: str, on_status: OnStatus | None) -> None:
         self._run, self._on_status = run, on_status
         self._seen: dict[str, tuple[str, int]] = {}
 
-    async def every(self, seconds: float) -> None:
+    async def poll_every(self, seconds: float) -> None:
         while self._on_status:
-            await self.look()
+            await self.poll()
             await asyncio.sleep(seconds)
 
-    async def look(self) -> None:
+    async def poll(self) -> None:
         if not self._on_status:
             return
         with contextlib.suppress(DatabaseError):
@@ -124,9 +131,9 @@ class _Watch:
                     self._on_status(node)
 
 
-async def _hold(db: Database, id: str, lease: float) -> None:
+async def _renew_lease(db: Database, id: str, lease: float) -> None:
     """Tell other machines that this command lives."""
-    renewal = letters.update().where(letters.c.id == id).values(expires=db.now + lease)
+    renewal = message_table.update().where(message_table.c.id == id).values(expires=db.now + lease)
     while True:
         await asyncio.sleep(lease / 6)
         with contextlib.suppress(DatabaseError):
@@ -134,8 +141,8 @@ async def _hold(db: Database, id: str, lease: float) -> None:
 
 
 def _status_interval() -> float:
-    usual = Config.load().general.get("run_status_interval_ms", _STATUS_INTERVAL_MS)
-    variable, value = settings.setting("RUN_STATUS_INTERVAL_MS") or ("", str(usual))
+    default = Config.load().general.get("run_status_interval_ms", _STATUS_INTERVAL_MS)
+    variable, value = settings.setting("RUN_STATUS_INTERVAL_MS") or ("", str(default))
     if not re.fullmatch(r"[0-9]{1,15}", value):
         raise ConfigError(f"{variable} must be milliseconds, not {shorten(value, 40)!r}")
     return max(int(value), 20) / 1000

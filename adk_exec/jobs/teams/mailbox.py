@@ -38,7 +38,7 @@ def relay(words: list[str]) -> int | None:
 
 
 @contextlib.asynccontextmanager
-async def opened(serve: Serve, program: Path) -> AsyncIterator[Path]:
+async def serving(serve: Serve, program: Path) -> AsyncIterator[Path]:
     """Yields the folder. Meanwhile `program` is a command that can only relay to it."""
     with contextlib.ExitStack() as stack:
         folder = Path(tempfile.mkdtemp(prefix="adk-exec-mailbox-"))
@@ -67,38 +67,40 @@ def _install(program: Path, folder: Path) -> None:
 
 async def _watch(folder: int, serve: Serve) -> None:
     async with asyncio.TaskGroup() as group:
-        under_way: dict[str, asyncio.Task[None]] = {}
+        in_progress: dict[str, asyncio.Task[None]] = {}
         while True:
-            under_way = {name: task for name, task in under_way.items() if not task.done()}
+            in_progress = {name: task for name, task in in_progress.items() if not task.done()}
             with contextlib.suppress(OSError):
                 waiting = {name for name in os.listdir(folder) if name.endswith(".request")}
-                for name in sorted(waiting - under_way.keys())[: _MOST_AT_ONCE - len(under_way)]:
-                    under_way[name] = group.create_task(_answer(folder, name, serve))
+                for name in sorted(waiting - in_progress.keys())[
+                    : _MOST_AT_ONCE - len(in_progress)
+                ]:
+                    in_progress[name] = group.create_task(_serve_request(folder, name, serve))
             await asyncio.sleep(_POLL_SECONDS)
 
 
-async def _answer(folder: int, name: str, serve: Serve) -> None:
+async def _serve_request(folder: int, name: str, serve: Serve) -> None:
     try:
-        code, stdout, stderr = await serve(*_take(folder, name))
+        code, stdout, stderr = await serve(*_read_request(folder, name))
     except Exception as error:  # One bad request must not end the service.
         code, stdout, stderr = 2, "", f"adk-exec: cannot serve that: {type(error).__name__}\n"
-    draft, reply = f"{os.urandom(8).hex()}.draft", f"{name.removesuffix('.request')}.reply"
+    temporary, reply = f"{os.urandom(8).hex()}.draft", f"{name.removesuffix('.request')}.reply"
     with contextlib.suppress(OSError):
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        with os.fdopen(os.open(draft, flags, 0o600, dir_fd=folder), "w") as file:
+        with os.fdopen(os.open(temporary, flags, 0o600, dir_fd=folder), "w") as file:
             json.dump({"code": code, "stdout": stdout, "stderr": stderr}, file)
         try:
-            os.rename(draft, reply, src_dir_fd=folder, dst_dir_fd=folder)
+            os.rename(temporary, reply, src_dir_fd=folder, dst_dir_fd=folder)
         except OSError:
-            os.unlink(draft, dir_fd=folder)
+            os.unlink(temporary, dir_fd=folder)
 
 
-def _take(folder: int, name: str) -> tuple[list[str], str | None]:
+def _read_request(folder: int, name: str) -> tuple[list[str], str | None]:
     try:
         descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
         try:
-            is_plain = stat.S_ISREG(os.fstat(descriptor).st_mode)
-            data = os.read(descriptor, DOCUMENT_BYTES) if is_plain else b""
+            is_regular = stat.S_ISREG(os.fstat(descriptor).st_mode)
+            data = os.read(descriptor, DOCUMENT_BYTES) if is_regular else b""
         finally:
             os.close(descriptor)
     finally:

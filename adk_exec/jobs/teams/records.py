@@ -34,7 +34,7 @@ nodes = sa.Table(
     sa.Column("log", sa.Text),
     sa.Column("updated", sa.Float, nullable=False),
 )
-letters = sa.Table(
+message_table = sa.Table(
     "adk_exec_messages",
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
@@ -56,7 +56,7 @@ letters = sa.Table(
     sa.Index("adk_exec_messages_by_node", "run", "node", "number", unique=True),
 )
 
-IS_OPEN = letters.c.state.in_(("queued", "running"))
+IS_OPEN = message_table.c.state.in_(("queued", "running"))
 
 
 @dataclass(frozen=True)
@@ -123,6 +123,6 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Run:
+class TeamRun:
     name: str
     nodes: dict[str, Node]

@@ -13,14 +13,14 @@ from pathlib import Path
 
 
 def relay(folder: Path, words: list[str]) -> int:
-    reads = "--prompt-file=-" in words or ("--prompt-file", "-") in itertools.pairwise(words)
-    stdin = sys.stdin.buffer.read().decode(errors="replace") if reads else None
+    reads_stdin = "--prompt-file=-" in words or ("--prompt-file", "-") in itertools.pairwise(words)
+    stdin = sys.stdin.buffer.read().decode(errors="replace") if reads_stdin else None
     # The name sorts by time, so that commands are taken up in the order that they were given.
-    draft = folder / f"{time.time_ns():020}-{os.urandom(4).hex()}.draft"
-    reply = draft.with_suffix(".reply")
+    temporary = folder / f"{time.time_ns():020}-{os.urandom(4).hex()}.draft"
+    reply = temporary.with_suffix(".reply")
     try:
-        draft.write_text(json.dumps({"words": words, "stdin": stdin}))
-        draft.rename(draft.with_suffix(".request"))
+        temporary.write_text(json.dumps({"words": words, "stdin": stdin}))
+        temporary.rename(temporary.with_suffix(".request"))
         while not reply.exists():
             if not _is_served(folder):
                 sys.exit("adk-exec: the command that served this run has ended")

@@ -17,33 +17,35 @@ from .. import stored
 from ..database import Row
 from . import mailbox
 from .api import NODE_VARIABLE, RUN_VARIABLE, Caller
-from .leading import leading
-from .log import Log, log_path
-from .roster import tmux_name
+from .lead_access import team_access
+from .log import NodeLog, log_path
+from .membership import tmux_name
 
 
-class Turn:
-    def __init__(self, node: Row, letter: Row) -> None:
+class NodeTurn:
+    def __init__(self, node: Row, message: Row) -> None:
         self._node, self._masker = node, stored.masker(node.job)
-        self._log = Log(log_path(node.run, node.name), self._masker)
-        self._announced: str | None = None
+        self._log = NodeLog(log_path(node.run, node.name), self._masker)
+        self._started_session: str | None = None
         self._has_fallen_back = False
         self.outcome: dict[str, Any] = {}
-        """Keywords for `post.settle`."""
-        self._log.record({"type": "message", "from": letter.sender, "prompt": letter.prompt})
+        """Keywords for `post.record_outcome`."""
+        self._log.record({"type": "message", "from": message.sender, "prompt": message.prompt})
 
     async def run(self, caller: Caller, options: Options, task: Invocation | str) -> Result:
-        node, theirs = self._node, options.on_event
+        node, user_callback = self._node, options.on_event
 
         async def on_event(event: Event) -> None:
-            self._watch(event)
-            if theirs and inspect.isawaitable(called := theirs(event)):
+            self._on_event(event)
+            if user_callback and inspect.isawaitable(called := user_callback(event)):
                 await called
 
         if node.coordination == "session" and not (options.session or options.resume):
             options = options.updated(resume=node.session)
         async with contextlib.AsyncExitStack() as stack:
-            added = await stack.enter_async_context(leading(caller, options)) if node.leads else {}
+            added = (
+                await stack.enter_async_context(team_access(caller, options)) if node.leads else {}
+            )
             if isinstance(task, Invocation) and task.system_prompt:  # It would replace ours.
                 options = options.updated(prompt=task.system_prompt)
                 task = dataclasses.replace(task, system_prompt=None)
@@ -51,7 +53,7 @@ class Turn:
             env = self._variables(options) | added.get("env", {})
             ours = {"prompt": prompt or None, "env": env, "on_event": on_event}
             result = await ExecRunner(**options.given() | added | ours).arun(task)
-        self._keep(result.session_id)
+        self._remember_session(result.session_id)
         self._succeed(result.output_json or result.final_message)
         self.outcome["usage"] = result.usage
         return result
@@ -70,16 +72,16 @@ class Turn:
         self._succeed(reply)
 
     def fail(self, error: BaseException) -> None:
-        kind, words = "cancelled", "the command that ran it was stopped"
+        kind, text = "cancelled", "the command that ran it was stopped"
         if isinstance(error, ExecError):
-            kind, words = error.kind, str(error)
+            kind, text = error.kind, str(error)
         elif isinstance(error, Exception):
-            kind, words = "error", repr(error)
+            kind, text = "error", repr(error)
         if isinstance(error, RunError) and error.result:
             self.outcome["usage"] = error.result.usage
         if isinstance(error, RunError) and error.session_lost and not self._has_fallen_back:
             self.outcome["session_lost"] = True
-        message = stored.storable(self._masker.masked(words))
+        message = stored.storable(self._masker.masked(text))
         self.outcome["error"] = {"kind": kind, "message": message}
         self._log.end_streams()
         self._log.record({"type": "error"} | self.outcome["error"])
@@ -94,15 +96,15 @@ class Turn:
             ours[mailbox.VARIABLE] = ""
         return {**(options.env or {}), **ours}
 
-    def _watch(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         self._log.event(event)
         if isinstance(event, Fallback):
             self._has_fallen_back = True
         elif isinstance(event, Started):
-            self._announced = event.session_id
+            self._started_session = event.session_id
         elif isinstance(event, Text | ToolCall):  # Only now is there something to resume.
-            self._keep(self._announced)
+            self._remember_session(self._started_session)
 
-    def _keep(self, session: str | None) -> None:
+    def _remember_session(self, session: str | None) -> None:
         if session and self._node.coordination == "session" and not self._has_fallen_back:
             self.outcome["session"] = session

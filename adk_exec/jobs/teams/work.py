@@ -12,71 +12,83 @@ from ...errors import CrashError
 from ...files import locked
 from ...options import Options
 from .. import stored
+from ..context import MOST_STARTS, JobContext
 from ..database import Row
-from ..shift import MOST_STARTS, Shift
-from . import post
-from .api import POLL_SECONDS, Caller, owner
+from . import transactions
+from .api import POLL_SECONDS, Caller, environment_key
 from .log import log_path
-from .records import letters
-from .turns import Turn
+from .records import message_table
+from .turns import NodeTurn
 
 
-async def deliver(shift: Shift, run: str, name: str, number: int) -> None:
+async def deliver(context: JobContext, run: str, name: str, number: int) -> None:
     """Any earlier message goes first, so the order does not rest on how jobs are recovered."""
-    db, log = shift.db, log_path(run, name)
+    db, log = context.db, log_path(run, name)
 
     def begin(connection: sa.Connection) -> tuple[Row, Row | None]:
-        node = post.named(connection, run, name)
-        letter = post.oldest_open(connection, run, name)
-        if letter is None or letter.number > number:
+        node = transactions.lock_existing(connection, run, name)
+        message = transactions.oldest_open(connection, run, name)
+        if message is None or message.number > number:
             return node, None
-        if letter.pid is None:
-            taken = {"state": "running", "worker": shift.worker, "starts": letter.starts + 1}
-            connection.execute(letters.update().where(letters.c.id == letter.id).values(taken))
-            shift.check_lease(connection)
-            post.change(db, connection, run, name, status="busy", log=str(log))
-        return node, letter
+        if message.pid is None:
+            taken = {"state": "running", "worker": context.worker, "starts": message.starts + 1}
+            connection.execute(
+                message_table.update().where(message_table.c.id == message.id).values(taken)
+            )
+            context.check_lease(connection)
+            transactions.update_node(db, connection, run, name, status="busy", log=str(log))
+        return node, message
 
     # A cancelled job frees its lane before its agent has ended.
     async with locked(log.with_suffix(".lock")):
         while True:
-            node, letter = await db.arun(begin)
-            if letter is None:
+            node, message = await db.arun(begin)
+            if message is None:
                 return
-            if letter.pid is None:
-                await _answer(shift, node, letter)
+            if message.pid is None:
+                await _run_turn(context, node, message)
             else:  # The node is having a turn in the foreground.
                 await asyncio.sleep(POLL_SECONDS)
-                await threaded(post.reap)(db)
+                await threaded(transactions.fail_abandoned)(db)
 
 
-async def give_up(shift: Shift, cause: str, run: str, name: str, number: int) -> None:
+async def give_up(context: JobContext, cause: str, run: str, name: str, number: int) -> None:
     """`deliver` itself has raised, and a sender must not wait for ever."""
     error = {"kind": "error", "message": stored.storable(cause)}
-    query = letters.select().where(post.is_for(run, name), letters.c.number == number)
+    query = message_table.select().where(
+        transactions.is_message_to(run, name), message_table.c.number == number
+    )
 
     def fail(connection: sa.Connection) -> None:
-        post.settle(shift.db, connection, connection.execute(query).one(), error=error)
+        transactions.record_outcome(
+            context.db, connection, connection.execute(query).one(), error=error
+        )
 
-    await shift.db.arun(fail)
+    await context.db.arun(fail)
 
 
-async def _answer(shift: Shift, node: Row, letter: Row) -> None:
-    db = shift.db
-    async with shift.environment_of(owner(node.run, letter.sender), node.job):
-        turn = Turn(node, letter)
+async def _run_turn(context: JobContext, node: Row, message: Row) -> None:
+    db = context.db
+    async with context.job_environment(environment_key(node.run, message.sender), node.job):
+        turn = NodeTurn(node, message)
         try:
-            if letter.starts >= MOST_STARTS:
+            if message.starts >= MOST_STARTS:
                 raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
             options = Options().updated(**stored.restore(node.job))
             if node.coordination == "tmux":
-                await turn.run_in_tmux(options, letter.prompt)
+                await turn.run_in_tmux(options, message.prompt)
             else:
                 if node.leads:
-                    shift.environments[owner(node.run, node.name)] = settings.environment()
+                    context.environments[environment_key(node.run, node.name)] = (
+                        settings.environment()
+                    )
                 caller = Caller(db, node.run, node.name, is_in_worker=True)
-                await turn.run(caller, options, letter.prompt)
+                await turn.run(caller, options, message.prompt)
         except Exception as error:
             turn.fail(error)
-    is_ours = letters.c.worker == shift.worker
-    await db.arun(lambda connection: post.settle(db, connection, letter, is_ours, **turn.outcome))
+    is_ours = message_table.c.worker == context.worker
+    await db.arun(
+        lambda connection: transactions.record_outcome(
+            db, connection, message, is_ours, **turn.outcome
+        )
+    )

@@ -13,21 +13,25 @@ from ...config import Config
 from ...errors import ConfigError
 from ...options import Options
 from . import api, mailbox
-from .desk import COMMANDS, Desk
-from .records import Run
+from .lead_commands import COMMANDS, LeadCommands
+from .records import TeamRun
 
 
-def means_of(options: Options, *, has_team: bool) -> Literal["shell", "tools"] | None:
+def access_method(options: Options, *, has_team: bool) -> Literal["shell", "tools"] | None:
     backend = get_backend(options.backend or "")
-    options, able = Config.load().applied(options, backend), backend.capabilities
+    options, capabilities = Config.load().applied(options, backend), backend.capabilities
     # A rule matches a command as it is spelt, and a model may quote a path in any way.
-    has_rule = "allowed_commands" in able.options and _is_plain(str(settings.home()))
+    has_rule = "allowed_commands" in capabilities.options and _needs_no_quoting(
+        str(settings.home())
+    )
     allow = options.allow or "edit"
-    has_shell = allow == "yolo" or (allow == "edit" and (able.has_sandboxed_shell or has_rule))
+    has_shell = allow == "yolo" or (
+        allow == "edit" and (capabilities.has_sandboxed_shell or has_rule)
+    )
     # Tools go to a stand-in too, and a rule would not.
     if has_shell and (allow == "yolo" or not options.fallback):
         return "shell"
-    if "tools" in able.options:
+    if "tools" in capabilities.options:
         return "tools"
     if not has_team:
         return None
@@ -40,38 +44,38 @@ def means_of(options: Options, *, has_team: bool) -> Literal["shell", "tools"] |
 
 
 @contextlib.asynccontextmanager
-async def leading(caller: api.Caller, options: Options) -> AsyncIterator[dict[str, Any]]:
+async def team_access(caller: api.Caller, options: Options) -> AsyncIterator[dict[str, Any]]:
     """Yields the options to add for one turn. `prompt` is the briefing alone."""
-    run, desk = await api.aview(caller.run), Desk(caller)
+    run, commands = await api.aview(caller.run), LeadCommands(caller)
     has_team = any(node.lead == caller.name for node in run.nodes.values())
-    if (means := means_of(options, has_team=has_team)) is None:
+    if (method := access_method(options, has_team=has_team)) is None:
         yield {}
-    elif means == "tools":
+    elif method == "tools":
         how = "Reach them with the tools team_message, team_wait, team_view and team_mark."
-        tools = [*(options.tools or ()), *desk.tools()]
-        yield {"prompt": _briefing(run, caller.name, how), "tools": tools}
+        tools = [*(options.tools or ()), *commands.tools()]
+        yield {"prompt": _team_prompt(run, caller.name, how), "tools": tools}
     else:
         # Not in the temporary directory, where a sandboxed teammate could rewrite it.
         program = settings.state_directory("teams", run.name, f"{caller.name}.bin") / "adk-exec"
-        spelt = shlex.quote(str(program))
+        quoted = shlex.quote(str(program))
         how = (
             "Reach them with these shell commands, spelt exactly so, and one at a time:\n"
-            + desk.commands(spelt)
+            + commands.usage(quoted)
         )
-        added: dict[str, Any] = {"prompt": _briefing(run, caller.name, how)}
+        added: dict[str, Any] = {"prompt": _team_prompt(run, caller.name, how)}
         takes_rules = "allowed_commands" in get_backend(options.backend or "").capabilities.options
-        if takes_rules and _is_plain(str(program)):
+        if takes_rules and _needs_no_quoting(str(program)):
             ours = [f"{program} run {command}" for command in COMMANDS]
             added["allowed_commands"] = [*(options.allowed_commands or ()), *ours]
-        async with mailbox.opened(desk.serve, program) as folder:
+        async with mailbox.serving(commands.serve, program) as folder:
             yield added | {"env": {mailbox.VARIABLE: str(folder)}}
 
 
-def _is_plain(path: str) -> bool:
+def _needs_no_quoting(path: str) -> bool:
     return shlex.quote(path) == path and "," not in path
 
 
-def _briefing(run: Run, name: str | None, how: str) -> str:
+def _team_prompt(run: TeamRun, name: str | None, how: str) -> str:
     others = [
         f"- {node.name}: {node.role or 'no role'}, run by {node.backend}, {node.allow}"
         + (", remembers no earlier message" if node.coordination == "oneshot" else "")

@@ -14,23 +14,23 @@ import sqlalchemy as sa
 from ...errors import ConfigError, unknown
 from ...usage import Usage
 from ..database import Database, Row
-from .records import IS_OPEN, letters, nodes
+from .records import IS_OPEN, message_table, nodes
 
 
 def is_node(run: str, name: str) -> sa.ColumnElement[bool]:
     return (nodes.c.run == run) & (nodes.c.name == name)
 
 
-def is_for(run: str, name: str) -> sa.ColumnElement[bool]:
-    return (letters.c.run == run) & (letters.c.node == name)
+def is_message_to(run: str, name: str) -> sa.ColumnElement[bool]:
+    return (message_table.c.run == run) & (message_table.c.node == name)
 
 
-def locked(connection: sa.Connection, run: str, name: str) -> Row | None:
+def lock_node(connection: sa.Connection, run: str, name: str) -> Row | None:
     connection.execute(nodes.update().where(is_node(run, name)).values(status=nodes.c.status))
     return connection.execute(nodes.select().where(is_node(run, name))).first()
 
 
-def members(connection: sa.Connection, run: str) -> list[Row]:
+def team_nodes(connection: sa.Connection, run: str) -> list[Row]:
     query = nodes.select().where(nodes.c.run == run).order_by(nodes.c.position, nodes.c.name)
     if found := list(connection.execute(query)):
         return found
@@ -40,44 +40,58 @@ def members(connection: sa.Connection, run: str) -> list[Row]:
     )
 
 
-def named(connection: sa.Connection, run: str, name: str) -> Row:
-    if node := locked(connection, run, name):
+def lock_existing(connection: sa.Connection, run: str, name: str) -> Row:
+    if node := lock_node(connection, run, name):
         return node
-    raise ConfigError(unknown("node", name, (row.name for row in members(connection, run))))
+    raise ConfigError(unknown("node", name, (row.name for row in team_nodes(connection, run))))
 
 
-def change(db: Database, connection: sa.Connection, run: str, name: str, **values: Any) -> None:
+def update_node(
+    db: Database, connection: sa.Connection, run: str, name: str, **values: Any
+) -> None:
     connection.execute(nodes.update().where(is_node(run, name)).values(updated=db.now, **values))
 
 
 def oldest_open(connection: sa.Connection, run: str, name: str) -> Row | None:
-    query = letters.select().where(is_for(run, name), IS_OPEN).order_by(letters.c.number)
+    query = (
+        message_table.select()
+        .where(is_message_to(run, name), IS_OPEN)
+        .order_by(message_table.c.number)
+    )
     return connection.execute(query.limit(1)).first()
 
 
-def add(db: Database, connection: sa.Connection, node: Row, id: str, **values: Any) -> Row:
+def add_message(db: Database, connection: sa.Connection, node: Row, id: str, **values: Any) -> Row:
     """Give a locked node its next message. A queued one gets a job."""
-    query = letters.select().where(letters.c.id == id)
-    if letter := connection.execute(query).first():  # The transaction is being repeated.
-        return letter
+    query = message_table.select().where(message_table.c.id == id)
+    if message := connection.execute(query).first():  # The transaction is being repeated.
+        return message
     number, is_queued = node.received + 1, values["state"] == "queued"
     is_free = oldest_open(connection, node.run, node.name) is None
     connection.execute(
-        letters.insert().values(id=id, run=node.run, node=node.name, number=number, **values)
+        message_table.insert().values(id=id, run=node.run, node=node.name, number=number, **values)
     )
     status = "starting" if is_queued and (is_free or node.status != "busy") else "busy"
-    change(db, connection, node.run, node.name, received=number, status=status)
-    letter = connection.execute(query).one()
+    update_node(db, connection, node.run, node.name, received=number, status=status)
+    message = connection.execute(query).one()
     if is_queued:
-        lane = f"message/{node.run}/{node.name}"
-        db.enqueue(connection, _job_id(letter), "message", node.run, node.name, number, lane=lane)
-    return letter
+        partition = f"message/{node.run}/{node.name}"
+        db.enqueue(
+            connection,
+            _job_id(message),
+            "message",
+            node.run,
+            node.name,
+            number,
+            partition=partition,
+        )
+    return message
 
 
-def settle(
+def record_outcome(
     db: Database,
     connection: sa.Connection,
-    letter: Row,
+    message: Row,
     *conditions: sa.ColumnElement[bool],
     reply: str | None = None,
     error: dict[str, str] | None = None,
@@ -86,15 +100,15 @@ def settle(
     session_lost: bool = False,
 ) -> None:
     """Record a message's outcome, unless it has one."""
-    node = named(connection, letter.run, letter.node)
+    node = lock_existing(connection, message.run, message.node)
     outcome = {"reply": reply, "error": error, "usage": usage and usage.to_json()}
-    ours = letters.update().where(letters.c.id == letter.id, IS_OPEN, *conditions)
+    ours = message_table.update().where(message_table.c.id == message.id, IS_OPEN, *conditions)
     if not connection.execute(ours.values(state="failed" if error else "done", **outcome)).rowcount:
         return
     status = "failed" if error else "done" if node.coordination == "oneshot" else "idle"
     if following := oldest_open(connection, node.run, node.name):
         status = "busy" if following.state == "running" else "starting"
-    change(
+    update_node(
         db,
         connection,
         node.run,
@@ -107,36 +121,42 @@ def settle(
     )
 
 
-def withdraw(db: Database, which: sa.ColumnElement[bool]) -> None:
+def cancel_messages(db: Database, which: sa.ColumnElement[bool]) -> None:
     """Fail these messages, if they are unanswered, and stop their turns."""
     error = {"kind": "cancelled", "message": "the command that sent the message was stopped"}
-    found = db.rows(letters.select().where(which, IS_OPEN).order_by(letters.c.number.desc()))
-    for letter in found:
-        _fail(db, letter, error)
-    db.cancel([_job_id(letter) for letter in found if letter.pid is None])
+    found = db.rows(
+        message_table.select().where(which, IS_OPEN).order_by(message_table.c.number.desc())
+    )
+    for message in found:
+        _fail(db, message, error)
+    db.cancel([_job_id(message) for message in found if message.pid is None])
 
 
-def reap(db: Database) -> None:
+def fail_abandoned(db: Database) -> None:
     """Fail the foreground turns whose command has died."""
-    query = sa.select(letters, (letters.c.expires < db.now).label("has_lapsed"))
-    for letter in db.rows(query.where(IS_OPEN, letters.c.pid.is_not(None))):
+    query = sa.select(message_table, (message_table.c.expires < db.now).label("has_lapsed"))
+    for message in db.rows(query.where(IS_OPEN, message_table.c.pid.is_not(None))):
         # On its own machine the process tells, as a lease lapses when a laptop sleeps.
-        if _is_gone(letter) if letter.host == socket.gethostname() else letter.has_lapsed:
-            _fail(db, letter, {"kind": "crash", "message": "the command that ran it was killed"})
+        if (
+            _process_is_gone(message)
+            if message.host == socket.gethostname()
+            else message.has_lapsed
+        ):
+            _fail(db, message, {"kind": "crash", "message": "the command that ran it was killed"})
 
 
-def _fail(db: Database, letter: Row, error: dict[str, str]) -> None:
-    db.run(lambda connection: settle(db, connection, letter, error=error))
+def _fail(db: Database, message: Row, error: dict[str, str]) -> None:
+    db.run(lambda connection: record_outcome(db, connection, message, error=error))
 
 
-def _is_gone(letter: Row) -> bool:
+def _process_is_gone(message: Row) -> bool:
     try:
-        process = psutil.Process(letter.pid)
-        is_another = bool(process.create_time() > letter.expires)  # The number was used again.
+        process = psutil.Process(message.pid)
+        is_another = bool(process.create_time() > message.expires)  # The number was used again.
         return is_another or process.status() == psutil.STATUS_ZOMBIE
     except psutil.Error as error:
         return isinstance(error, psutil.NoSuchProcess)
 
 
-def _job_id(letter: Row) -> str:
-    return f"message/{letter.run}/{letter.node}/{letter.number:09}"
+def _job_id(message: Row) -> str:
+    return f"message/{message.run}/{message.node}/{message.number:09}"

@@ -26,32 +26,32 @@ _CHANGE_ITEM = items.update().where(
 _CHANGE_BATCH = batches.update().where(batches.c.id == sa.bindparam("of"))
 
 
-def locked(connection: sa.Connection, which: sa.ColumnElement[bool]) -> Row | None:
+def lock_batch(connection: sa.Connection, which: sa.ColumnElement[bool]) -> Row | None:
     """The batch's row, held until the transaction ends."""
     connection.execute(batches.update().where(which).values(state=batches.c.state))
     return connection.execute(batches.select().where(which)).first()
 
 
-def refill(db: Database, connection: sa.Connection, batch: Row, **changes: Any) -> None:
+def update_and_enqueue(db: Database, connection: sa.Connection, batch: Row, **changes: Any) -> None:
     """Apply changes to a locked batch, and enqueue what there is then room for."""
-    now = dict(batch._mapping) | changes
-    if now["state"] == "running":
-        is_spent = now["max_cost"] is not None and now["cost"] >= now["max_cost"]
-        room = 0 if is_spent else max(0, now["concurrency"] - now["active"])
+    current = dict(batch._mapping) | changes
+    if current["state"] == "running":
+        is_over_budget = current["max_cost"] is not None and current["cost"] >= current["max_cost"]
+        room = 0 if is_over_budget else max(0, current["concurrency"] - current["active"])
         for position in connection.scalars(_NEXT, {"of": batch.id, "room": room}).all():
-            job_id = f"item/{batch.id}/{position:09}/{now['round']}"
+            job_id = f"item/{batch.id}/{position:09}/{current['round']}"
             started = {"status": "active", "job_id": job_id, "starts": 0}
             connection.execute(_CHANGE_ITEM, {"of": batch.id, "at": position} | started)
             db.enqueue(connection, job_id, "item", batch.id, position, job_id)
-            changes["active"] = now["active"] = now["active"] + 1
-        if not now["active"]:
-            is_complete = now["ok"] + now["failed"] == now["total"]
+            changes["active"] = current["active"] = current["active"] + 1
+        if not current["active"]:
+            is_complete = current["ok"] + current["failed"] == current["total"]
             changes["state"] = "finished" if is_complete else "over budget"
     if changes:
         connection.execute(_CHANGE_BATCH, {"of": batch.id} | changes)
 
 
-def halt(connection: sa.Connection, batch: Row) -> list[str]:
+def stop_items(connection: sa.Connection, batch: Row) -> list[str]:
     """Put a locked batch's active items back to wait, and give the ids of their jobs."""
     active = (items.c.batch == batch.id) & (items.c.status == "active")
     job_ids = list(connection.scalars(sa.select(items.c.job_id).where(active)))

@@ -17,59 +17,60 @@ from dbos import DBOS, DBOSPortableJSONSerializer
 from .. import settings
 from .._sync import threaded
 from . import leases
+from .context import JobContext
 from .database import APPLICATION, APPLICATION_VERSION, QUEUE, WORKFLOW, Database
-from .handling import perform
-from .seat import seated
-from .shift import Shift
+from .dispatch import run_job
+from .local_worker import listening
 from .workers import MOST_SLOTS
 
-Ending = Literal["stopped", "idle", "lease lost"]
+StopReason = Literal["stopped", "idle", "lease lost"]
 
 _POLL_SECONDS = 0.1
 _UNFINISHED = ["ENQUEUED", "PENDING", "DELAYED"]
 # Our tables hold the outcomes. A cancelled job's row stays until its worker has seen it.
-_KEPT_SECONDS = {"SUCCESS": 0, "CANCELLED": 600, "ERROR": 30 * 86400}
+_RETENTION_SECONDS = {"SUCCESS": 0, "CANCELLED": 600, "ERROR": 30 * 86400}
 _log = logging.getLogger("adk_exec.worker")
 
 
 class Worker:
-    def __init__(
-        self, db: Database, slots: int, *, is_seated: bool, leaves_when_idle: bool
-    ) -> None:
-        self._db, self._slots, self._is_seated = db, slots, is_seated
-        self._idle_limit = settings.seconds("IDLE_SECONDS", 20) if leaves_when_idle else None
-        self._lease = leases.Lease(db, slots, is_seated=is_seated)
-        self._shift = Shift(db, self._lease.id)
+    def __init__(self, db: Database, slots: int, *, is_local: bool, exits_when_idle: bool) -> None:
+        self._db, self._slots, self._is_local = db, slots, is_local
+        self._idle_limit = settings.seconds("IDLE_SECONDS", 20) if exits_when_idle else None
+        self._lease = leases.Lease(db, slots, is_local=is_local)
+        self._context = JobContext(db, self._lease.id)
         self._jobs: set[asyncio.Task[None]] = set()
-        self._renewed = self._wanted = time.monotonic()
-        self._is_told_to_stop = False
-        self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
+        self._renewed = self._last_needed = time.monotonic()
+        self._was_signalled = False
+        self._stop_reason: asyncio.Future[StopReason] = asyncio.get_running_loop().create_future()
 
-    async def run(self) -> Ending:
+    async def run(self) -> StopReason:
         """Afterwards the process must end at once, so that DBOS records nothing more."""
         loop = asyncio.get_running_loop()
         async with contextlib.AsyncExitStack() as stack:
-            if self._is_seated:
-                await stack.enter_async_context(seated(self._shift.environments, self._note_demand))
-            await self._db.arun(self._lease.take)
+            if self._is_local:
+                await stack.enter_async_context(
+                    listening(self._context.environments, self._reset_idle_time)
+                )
+            await self._db.arun(self._lease.acquire)
             self._renewed = time.monotonic()
-            chores = [asyncio.create_task(self._keep_lease())]
+            background = [asyncio.create_task(self._renew_lease())]
             await self._launch()
             # Until here it has run nothing, and a signal ends it even while the database is away.
             for number in (signal.SIGINT, signal.SIGTERM):
-                loop.add_signal_handler(number, self._stop)
+                loop.add_signal_handler(number, self._on_signal)
             _log.info("worker %s is ready, with %d slots", self._lease.id, self._slots)
-            chores += [
-                asyncio.create_task(chore()) for chore in (self._watch_lease, self._keep_house)
+            background += [
+                asyncio.create_task(routine())
+                for routine in (self._watch_lease, self._maintain_queue)
             ]
-            ending = await self._ending
-        _log.info("worker %s is leaving: %s", self._lease.id, ending)
+            reason = await self._stop_reason
+        _log.info("worker %s is leaving: %s", self._lease.id, reason)
         for job in self._jobs:
             job.cancel()
         await asyncio.gather(*self._jobs, return_exceptions=True)
         with contextlib.suppress(Exception):  # It lets another worker take over with no wait.
-            await asyncio.wait_for(self._db.arun(self._lease.give_up), 2)
-        return "stopped" if self._is_told_to_stop else ending
+            await asyncio.wait_for(self._db.arun(self._lease.release), 2)
+        return "stopped" if self._was_signalled else reason
 
     async def _launch(self) -> None:
         @DBOS.step(name="handle", preemptible=True)
@@ -97,7 +98,7 @@ class Worker:
         # that this worker lacks as taken, for which it has no public hook.
         active: Any = engine._active_workflows_set
         taken = active.count_for_queue
-        active.count_for_queue = lambda queue: taken(queue) + MOST_SLOTS - self._open_slots()
+        active.count_for_queue = lambda queue: taken(queue) + MOST_SLOTS - self._usable_slots()
         await self._db.arun(lambda _: None)
         await threaded(self._db.client.register_queue)(
             QUEUE,
@@ -108,8 +109,8 @@ class Worker:
         DBOS.launch()
 
     async def _handle(self, kind: str, arguments: list[Any]) -> None:
-        if self._open_slots():
-            self._jobs.add(task := asyncio.create_task(perform(self._shift, kind, arguments)))
+        if self._usable_slots():
+            self._jobs.add(task := asyncio.create_task(run_job(self._context, kind, arguments)))
             task.add_done_callback(self._jobs.discard)
             try:
                 await task
@@ -117,16 +118,18 @@ class Worker:
             except leases.LeaseLost:
                 pass
             except (Exception, asyncio.CancelledError):
-                if self._open_slots():
+                if self._usable_slots():
                     raise
-        self._end("lease lost")
+        self._stop("lease lost")
         await asyncio.Future()  # The job stays pending, for the next worker.
 
-    def _open_slots(self) -> int:
-        is_fit = not self._ending.done() and time.monotonic() - self._renewed < self._lease.seconds
-        return self._slots if is_fit else 0
+    def _usable_slots(self) -> int:
+        is_healthy = (
+            not self._stop_reason.done() and time.monotonic() - self._renewed < self._lease.seconds
+        )
+        return self._slots if is_healthy else 0
 
-    async def _keep_lease(self) -> None:
+    async def _renew_lease(self) -> None:
         def renew(connection: sa.Connection) -> float | None:
             asked = time.monotonic()
             return asked if self._lease.renew(connection) else None
@@ -136,7 +139,7 @@ class Worker:
         while True:
             try:
                 if (renewed := await loop.run_in_executor(thread, self._db.run, renew)) is None:
-                    return self._end("lease lost")
+                    return self._stop("lease lost")
                 self._renewed = renewed
             except Exception as error:  # If it goes on failing, the lease lapses.
                 _log.warning("cannot renew the lease: %s", error)
@@ -145,26 +148,26 @@ class Worker:
 
     async def _watch_lease(self) -> None:
         """Others may be running our jobs by now, and DBOS would let both copies go on."""
-        while self._open_slots():
+        while self._usable_slots():
             await asyncio.sleep(0.2)
-        self._end("lease lost")
+        self._stop("lease lost")
 
-    async def _keep_house(self) -> None:
+    async def _maintain_queue(self) -> None:
         while True:
             try:
-                if await threaded(self._tidy)():
-                    self._note_demand()
+                if await threaded(self._recover_and_prune)():
+                    self._reset_idle_time()
             except Exception as error:
                 _log.warning("cannot look after the queue: %s", error)
             if (
                 self._idle_limit
                 and not self._jobs
-                and time.monotonic() - self._wanted > self._idle_limit
+                and time.monotonic() - self._last_needed > self._idle_limit
             ):
-                self._end("idle")
+                self._stop("idle")
             await asyncio.sleep(1)
 
-    def _tidy(self) -> bool:
+    def _recover_and_prune(self) -> bool:
         """Take back the jobs of dead workers, drop finished ones, and say if any is left."""
 
         def listed(status: list[str], limit: int | None = None) -> list[dbos.WorkflowStatus]:
@@ -174,26 +177,26 @@ class Worker:
 
         # In this order, as a worker has its lease before it has any job.
         holders = {job.executor_id for job in listed(["PENDING"]) if job.executor_id}
-        if dead := holders - self._db.run(leases.living):
+        if dead := holders - self._db.run(leases.live_workers):
             _log.info("taking over from %s", ", ".join(dead))
             DBOS.recover_workflows(list(dead))
-        over = [
+        finished = [
             job
-            for status, seconds in _KEPT_SECONDS.items()
+            for status, seconds in _RETENTION_SECONDS.items()
             for job in listed([status], 500)
             if not seconds or (job.updated_at or 0) / 1000 < time.time() - seconds
         ]
-        if over:
-            DBOS.delete_workflows([job.workflow_id for job in over])
+        if finished:
+            DBOS.delete_workflows([job.workflow_id for job in finished])
         return bool(listed(_UNFINISHED, 1))
 
-    def _note_demand(self) -> None:
-        self._wanted = time.monotonic()
+    def _reset_idle_time(self) -> None:
+        self._last_needed = time.monotonic()
 
-    def _stop(self) -> None:
-        self._is_told_to_stop = True
-        self._end("stopped")
+    def _on_signal(self) -> None:
+        self._was_signalled = True
+        self._stop("stopped")
 
-    def _end(self, ending: Ending) -> None:
-        if not self._ending.done():
-            self._ending.set_result(ending)
+    def _stop(self, reason: StopReason) -> None:
+        if not self._stop_reason.done():
+            self._stop_reason.set_result(reason)

@@ -27,7 +27,7 @@ def read_inputs(source: Path | Iterable[Any], schema: Schema) -> list[str]:
     inputs, problems = [], []
     try:
         for number, row in (
-            _of_file(source, schema) if isinstance(source, Path) else _of_values(source)
+            _read_file(source, schema) if isinstance(source, Path) else _read_values(source)
         ):
             try:
                 if isinstance(row, DocumentError):
@@ -47,7 +47,7 @@ def read_inputs(source: Path | Iterable[Any], schema: Schema) -> list[str]:
     return inputs
 
 
-def _of_values(values: Iterable[Any]) -> Rows:
+def _read_values(values: Iterable[Any]) -> Rows:
     for number, value in enumerate(values):
         try:
             yield number, strict_json.dump(value)
@@ -55,11 +55,11 @@ def _of_values(values: Iterable[Any]) -> Rows:
             yield number, problem
 
 
-def _of_file(path: Path, schema: Schema) -> Rows:
+def _read_file(path: Path, schema: Schema) -> Rows:
     text, suffix = read_path(path), path.suffix.lower()
     is_json = suffix in (".jsonl", ".ndjson", ".json") or re.match(r"\s*[{\[]", text)
     if suffix in (".csv", ".tsv") or not is_json:
-        return _of_table(text, schema)
+        return _read_csv(text, schema)
     whole = text.strip()
     # On a single line it could be one row, which is unlikely to be meant by a .json file.
     if whole.startswith("[") and (suffix == ".json" or "\n" in whole) and _is_json(whole):
@@ -70,7 +70,7 @@ def _of_file(path: Path, schema: Schema) -> Rows:
     return ((number, line.strip()) for number, line in lines if line.strip())
 
 
-def _of_table(text: str, schema: Schema) -> Rows:
+def _read_csv(text: str, schema: Schema) -> Rows:
     csv.field_size_limit(max(csv.field_size_limit(), DOCUMENT_BYTES))
     declared = re.match(r'"?sep=(.)"?\r?\n', text, re.I)  # Excel's way to name the separator.
     if declared:
@@ -91,12 +91,12 @@ def _of_table(text: str, schema: Schema) -> Rows:
                 columns, header = _columns(cells, properties), number
                 continue
             named = len([name for name in columns if name])
-            strays = [
+            unnamed = [
                 cell
                 for name, cell in zip([*columns, *[""] * len(cells)], cells, strict=False)
                 if not name
             ]
-            if any(cell.strip() for cell in strays) or len(cells) - len(strays) < named:
+            if any(cell.strip() for cell in unnamed) or len(cells) - len(unnamed) < named:
                 expected = f"the header names {named} (on line {header})"
                 yield number, DocumentError(f"has {len(cells)} cells, and {expected}")
                 continue
@@ -114,9 +114,11 @@ def _separator(text: str) -> str:
 
 def _columns(cells: list[str], properties: dict[str, Any]) -> list[str]:
     """A heading stands for the property of that name, whatever its letter case."""
-    spelt = {name.casefold(): name for name in properties}
+    by_folded_name = {name.casefold(): name for name in properties}
     names = [
-        c.strip() if c.strip() in properties else spelt.get(c.strip().casefold(), c.strip())
+        c.strip()
+        if c.strip() in properties
+        else by_folded_name.get(c.strip().casefold(), c.strip())
         for c in cells
     ]
     for name in (name for name in names if name and names.count(name) > 1):

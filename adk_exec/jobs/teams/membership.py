@@ -18,19 +18,19 @@ from ...places.location import is_disposable
 from ...runner import ExecRunner
 from .. import stored
 from ..database import Database
-from . import post
+from . import transactions
 from .records import nodes
 
-LEVELS = ("read-only", "edit", "yolo")
+ALLOW_LEVELS = ("read-only", "edit", "yolo")
 MOST_TEAMMATES = 100
 
 _SPEC = re.compile(r"(?:([\w.-]+)/)?([\w.-]+)(?:=([1-9]\d{0,5}))?", re.A)
 
 
 @dataclass(frozen=True)
-class Member:
+class NodeDefinition:
     name: str
-    job: stored.Stored
+    job: stored.StoredOptions
     coordination: str
     lead: str | None = None
     leads: bool = False
@@ -43,16 +43,16 @@ def checked_name(what: str, name: object) -> str:
         raise ConfigError(f"{what} {problem}") from None
 
 
-def roster(
+def plan_nodes(
     run: str, options: Options, node: str | None, team: Sequence[str], coordination: str | None
-) -> list[Member]:
+) -> list[NodeDefinition]:
     """The node that is being started, and then its team."""
     if options.backend is None:
         raise ConfigError("a node needs a backend: a literal command cannot take messages")
     config, is_chosen = Config.load(), coordination is not None
-    way = coordination or config.general.get("coordination", "session")
-    if way not in ("session", "tmux", "oneshot"):
-        raise ConfigError(f"coordination must be session, tmux or oneshot, not {way!r}")
+    mode = coordination or config.general.get("coordination", "session")
+    if mode not in ("session", "tmux", "oneshot"):
+        raise ConfigError(f"coordination must be session, tmux or oneshot, not {mode!r}")
     name = checked_name("node", node if node is not None else options.role or options.backend)
     allow = config.applied(options, get_backend(options.backend)).allow or "edit"
     own = dataclasses.replace(options, allow=allow, **dict.fromkeys(names_with(Trait.PER_TASK)))
@@ -60,23 +60,27 @@ def roster(
     if is_disposable(options):
         if team:
             raise ConfigError("a lead in a worktree, a container or Modal cannot have a team")
-        if is_chosen and way != "oneshot" and not (way == "session" and options.session):
+        if is_chosen and mode != "oneshot" and not (mode == "session" and options.session):
             raise ConfigError(
                 "a node in a worktree, a container or Modal needs --coordination oneshot"
             )
-        return [Member(name, stored.store(own), "session" if options.session else "oneshot")]
+        return [
+            NodeDefinition(name, stored.store(own), "session" if options.session else "oneshot")
+        ]
     # A TUI outlives the process that would have to serve a lead's commands.
-    own_way = "session" if leads and way == "tmux" else way
-    found = [Member(name, stored.store(own), own_way, leads=leads)]
-    for mate, backend, role in _teammates(team, options.backend):
-        if mate in (member.name for member in found):
-            raise ConfigError(f"two nodes would be named {mate}; choose another --node or role")
+    own_mode = "session" if leads and mode == "tmux" else mode
+    found = [NodeDefinition(name, stored.store(own), own_mode, leads=leads)]
+    for teammate, backend, role in _teammates(team, options.backend):
+        if teammate in (definition.name for definition in found):
+            raise ConfigError(f"two nodes would be named {teammate}; choose another --node or role")
         theirs = _options_of(backend, role, own, config)
-        found.append(Member(checked_name("node", mate), stored.store(theirs), way, lead=name))
-    for member in (member for member in found if member.coordination == "tmux"):
+        found.append(
+            NodeDefinition(checked_name("node", teammate), stored.store(theirs), mode, lead=name)
+        )
+    for definition in (definition for definition in found if definition.coordination == "tmux"):
         from ... import tmux
 
-        given = member.job | {"env": None, "session": tmux_name(run, member.name)}
+        given = definition.job | {"env": None, "session": tmux_name(run, definition.name)}
         tmux.Launch(**given)
     return found
 
@@ -87,32 +91,47 @@ def tmux_name(run: str, node: str) -> str:
     return "__".join(escaped)
 
 
-def enrol(db: Database, connection: sa.Connection, run: str, members: Sequence[Member]) -> None:
+def register_nodes(
+    db: Database, connection: sa.Connection, run: str, definitions: Sequence[NodeDefinition]
+) -> None:
     """Add these nodes. One that exists is redefined, and keeps its history."""
-    for member in members:
-        old = post.locked(connection, run, member.name)
-        values = {"job": member.job, "coordination": member.coordination, "leads": member.leads}
+    for definition in definitions:
+        old = transactions.lock_node(connection, run, definition.name)
+        values = {
+            "job": definition.job,
+            "coordination": definition.coordination,
+            "leads": definition.leads,
+        }
         if old is None:
             count = connection.scalar(sa.select(sa.func.count()).where(nodes.c.run == run))
-            where = {"run": run, "name": member.name, "position": count, "lead": member.lead}
+            where = {
+                "run": run,
+                "name": definition.name,
+                "position": count,
+                "lead": definition.lead,
+            }
             connection.execute(nodes.insert().values(updated=db.now, **where, **values))
             continue
-        is_same = (old.job, old.coordination) == (member.job, member.coordination)
-        if post.oldest_open(connection, run, member.name) and not (member.lead and is_same):
+        is_same = (old.job, old.coordination) == (definition.job, definition.coordination)
+        if transactions.oldest_open(connection, run, definition.name) and not (
+            definition.lead and is_same
+        ):
             raise ConfigError(
-                f"{member.name} is at work in the run {run}; `adk-exec run message` queues a "
+                f"{definition.name} is at work in the run {run}; `adk-exec run message` queues a "
                 "prompt for it, and `adk-exec run wait` waits for it"
             )
-        goes_on = old.coordination == member.coordination and all(
-            old.job[key] == member.job[key] for key in ("backend", "run_dir")
+        keeps_session = old.coordination == definition.coordination and all(
+            old.job[key] == definition.job[key] for key in ("backend", "run_dir")
         )
         # A lead is always a root, so that the tree has no cycle.
-        lead = member.lead or (None if member.leads else old.lead)
-        session = old.session if goes_on else None
-        post.change(db, connection, run, member.name, lead=lead, session=session, **values)
+        lead = definition.lead or (None if definition.leads else old.lead)
+        session = old.session if keeps_session else None
+        transactions.update_node(
+            db, connection, run, definition.name, lead=lead, session=session, **values
+        )
 
 
-def _teammates(team: Sequence[str], usual_backend: str) -> Iterator[tuple[str, str, str]]:
+def _teammates(team: Sequence[str], default_backend: str) -> Iterator[tuple[str, str, str]]:
     """Each one's name, backend and role. A role that several share is numbered."""
     wanted: list[tuple[str, str]] = []
     for spec in team:
@@ -121,7 +140,7 @@ def _teammates(team: Sequence[str], usual_backend: str) -> Iterator[tuple[str, s
                 "team takes [AGENT/]ROLE[=COUNT], such as explorer or codex/worker=3, "
                 f"not {shorten(repr(spec), 80)}"
             )
-        wanted += [((parts[1] or usual_backend).lower(), parts[2].lower())] * int(parts[3] or 1)
+        wanted += [((parts[1] or default_backend).lower(), parts[2].lower())] * int(parts[3] or 1)
         if len(wanted) > MOST_TEAMMATES:
             raise ConfigError(f"a team has at most {MOST_TEAMMATES} nodes")
     totals, seen = collections.Counter(role for _, role in wanted), collections.Counter[str]()
@@ -137,7 +156,7 @@ def _options_of(backend: str, role: str, lead: Options, config: Config) -> Optio
     allow = config.applied(options, get_backend(backend)).allow or "edit"
     is_granted = "allow" in config.roles.get(role, {})
     if not is_granted:  # Or delegating would widen what a lead can do.
-        allow = min(allow, lead.allow or "edit", key=LEVELS.index)
+        allow = min(allow, lead.allow or "edit", key=ALLOW_LEVELS.index)
     if allow != "edit" or lead.allow == "yolo":
         return options.updated(allow=allow)
     # A lead could write hooks there, which its teammate's CLI would run outside any sandbox.

@@ -12,9 +12,9 @@ import click
 from ...errors import ConfigError, ExecError, RunTimeoutError, unknown
 from ...host import Tool
 from . import api
-from .display import draw, inert, replies, transcript
+from .display import render, replies, strip_control_chars, transcript
+from .membership import ALLOW_LEVELS
 from .records import STATUSES, Status
-from .roster import LEVELS
 
 _RUN, _NODE = click.Argument(["run"]), click.Argument(["node"])
 _TIMEOUT = click.Option(["--timeout"])
@@ -37,7 +37,7 @@ _PARAMETERS: dict[str, list[click.Parameter]] = {
 }
 COMMANDS = tuple(_PARAMETERS)
 
-_ABOUT = {
+_DESCRIPTIONS = {
     "message": "Give a teammate a task, and get its reply.",
     "wait": "Wait until no teammate is at work, and get the last reply of each.",
     "view": "Show the team or, given a node, all of its messages and replies.",
@@ -45,21 +45,23 @@ _ABOUT = {
 }
 
 
-class Desk:
+class LeadCommands:
     def __init__(self, caller: api.Caller) -> None:
         self._caller, self._run = caller, caller.run
 
-    def commands(self, program: str) -> str:
+    def usage(self, program: str) -> str:
         """How to use it from a shell."""
         run = self._run
         lines = {
-            f"message {run} NODE --prompt 'TASK'": _ABOUT["message"],
+            f"message {run} NODE --prompt 'TASK'": _DESCRIPTIONS["message"],
             f"message {run} NODE --prompt 'TASK' --async": "The same, but return at once.",
-            f"wait {run}": f"{_ABOUT['wait']} If it is cut short, run it again.",
-            f"view {run} [NODE]": _ABOUT["view"],
-            f"mark {run} NODE --status done": _ABOUT["mark"],
+            f"wait {run}": f"{_DESCRIPTIONS['wait']} If it is cut short, run it again.",
+            f"view {run} [NODE]": _DESCRIPTIONS["view"],
+            f"mark {run} NODE --status done": _DESCRIPTIONS["mark"],
         }
-        return "\n".join(f"{program} run {words}\n    {about}" for words, about in lines.items())
+        return "\n".join(
+            f"{program} run {words}\n    {description}" for words, description in lines.items()
+        )
 
     def tools(self) -> list[Tool]:
         """The same for a CLI that has no shell to use."""
@@ -73,7 +75,7 @@ class Desk:
         ]
 
     async def serve(self, words: list[str], stdin: str | None) -> tuple[int, str, str]:
-        usage = self.commands("adk-exec")
+        usage = self.usage("adk-exec")
         if words[-1:] in (["--help"], ["-h"]) and len(words) <= 3:
             return 0, f"{usage}\n", ""
         try:
@@ -93,26 +95,32 @@ class Desk:
                 return int(has_failed), f"{replies(run)}\n", ""
             return 0, await getattr(self, f"_{words[1]}")(**given) + "\n", ""
         except click.ClickException as error:
-            return 2, "", inert(f"adk-exec: {error.format_message()}\n{usage}\n")
+            return 2, "", strip_control_chars(f"adk-exec: {error.format_message()}\n{usage}\n")
         except ExecError as error:
             code = 124 if isinstance(error, RunTimeoutError) else 1
-            return 2 if isinstance(error, ConfigError) else code, "", inert(f"adk-exec: {error}\n")
+            return (
+                2 if isinstance(error, ConfigError) else code,
+                "",
+                strip_control_chars(f"adk-exec: {error}\n"),
+            )
 
     async def _message(
         self, node: str, prompt: str, in_background: bool = False, timeout: str | None = None
     ) -> str:
-        everyone = (await api.aview(self._run)).nodes
-        if node not in everyone:
-            raise ConfigError(unknown("node", node, everyone))
-        lead, other = everyone[self._caller.name or ""], everyone[node]
+        team = (await api.aview(self._run)).nodes
+        if node not in team:
+            raise ConfigError(unknown("node", node, team))
+        lead, other = team[self._caller.name or ""], team[node]
         if other.name == lead.name:
             raise ConfigError(f"{node} is this node; name a teammate")
-        if other.lead != lead.name and LEVELS.index(other.allow) > LEVELS.index(lead.allow):
+        if other.lead != lead.name and ALLOW_LEVELS.index(other.allow) > ALLOW_LEVELS.index(
+            lead.allow
+        ):
             raise ConfigError(f"{node} may do more than {lead.name}, and is not in its team")
         sent = await self._caller.message(node, prompt, wait=not in_background, timeout=timeout)
         if in_background:
             return f"message {sent.number} is queued for {node}"
-        return inert(sent.reply or "")
+        return strip_control_chars(sent.reply or "")
 
     async def _wait(self) -> str:
         return replies(await self._caller.wait())
@@ -122,7 +130,7 @@ class Desk:
             found = await api.amessages(self._run, node)
             return json.dumps([vars(one) for one in found]) if as_json else transcript(found)
         run = await api.aview(self._run)
-        return json.dumps(dataclasses.asdict(run), default=str) if as_json else draw(run)
+        return json.dumps(dataclasses.asdict(run), default=str) if as_json else render(run)
 
     async def _mark(self, node: str, status: Status) -> str:
         return f"{node}: {(await api.amark(self._run, node, status)).status}"
@@ -132,4 +140,4 @@ def _tool(
     function: Callable[..., Awaitable[str]], name: str, required: dict[str, Any], **optional: Any
 ) -> Tool:
     schema = {"type": "object", "properties": required | optional, "required": list(required)}
-    return Tool(f"team_{name}", _ABOUT[name], schema, lambda given: function(**given))
+    return Tool(f"team_{name}", _DESCRIPTIONS[name], schema, lambda given: function(**given))

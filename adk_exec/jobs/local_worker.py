@@ -52,34 +52,36 @@ def ensure_worker(db: Database, owner: str | None = None, options: Options | Non
             )
         return
     message = json.dumps({owner: os.environ | given} if owner else {}).encode() + b"\n"
-    give_up_at, started = time.monotonic() + _START_SECONDS, None
-    while not _tell(message):
-        if time.monotonic() > give_up_at or (started and started.returncode):
+    deadline, started = time.monotonic() + _START_SECONDS, None
+    while not _send(message):
+        if time.monotonic() > deadline or (started and started.returncode):
             raise DatabaseError(f"the worker does not start or answer; see {_path('log')}")
         if started is None or started.returncode is not None:
-            with locked_now(_path("lock")) as vacant:
+            with locked_now(_path("lock")) as lock:
                 pass
-            started = _spawn() if vacant is not None else None
+            started = _spawn() if lock is not None else None
         time.sleep(0.05)
 
 
 @contextlib.asynccontextmanager
-async def seated(environments: Environments, on_call: Callable[[], None]) -> AsyncIterator[None]:
+async def listening(
+    environments: Environments, on_message: Callable[[], None]
+) -> AsyncIterator[None]:
     """The worker's end. Its holder must have `lock_path()` locked."""
 
-    async def hear(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def receive(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(OSError, ValueError):
             environments.update(json.loads(await reader.readline()))
-            on_call()
+            on_message()
             writer.write(b"ok")
 
-    if former := _socket():  # Its worker was killed.
+    if stale := _socket_path():  # Its worker was killed.
         with contextlib.suppress(OSError):
-            former.unlink()
-            former.parent.rmdir()
+            stale.unlink()
+            stale.parent.rmdir()
     # Not in the state directory, as a socket's path may have only about 100 bytes.
     with tempfile.TemporaryDirectory(prefix="adk-exec-", dir="/tmp") as folder:
-        listener = await asyncio.start_unix_server(hear, f"{folder}/worker", limit=16 * MB)
+        listener = await asyncio.start_unix_server(receive, f"{folder}/worker", limit=16 * MB)
         write_record(_path("json"), {"pid": os.getpid(), "socket": f"{folder}/worker"})
         try:
             yield
@@ -96,7 +98,7 @@ def _path(suffix: str) -> Path:
     return settings.state_directory("jobs") / f"worker.{suffix}"
 
 
-def _socket() -> Path | None:
+def _socket_path() -> Path | None:
     if record := read_record(_path("json"), "socket"):
         with contextlib.suppress(OSError):
             # After a reboot, anyone could have made a folder of that name.
@@ -105,8 +107,8 @@ def _socket() -> Path | None:
     return None
 
 
-def _tell(message: bytes) -> bool:
-    if path := _socket():
+def _send(message: bytes) -> bool:
+    if path := _socket_path():
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as worker:
             worker.settimeout(10)
             worker.connect(str(path))
