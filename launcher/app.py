@@ -12,7 +12,7 @@ import click
 
 from adk_exec.errors import ExecError, exit_code_for, shorten, unknown
 
-from .startup import quick_imports
+from .startup import collector_paused
 
 _COMMANDS = {
     "exec": "oneshot:exec_command",
@@ -93,7 +93,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """The `adk-exec` command."""
     first = sys.argv[1] if sys.argv[1:] else ""
     if arguments is None and (first == "exec" or first not in _COMMANDS):
-        with quick_imports():
+        with collector_paused():
             from . import oneshot  # noqa: F401
     run(App(), arguments, "adk-exec")
 

@@ -1,22 +1,19 @@
-"""What a one-shot process may skip, since it lives for one run. Together, a fifth of its time."""
+"""Keeping the garbage collector out of a one-shot command's start-up.
+
+The `command` benchmark's targets depend on it: see docs/performance.md.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import gc
-import sys
 from collections.abc import Iterator
 
 
 @contextlib.contextmanager
-def quick_imports() -> Iterator[None]:
-    """No collections while modules load, and an asyncio without TLS, which a run never uses."""
+def collector_paused() -> Iterator[None]:
+    """For imports, which make many objects and almost no garbage."""
     gc.disable()
-    if "ssl" not in sys.modules:
-        sys.modules["ssl"] = None  # type: ignore[assignment]
-        import asyncio  # noqa: F401
-
-        del sys.modules["ssl"]
     try:
         yield
     finally:

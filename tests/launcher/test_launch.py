@@ -18,6 +18,20 @@ greeter = ExecAgent("Greeter", "Greets a person", ["fake-agent"])
 if __name__ == "__main__":
     launch(greeter)
 """
+TLS_CLIENT = """
+import asyncio, socket
+from google.adk.workflow import Workflow
+
+async def connect():
+    ours, theirs = socket.socketpair()
+    theirs.shutdown(socket.SHUT_WR)
+    try:
+        await asyncio.open_connection(sock=ours, ssl=True, server_hostname="localhost")
+    except ConnectionError:
+        return "TLS handshake" if theirs.recv(1) == b"\\x16" else "something else"
+
+root_agent = Workflow(name="Secure", edges=[("START", connect)])
+"""
 STANDALONE = (sys.executable, "greeter.py")
 HELLO = {"output": "Hello, Ada!"}
 
@@ -102,3 +116,11 @@ def test_a_file_that_cannot_be_launched_is_explained(work, monkeypatch, source, 
 
     with pytest.raises(ConfigError, match=cause):
         load_agent("bad.py")
+
+
+def test_a_launched_agent_can_use_asyncios_tls(work):
+    (work / "secure.py").write_text(TLS_CLIENT)
+
+    done = cli("launch", "secure.py", "--input", "go")
+
+    assert json.loads(done.stdout) == {"output": "TLS handshake"}
