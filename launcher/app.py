@@ -56,7 +56,9 @@ class App(click.Group):
         return backend_command(cmd_name) if is_backend(cmd_name) else None
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
-        if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
+        if command := self.get_command(ctx, args[0]):  # Asking super() would build it again.
+            return args[0], command, args[1:]
+        if not ctx.resilient_parsing:
             ctx.fail(unknown("command", args[0], self.list_commands(ctx)))
         return super().resolve_command(ctx, args)
 

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .. import settings
+from .._sync import in_daemon_thread
 from ..errors import ConfigError
 from ..files import read_regular
 from ..limits import DOCUMENT_BYTES
@@ -52,7 +53,7 @@ def move_aside(path: Path) -> Path:
         return Path(shutil.move(path, folder / path.name))
 
 
-def is_any_tracked(paths: Sequence[Path]) -> bool:
+async def is_any_tracked(paths: Sequence[Path]) -> bool:
     """Whether git tracks one of these files, which are all in one directory."""
     if not (paths and any(os.path.lexists(folder / ".git") for folder in paths[0].parents)):
         return False
@@ -61,8 +62,13 @@ def is_any_tracked(paths: Sequence[Path]) -> bool:
     env = {k: v for k, v in settings.environment().items() if not k.startswith("GIT_")}
     command = ["git", "-c", "core.fsmonitor=false", "ls-files", "--", *names]
     try:
-        listed = subprocess.run(
-            command, cwd=directory, env=env, stdin=subprocess.DEVNULL, capture_output=True
+        listed = await in_daemon_thread(
+            subprocess.run,
+            command,
+            cwd=directory,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
         )
     except OSError:
         return False

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import shorten
-from . import strict_json, time_limit
+from . import basic, strict_json, time_limit
 from .strict_json import DocumentError, NotJson
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class Schema:
         self.document = document
         self.text = strict_json.dump(document)
         self._adapter = adapter
+        self._is_basic = basic.is_basic(document)
         self._backtracking = None if adapter is None else _backtracking(adapter.core_schema)
 
     @classmethod
@@ -49,7 +50,8 @@ class Schema:
         if isinstance(source, Mapping | bool):
             source = strict_json.dump(source if isinstance(source, bool) else dict(source))
         schema = cls._of_text(source) if isinstance(source, str) else cls._of_type(source)
-        schema._validator()
+        if not schema._is_basic:
+            schema._validator()
         return schema
 
     @classmethod
@@ -87,7 +89,8 @@ class Schema:
 
     def _load(self, text: str) -> Any:
         value = strict_json.parse(text)
-        if not self._fits_default(value) and (problems := self._validator().problems(value)):
+        is_accepted = self._is_basic and basic.fits(value, self.document)
+        if not is_accepted and (problems := self._validator().problems(value)):
             raise Mismatch(problems)
         if self._adapter is None:
             return value
@@ -98,11 +101,6 @@ class Schema:
         except ValidationError as error:
             found = [(".".join(map(str, ("$", *e["loc"]))), e["msg"]) for e in error.errors()[:10]]
             raise Mismatch([f"at {where}: {shorten(why)}" for where, why in found]) from None
-
-    def _fits_default(self, value: Any) -> bool:
-        """Whether this is a default schema and the value fits, which needs no jsonschema."""
-        key = "input" if self is DEFAULT_INPUT else "output" if self is DEFAULT_OUTPUT else None
-        return key is not None and isinstance(value, dict) and isinstance(value.get(key), str)
 
     def plain(self, value: Any) -> Any:
         """A loaded value as plain JSON data, under the schema's keys."""

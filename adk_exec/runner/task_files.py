@@ -7,7 +7,6 @@ import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from .._sync import in_daemon_thread
 from ..contract import claims, ownership, strict_json
 from ..contract.files import ContractFiles
 from ..errors import RunDirError
@@ -74,7 +73,7 @@ class TaskFiles:
             return "wait"
         if schemas or (at_risk and self._run_dir != self._users_dir):
             return "private"
-        if await in_daemon_thread(ownership.is_any_tracked, at_risk):
+        if await ownership.is_any_tracked(at_risk):
             self.notices.append(Notice("the run has a private folder, to spare a tracked file"))
             return "private"
         return "private-if-busy"

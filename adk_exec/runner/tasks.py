@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -195,9 +196,10 @@ class TypedTask:
         problems: list[tuple[str, DocumentError]] = []
         for subject, read in self._candidates(execution.report):
             try:
-                if (text := await off_loop(read)) is None:
+                if (loaded := await off_loop(functools.partial(self._load, read))) is None:
                     continue
-                value, data = await self._output_schema.aload(text), strict_json.encode(text)
+                text, value = loaded
+                data = strict_json.encode(text)
             except DocumentError as problem:
                 problems.append((subject, problem))
             else:
@@ -213,6 +215,10 @@ class TypedTask:
         subject, first = problems[-1 if self._answer_by == "message" and len(problems) > 1 else 0]
         error = LimitError if isinstance(first, OverLimit) else InvalidOutputError
         raise error(f"gave invalid output: {subject} {first}")
+
+    def _load(self, read: Callable[[], str | None]) -> tuple[str, Any] | None:
+        text = read()
+        return None if text is None else (text, self._output_schema.load(text))
 
     def _candidates(self, report: Report) -> Iterator[tuple[str, Callable[[], str | None]]]:
         message = report.message
