@@ -1,16 +1,15 @@
-"""An ADK agent as a command line: `launch(agent)` and `adk-exec launch`."""
+"""The default command of a launched agent, which runs it once."""
 
 from __future__ import annotations
 
-import contextlib
 import json
-import sys
 from typing import Any
 
 import click
 
+from adk_exec import adk
+
 from . import flags
-from .app import App, run
 from .exits import until_signalled
 from .serving import quiet_adk
 from .stdin import warning_if_unread
@@ -26,11 +25,13 @@ class _AgentCommand(flags.Command):
 
 def agent_command(agent: Any, others: click.Group) -> click.Command:
     def answer(print_schema: bool, debug: bool, **given: Any) -> None:
-        from adk_exec import adk
-
         if print_schema:
-            takes, gives = adk.schemas_of(agent)
-            click.echo(json.dumps({"input": takes.document, "output": gives.document}, indent=2))
+            input_schema, output_schema = adk.schemas_of(agent)
+            click.echo(
+                json.dumps(
+                    {"input": input_schema.document, "output": output_schema.document}, indent=2
+                )
+            )
             return
         text = flags.read_either(given, "input")
         quiet_adk(debug)
@@ -54,32 +55,3 @@ def agent_command(agent: Any, others: click.Group) -> click.Command:
     )
     command.others = others
     return command
-
-
-@click.command(
-    "launch",
-    context_settings={"allow_interspersed_args": False},
-    epilog="\b\nExamples:\n  adk-exec launch reviewer.py --input 'Review the last commit'\n"
-    "  adk-exec launch reviewer.py web",
-)
-@click.argument("target", metavar="FILE[:NAME]")
-@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
-def launch_command(target: str, arguments: tuple[str, ...]) -> None:
-    """Run or serve an agent from a Python or YAML file.
-
-    Without NAME, it is the file's `app`, `root_agent` or `agent`, or else its only agent.
-    What follows goes to the agent's own command line, which has the commands console, web, api,
-    a2a and mcp; try --help there.
-    """
-    from adk_exec.adk import load_agent
-
-    sys.argv[1:] = arguments
-    # Like a script, the file gets no __pycache__ beside it.
-    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    try:
-        # Under mcp, stdout is the protocol's, and a file may print as it loads.
-        with contextlib.redirect_stdout(sys.stderr if arguments[:1] == ("mcp",) else sys.stdout):
-            agent = load_agent(target)
-    finally:
-        sys.dont_write_bytecode = before
-    run(App(agent), arguments, f"adk-exec launch {target}")

@@ -16,7 +16,7 @@ from .startup import collector_paused
 
 _COMMANDS = {
     "exec": "oneshot:exec_command",
-    "launch": "agents:launch_command",
+    "launch": "launch_file:launch_command",
     "batch": "batch:batch",
     "cron": "cron:cron",
     "worker": "batch:worker",

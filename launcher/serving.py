@@ -30,14 +30,14 @@ def quiet_adk(debug: bool) -> None:
 
 
 def _command(
-    name: str, help: str, example: str, params: list[click.Parameter], work: Callable[..., None]
+    name: str, help: str, example: str, params: list[click.Parameter], action: Callable[..., None]
 ) -> click.Command:
     @click.pass_obj
     def callback(app: Any, /, debug: bool, **given: Any) -> None:
         if app.agent is None:
             raise ConfigError(f"{name} needs an agent: adk-exec launch FILE {name}")
         quiet_adk(debug)
-        work(app.agent, **given, **flags.debug_sinks(debug))
+        action(app.agent, **given, **flags.debug_sinks(debug))
 
     return flags.Command(
         name,
@@ -48,14 +48,14 @@ def _command(
     )
 
 
-def _secret(variable: str) -> str | None:
+def _pop_secret(variable: str) -> str | None:
     """Taken out of the environment, which every agent that we start inherits."""
     return os.environ.pop(variable, "").strip() or None
 
 
 def _database_flag() -> click.Option:
     def or_variable(ctx: click.Context, parameter: click.Parameter, uri: str | None) -> str | None:
-        from_variable = _secret(_DATABASE_VARIABLE)
+        from_variable = _pop_secret(_DATABASE_VARIABLE)
         return from_variable if uri is None else uri
 
     return click.Option(
@@ -68,7 +68,7 @@ def _database_flag() -> click.Option:
 
 def _server(name: str, help: str, example: str) -> click.Command:
     def listen(agent: Any, host: str, port: int, token_file: str | None, **given: Any) -> None:
-        token = _secret(_TOKEN_VARIABLE)
+        token = _pop_secret(_TOKEN_VARIABLE)
         if token_file is not None:
             token = flags.read_text(token_file, f"--token-file {token_file}").strip()
         app = getattr(serving, f"{name}_app")(agent, token=token, **given)

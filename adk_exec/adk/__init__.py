@@ -1,8 +1,18 @@
 """ExecAgent, and running any ADK agent from a program or a server."""
 
 from .agent import ExecAgent
-from .asking import ask, schemas_of
+from .apps import AgentLike, schemas_of
+from .keywords import AgentOptions
 from .loading import load_agent
 from .overrides import overriding
+from .run_once import ask
 
-__all__ = ["ExecAgent", "ask", "load_agent", "overriding", "schemas_of"]
+__all__ = [
+    "AgentLike",
+    "AgentOptions",
+    "ExecAgent",
+    "ask",
+    "load_agent",
+    "overriding",
+    "schemas_of",
+]

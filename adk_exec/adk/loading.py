@@ -14,13 +14,16 @@ from google.adk.workflow import BaseNode
 from pydantic import ValidationError
 
 from ..errors import ConfigError, unknown
-from .asking import Launchable
+from .apps import AgentLike
 
 _USUAL_NAMES = ("app", "root_agent", "agent")
 
 
-def load_agent(target: str) -> Launchable:
-    """The agent in `file.py`, `file.py:name` or `file.yaml`. Loading a file runs its code."""
+def load_agent(target: str) -> AgentLike:
+    """The agent in `file.py`, `file.py:name` or `file.yaml`. Loading a file runs its code.
+
+    Without a name, it is the file's `app`, `root_agent` or `agent`, or else its only root agent.
+    """
     file, colon, name = target.rpartition(":")
     if not colon or not name.isidentifier():
         file, name = target, ""
@@ -33,7 +36,9 @@ def load_agent(target: str) -> Launchable:
             return config_agent_utils.from_config(str(path))
         defined = _execute(path)
     except Exception as error:
-        raise ConfigError(f"{_place(path, error)} cannot be loaded: {_cause(error)}") from error
+        raise ConfigError(
+            f"{_file_and_line(path, error)} cannot be loaded: {_cause(error)}"
+        ) from error
     agents = {key: value for key, value in defined.items() if isinstance(value, BaseNode | App)}
     if not agents:
         raise ConfigError(f"{path} defines no agent; assign one to a top-level name")
@@ -56,7 +61,7 @@ def _execute(path: Path) -> dict[str, Any]:
     return vars(module)
 
 
-def _place(path: Path, error: Exception) -> str:
+def _file_and_line(path: Path, error: Exception) -> str:
     lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
     return f"{path}:{lines[-1]}" if lines else str(path)
 

@@ -15,7 +15,7 @@ from google.genai import types
 
 from ..contract import inputs, strict_json
 from ..contract.schema import Schema
-from .placement import NodeEntry
+from .context import NodeEntry
 
 _A2A_DATA = re.compile(rb"<a2a_datapart_json>(.*)</a2a_datapart_json>", re.DOTALL)
 _SAVED_FILE = re.compile(r'\[Uploaded Artifact: "(.+)"\]')
@@ -39,13 +39,14 @@ def _part_text(part: types.Part) -> str | None:
 
 
 def input_json(ctx: InvocationContext, name: str, entry: NodeEntry | None, schema: Schema) -> str:
+    """The input of the agent called `name`, as JSON text."""
     if entry and entry.input is not None:
         given = text_of(entry.input) if isinstance(entry.input, types.Content) else entry.input
         text = given if isinstance(given, str) else strict_json.dump(given)
         return inputs.from_message(schema.with_aliases(text), schema)
     for author, answer in _previous_answers(ctx):
         candidate = _as_input(answer, schema)
-        if author != name or _fits(candidate, schema):  # Its own, in a LoopAgent.
+        if author != name or _fits(candidate, schema):  # In a LoopAgent it may be our own.
             return candidate
     return _as_input(text_of(ctx.user_content), schema)
 

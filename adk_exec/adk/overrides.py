@@ -16,7 +16,11 @@ current: ContextVar[Mapping[str, Any]] = ContextVar("overrides", default=Mapping
 
 @contextlib.contextmanager
 def overriding(**options: Unpack[RunOptions]) -> Iterator[None]:
-    """These options win over each agent's own, in this block and in the tasks that it starts."""
+    """These options win over each agent's own, in this block and in the tasks that it starts.
+
+    with overriding(run_dir="checkout", timeout="10m"):
+        answer = await ask(pipeline, "Fix the date parser")
+    """
     token = current.set({**current.get(), **Options().updated(**options).given()})
     try:
         yield

@@ -16,7 +16,7 @@ from ..errors import ExecError, RunTimeoutError
 async def validating(
     subject: str, error: type[ExecError], seconds: float | None
 ) -> AsyncIterator[None]:
-    """Limit the validation in this block, and raise what does not fit as this error."""
+    """Limit this block to `seconds`, and raise `error` for a value that does not fit."""
     try:
         async with asyncio.timeout(seconds or None):
             yield
@@ -26,7 +26,7 @@ async def validating(
         raise RunTimeoutError(f"checking {subject} timed out after {seconds:g} s") from None
 
 
-def of_answer(schema: Schema, value: Any, text: str) -> Any:
+def from_answer(schema: Schema, value: Any, text: str) -> Any:
     """Data that loads as this value again. `text` is the JSON that it was loaded from."""
     if schema.is_default_for("output"):
         return value["output"]
@@ -35,15 +35,15 @@ def of_answer(schema: Schema, value: Any, text: str) -> Any:
         return data
     # The type's own data has the defaults, but a serializer may drop or change a field.
     try:
-        is_faithful = schema.load(strict_json.dump(data)) == value
+        round_trips = schema.load(strict_json.dump(data)) == value
     except strict_json.DocumentError:
         return written
-    return data if is_faithful or schema.load(text) != value else written
+    return data if round_trips or schema.load(text) != value else written
 
 
-def of_message(schema: Schema, said: str) -> Any:
-    """The same for what a callback said in the agent's place. Raises DocumentError."""
+def from_callback(schema: Schema, message: str) -> Any:
+    """Like `from_answer`, for the text that a callback gave in place of a run."""
     if schema.is_default_for("output"):
-        return said
-    text = inputs.from_message(said, schema)
-    return of_answer(schema, schema.load(text), text)
+        return message
+    text = inputs.from_message(message, schema)
+    return from_answer(schema, schema.load(text), text)

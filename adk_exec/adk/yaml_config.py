@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from ..errors import ConfigError, unknown
 from ..options import Trait, names_with
+from .fields import AgentFields
 
 _SCHEMAS = (*names_with(Trait.SCHEMA), "state_schema")  # The last is one of ADK's own fields.
 
@@ -20,10 +21,8 @@ with warnings.catch_warnings():
         @model_validator(mode="before")
         @classmethod
         def _checked(cls, config: dict[str, Any]) -> dict[str, Any]:
-            """ADK would drop a misspelt key, and an older one take a type's name for a schema."""
-            from .agent import ExecAgent
-
-            known = {"agent_class", *ExecAgent.model_fields}
+            """ADK ignores a misspelt key, and older versions do not resolve a schema's name."""
+            known = {"agent_class", *AgentFields.model_fields}
             checked = {key: value for key, value in config.items() if value is not None}
             for key, value in checked.items():
                 if not {key, str(key).removesuffix("_code"), str(key).removesuffix("s")} & known:

@@ -7,7 +7,7 @@ import importlib.util
 import json
 import warnings
 from collections.abc import AsyncGenerator, AsyncIterator
-from typing import Any
+from typing import Any, Unpack
 
 from google.adk.events import Event
 from google.adk.runners import Runner
@@ -16,20 +16,28 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ..adk.asking import Launchable
+from ..adk.apps import AgentLike
 from ..contract import strict_json
 from ..errors import ConfigError, ExecError
-from .gate import Gate
-from .turns import ServedRunner
+from ..options.keywords import RunOptions
+from .auth import AuthMiddleware
+from .runner import ServedRunner
 
 _CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
-_STAND_IN = "address.invalid"
+_PLACEHOLDER_HOST = "address.invalid"
 
 
 def a2a_app(
-    agent: Launchable, *, token: str | None = None, session_db: str | None = None, **options: Any
-) -> Gate:
-    """An ASGI app that speaks A2A's JSON-RPC at `/`, and serves the agent's card."""
+    agent: AgentLike,
+    *,
+    token: str | None = None,
+    session_db: str | None = None,
+    **options: Unpack[RunOptions],
+) -> AuthMiddleware:
+    """An ASGI app that speaks A2A's JSON-RPC at `/`, and serves the agent's card.
+
+    The keywords are those of `api_app`. It needs the extra `adk-exec[a2a]`.
+    """
     if importlib.util.find_spec("a2a") is None:
         raise ConfigError("A2A is an extra; install it with: pip install 'adk-exec[a2a]'")
     from google.adk.a2a.utils.agent_to_a2a import to_a2a
@@ -45,13 +53,13 @@ def a2a_app(
     with warnings.catch_warnings(action="ignore"):  # ADK calls each of its parts experimental.
         app = to_a2a(
             root,
-            host=_STAND_IN,
+            host=_PLACEHOLDER_HOST,
             port=0,
             runner=runner,
             lifespan=closing,
             agent_executor_factory=_executor,
         )
-    return Gate(_with_own_address(app), runner, token)
+    return AuthMiddleware(_with_card_address(app), runner, token)
 
 
 def _executor(runner: Runner) -> Any:
@@ -75,14 +83,14 @@ class _TaskRunner(ServedRunner):
         try:
             async with contextlib.aclosing(super().run_async(**request)) as events:
                 async for event in events:
-                    yield _spoken(event)
+                    yield _with_content(event)
         except ExecError as error:
             # ADK withholds the text of an exception from the client, but not that of an event.
             code = type(error).__name__
             yield Event(author=self.app_name, error_code=code, error_message=str(error))
 
 
-def _spoken(event: Event) -> Event:
+def _with_content(event: Event) -> Event:
     """A2A carries an event's content alone, and a function node's answer has none."""
     if event.output is None or event.content:
         return event
@@ -91,8 +99,8 @@ def _spoken(event: Event) -> Event:
     return event.model_copy(update={"content": content})
 
 
-def _with_own_address(app: ASGIApp) -> ASGIApp:
-    """The card names the address that the client used: 0.0.0.0 or a port behind a proxy is none."""
+def _with_card_address(app: ASGIApp) -> ASGIApp:
+    """Put the address that the client used in the card. Ours may be 0.0.0.0 or behind a proxy."""
 
     async def addressed(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not scope["path"].endswith(_CARD_PATHS):
@@ -103,9 +111,9 @@ def _with_own_address(app: ASGIApp) -> ASGIApp:
             sent.append(message)
 
         await app(scope, receive, keep)
-        own = json.dumps(str(Request(scope).base_url).rstrip("/"))[1:-1]
+        address = json.dumps(str(Request(scope).base_url).rstrip("/"))[1:-1]
         card = b"".join(message.get("body", b"") for message in sent)
-        card = card.replace(f"http://{_STAND_IN}:0".encode(), own.encode())
+        card = card.replace(f"http://{_PLACEHOLDER_HOST}:0".encode(), address.encode())
         response = Response(card, sent[0]["status"], media_type="application/json")
         return await response(scope, receive, send)
 

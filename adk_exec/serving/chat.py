@@ -8,25 +8,33 @@ import signal
 import sys
 import uuid
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, Unpack
 
 from google.genai import types
 
-from ..adk.asking import Launchable
-from ..adk.outcome import CONFIRMATION, INPUT, REQUESTS, Outcome, call_to_confirm, paused
+from ..adk.apps import AgentLike
+from ..adk.turn_tracker import (
+    CONFIRMATION,
+    INPUT,
+    REQUESTS,
+    TurnTracker,
+    call_to_confirm,
+    paused_error,
+)
 from ..errors import ExecError
-from .transcript import Transcript
-from .turns import ServedRunner
+from ..options.keywords import RunOptions
+from .event_printer import EventPrinter
+from .runner import ServedRunner
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def console(
-    agent: Launchable,
+    agent: AgentLike,
     *,
     session_db: str | None = None,
     session_id: str | None = None,
-    **options: Any,
+    **options: Unpack[RunOptions],
 ) -> None:
     """Take each line of stdin as a turn, until it ends. Call it from the main thread.
 
@@ -41,7 +49,7 @@ def console(
             chat = _Chat(runner, session_id or str(uuid.uuid4()), loop)
             chat.greet(is_stored=session_db is not None)
             with contextlib.suppress(EOFError):
-                chat.converse()
+                chat.read_turns()
         finally:
             loop.run(runner.close())
 
@@ -49,7 +57,7 @@ def console(
 class _Chat:
     def __init__(self, runner: ServedRunner, session_id: str, loop: asyncio.Runner) -> None:
         self._runner, self._session_id, self._loop = runner, session_id, loop.get_loop()
-        self._transcript = Transcript()
+        self._printer = EventPrinter()
         self._is_terminal = sys.stdin.isatty()
         self._questions: list[types.FunctionCall] = []
 
@@ -57,11 +65,11 @@ class _Chat:
         if self._is_terminal:
             with contextlib.suppress(ImportError):
                 import readline  # noqa: F401 - it gives input() editing and history
-            self._transcript.note(f"{self._runner.app_name}. Ctrl-C stops a turn; Ctrl-D ends.")
+            self._printer.note(f"{self._runner.app_name}. Ctrl-C stops a turn; Ctrl-D ends.")
         if is_stored:
-            self._transcript.note(f"The session id is {self._session_id}")
+            self._printer.note(f"The session id is {self._session_id}")
 
-    def converse(self) -> None:
+    def read_turns(self) -> None:
         while True:
             questions, self._questions = self._questions, []
             try:
@@ -69,7 +77,7 @@ class _Chat:
             except EOFError:
                 if self._is_terminal:
                     raise
-                raise paused(self._runner.app_name, questions) from None
+                raise paused_error(self._runner.app_name, questions) from None
             if not parts and (line := self._read("> ")).strip():
                 parts = [types.Part(text=line)]
             if parts:
@@ -87,10 +95,10 @@ class _Chat:
         asked = question.args or {}
         reply: dict[str, Any]
         if question.name == CONFIRMATION:
-            self._transcript.note(f"Allow {call_to_confirm(question)}?")
+            self._printer.note(f"Allow {call_to_confirm(question)}?")
             reply = {"confirmed": self._read("[y/N] ").strip().lower() in ("y", "yes")}
         else:
-            self._transcript.note(str(asked.get("message") or "The agent needs an answer."))
+            self._printer.note(str(asked.get("message") or "The agent needs an answer."))
             reply = {"result": self._read("? ")}
         response = types.FunctionResponse(id=question.id, name=question.name, response=reply)
         return types.Part(function_response=response)
@@ -99,21 +107,21 @@ class _Chat:
         events = self._runner.run_async(
             user_id="user", session_id=self._session_id, new_message=message
         )
-        outcome = Outcome(self._runner.app_name)
+        tracker = TurnTracker(self._runner.app_name)
         try:
             async with contextlib.aclosing(events):
                 async for event in events:
-                    outcome.observe(event)
+                    tracker.observe(event)
                     if not any(call.name in REQUESTS for call in event.get_function_calls()):
-                        self._transcript.show(event)
+                        self._printer.show(event)
         except ExecError as error:
-            self._transcript.failure(str(error))
+            self._printer.failure(str(error))
         else:
-            self._questions = [c for c in outcome.waiting if c.name in (CONFIRMATION, INPUT)]
-            if others := [call for call in outcome.waiting if call not in self._questions]:
-                self._transcript.failure(str(paused(self._runner.app_name, others)))
+            self._questions = [c for c in tracker.waiting if c.name in (CONFIRMATION, INPUT)]
+            if others := [call for call in tracker.waiting if call not in self._questions]:
+                self._printer.failure(str(paused_error(self._runner.app_name, others)))
         finally:
-            self._transcript.end_turn()
+            self._printer.end_turn()
 
     def _until_signalled(self, turn: Coroutine[Any, Any, None]) -> None:
         task, received = self._loop.create_task(turn), []
@@ -129,7 +137,7 @@ class _Chat:
         try:
             self._loop.run_until_complete(task)
         except asyncio.CancelledError:
-            self._transcript.note("Stopped.")
+            self._printer.note("Stopped.")
         finally:
             for number in handled:
                 self._loop.remove_signal_handler(number)

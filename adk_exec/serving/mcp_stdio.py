@@ -61,7 +61,7 @@ async def stdio_streams() -> AsyncIterator[tuple[Any, Any]]:
 
 @contextlib.contextmanager
 def _private_stdout() -> Iterator[anyio.AsyncFile[str]]:
-    """Whatever else is printed goes to stderr, which version 1 of the SDK does not see to."""
+    """Whatever else is printed goes to stderr, which version 1 of the SDK does not ensure."""
     with os.fdopen(os.dup(1), "w", encoding="utf-8") as stdout:
         os.dup2(2, 1)
         try:
@@ -83,7 +83,7 @@ def _lines_or_refusals(stdin: BinaryIO) -> Iterator[str | types.JSONRPCError]:
 
 
 def _refusal(start: bytes, end: bytes) -> types.JSONRPCError:
-    """With the request's id, or its client would wait for ever."""
+    """It has the request's id, without which the client would wait for ever."""
     id = None
     if found := _ID_FIRST.search(start) or _ID_LAST.search(end):
         with contextlib.suppress(ValueError):

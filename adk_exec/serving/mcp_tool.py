@@ -4,48 +4,50 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any
+from typing import Any, Unpack
 
 from mcp.server.lowlevel import Server
 
 from ..adk import ask, overriding, schemas_of
-from ..adk.asking import Launchable, as_app, check_input
+from ..adk.apps import AgentLike, as_app
+from ..adk.run_once import check_input
 from ..contract import strict_json
 from ..errors import ConfigError, ExecError, InputError, unknown
+from ..options.keywords import RunOptions
 from ..runner.mcp_sdk import tool_result, tool_server
 from .mcp_stdio import stdio_streams
-from .turns import settled
+from .runner import checked_options
 
 _LOCAL_POINTER = re.compile(r"#(/.*)?")
 
 
-def mcp_server(agent: Launchable, **options: Any) -> Server[Any]:
+def mcp_server(agent: AgentLike, **options: Unpack[RunOptions]) -> Server[Any]:
     """A server of the `mcp` SDK. Each call of its tool runs the agent in a new session."""
-    app, options = as_app(agent), settled(options)
-    takes, gives = schemas_of(app)
+    app, checked = as_app(agent), checked_options(options)
+    input_schema, output_schema = schemas_of(app)
     root: Any = app.root_agent
     tool = {
         "name": app.name,
         "description": root.description,
-        "inputSchema": _as_object(takes.document),
-        "outputSchema": _as_object(gives.document),
+        "inputSchema": _as_object(input_schema.document),
+        "outputSchema": _as_object(output_schema.document),
     }
 
     async def answer(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         if name != app.name:
             raise ConfigError(unknown("tool", name, [app.name]))
-        if not _is_object(takes.document) and "value" not in arguments:
+        if not _is_object(input_schema.document) and "value" not in arguments:
             raise InputError("the input is missing: give it as the argument `value`")
         try:
             given = strict_json.dump(
-                arguments if _is_object(takes.document) else arguments["value"]
+                arguments if _is_object(input_schema.document) else arguments["value"]
             )
         except strict_json.DocumentError as problem:
             raise InputError(f"the input {problem}") from None
-        with overriding(**options):
-            await check_input(app, given, takes)
+        with overriding(**checked):
+            await check_input(app, given, input_schema)
             text = await ask(app, given)
-        if not _is_object(gives.document):
+        if not _is_object(output_schema.document):
             text = f'{{"value": {text}}}'
         return tool_result(text) | {"structuredContent": json.loads(text)}
 
@@ -58,7 +60,7 @@ def mcp_server(agent: Launchable, **options: Any) -> Server[Any]:
     return tool_server(app.name, lambda: [tool], call)
 
 
-async def serve_mcp(agent: Launchable, **options: Any) -> None:
+async def serve_mcp(agent: AgentLike, **options: Unpack[RunOptions]) -> None:
     """Speak MCP on stdin and stdout, until stdin closes or this is cancelled."""
     server = mcp_server(agent, **options)
     async with stdio_streams() as (incoming, outgoing):
@@ -75,20 +77,20 @@ def _as_object(schema: Any) -> dict[str, Any]:
         return dict(schema)
     if isinstance(schema, bool):
         schema = {} if schema else {"not": {}}
-    inner = _moved(schema)
+    inner = _with_rebased_refs(schema)
     dialect = {"$schema": inner.pop("$schema")} if "$schema" in inner else {}
     return {**dialect, "type": "object", "properties": {"value": inner}, "required": ["value"]}
 
 
-def _moved(part: Any) -> Any:
-    """With references that still find their targets. Under an `$id` they are relative to it."""
+def _with_rebased_refs(part: Any) -> Any:
+    """Point local references under `value`. Those under an `$id` are relative to it, and stay."""
     if isinstance(part, list):
-        return [_moved(item) for item in part]
+        return [_with_rebased_refs(item) for item in part]
     if not isinstance(part, dict):
         return part
     if isinstance(part.get("$id"), str):
         return dict(part)
-    moved = {key: _moved(value) for key, value in part.items()}
+    moved = {key: _with_rebased_refs(value) for key, value in part.items()}
     if isinstance(target := part.get("$ref"), str) and _LOCAL_POINTER.fullmatch(target):
         moved["$ref"] = f"#/properties/value{target[1:]}"
     return moved

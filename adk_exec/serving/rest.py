@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from fastapi import FastAPI, HTTPException, Request
 from google.adk import cli
@@ -15,12 +15,14 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ..adk.asking import Launchable
+from ..adk import private_api
+from ..adk.apps import AgentLike
 from ..errors import ExecError, unknown
-from .gate import Gate, refuse
-from .turns import ServedRunner
+from ..options.keywords import RunOptions
+from .auth import AuthMiddleware, refuse
+from .runner import ServedRunner
 
-# What is kept, so that a route that a later ADK adds stays out. The builder, evaluations, tests
+# An allow-list, so that a route that a later ADK adds stays out. The builder, evaluations, tests
 # and deployment are gone: they write files, or load code that the client names.
 _KEPT_ROUTES = re.compile(
     r"/(|health|version|docs|openapi\.json|list-apps|run|run_sse|run_live|dev-ui|dev-ui/config)"
@@ -32,28 +34,43 @@ _STATUS_BY_KIND = {"input": 422, "timeout": 504}
 
 
 def api_app(
-    agent: Launchable, *, token: str | None = None, session_db: str | None = None, **options: Any
-) -> Gate:
-    """An ASGI app with the routes of `adk api_server`."""
+    agent: AgentLike,
+    *,
+    token: str | None = None,
+    session_db: str | None = None,
+    **options: Unpack[RunOptions],
+) -> AuthMiddleware:
+    """An ASGI app with the routes of `adk api_server`.
+
+    Clients must send `token`; without one, only this machine is served. `session_db` is the URI
+    of a database for ADK's sessions, which are otherwise kept in memory.
+    """
     runner = ServedRunner(agent, session_db, options)
-    return _gated(_server(ApiServer, runner).get_fast_api_app(), runner, token)
+    return _restricted(_server(ApiServer, runner).get_fast_api_app(), runner, token)
 
 
 def web_app(
-    agent: Launchable, *, token: str | None = None, session_db: str | None = None, **options: Any
-) -> Gate:
-    """An ASGI app with the chat, events, state, traces and graph of `adk web`."""
-    from google.adk.cli.dev_server import DevServer
+    agent: AgentLike,
+    *,
+    token: str | None = None,
+    session_db: str | None = None,
+    **options: Unpack[RunOptions],
+) -> AuthMiddleware:
+    """An ASGI app with the chat, events, state, traces and graph of `adk web`.
+
+    The keywords are those of `api_app`.
+    """
+    from google.adk.cli.dev_server import DevServer  # Slow, and api_app does not need it.
 
     runner = ServedRunner(agent, session_db, options)
     assets = Path(cli.__file__).with_name("browser")
     app = _server(DevServer, runner).get_fast_api_app(web_assets_dir=str(assets))
-    gate = _gated(app, runner, token)
+    restricted = _restricted(app, runner, token)
     # Or the page would ask at each visit for a consent that it has no route to save.
     settings = JSONResponse({"backendUrl": "", "telemetry": False})
     for path in ("/dev-ui/assets/config/runtime-config.json", "/config/telemetry"):
         app.router.routes.insert(0, Route(path, lambda _: settings))
-    return gate
+    return restricted
 
 
 class _OneAgent(BaseAgentLoader):
@@ -74,16 +91,13 @@ class _OneAgent(BaseAgentLoader):
         return [{"name": self._app.name, "language": "python", **about}]
 
 
-def _server(kind: Any, runner: ServedRunner) -> Any:
-    class Server(kind):  # type: ignore[misc]
+def _server(base: Any, runner: ServedRunner) -> Any:
+    class Server(private_api.NoRuntimeConfigFile, base):  # type: ignore[misc]
         async def get_runner_async(self, app_name: str) -> ServedRunner:
             self.agent_loader.load_agent(app_name)
             return runner
 
-        def _setup_runtime_config(self, web_assets_dir: str) -> None:
-            """Older versions of ADK write a file into their own installation here."""
-
-    server = Server(
+    server: Any = Server(
         agent_loader=_OneAgent(runner.served),
         session_service=runner.session_service,
         memory_service=runner.memory_service,
@@ -93,16 +107,17 @@ def _server(kind: Any, runner: ServedRunner) -> Any:
         eval_set_results_manager=None,
         agents_dir="",  # With no directory, nothing is read from one.
     )
-    server.default_app_name = None  # It would add paths that name no app.
-    server.runner_dict[runner.app_name] = runner  # ADK closes these when it shuts down.
+    private_api.clear_default_app(server)
+    private_api.register_runner(server, runner)
     return server
 
 
-def _gated(app: FastAPI, runner: ServedRunner, token: str | None) -> Gate:
+def _restricted(app: FastAPI, runner: ServedRunner, token: str | None) -> AuthMiddleware:
+    """With only the allowed routes, only this runner's app, and the access rules."""
     routes = app.router.routes
     routes[:] = [route for route in routes if _KEPT_ROUTES.fullmatch(getattr(route, "path", "?"))]
     app.exception_handler(ExecError)(_failure)
-    return Gate(_only(runner.app_name, app), runner, token)
+    return AuthMiddleware(_only_app(runner.app_name, app), runner, token)
 
 
 async def _failure(request: Request, error: ExecError) -> JSONResponse:
@@ -111,7 +126,7 @@ async def _failure(request: Request, error: ExecError) -> JSONResponse:
     return JSONResponse({"detail": cause, "kind": error.kind}, status)
 
 
-def _only(name: str, app: ASGIApp) -> ASGIApp:
+def _only_app(name: str, app: ASGIApp) -> ASGIApp:
     """ADK serves the sessions of any app name, and a database may hold other apps' too."""
 
     async def checked(scope: Scope, receive: Receive, send: Send) -> None:

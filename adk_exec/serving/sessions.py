@@ -20,12 +20,12 @@ def session_service(uri: str | None) -> BaseSessionService:
         raise ConfigError("the session database must be a URI, such as sqlite:///sessions.db")
     from google.adk.cli.utils.service_factory import create_session_service_from_options
 
-    with explained(uri):
+    with as_config_errors(uri):
         return create_session_service_from_options(base_dir=".", session_service_uri=uri)
 
 
 @contextlib.contextmanager
-def explained(uri: str | None) -> Iterator[None]:
+def as_config_errors(uri: str | None) -> Iterator[None]:
     """Turn whatever a database driver raises into a message without the password."""
     try:
         yield

@@ -17,7 +17,7 @@ from .wires import Json, Wire
 Script = Callable[[Json], Json]
 
 _SHUTDOWN_POLL_SECONDS = 0.02
-_CONTENTS = ("text", "structured", "shell", "read", "write", "tool")
+_CONTENT_KEYS = ("text", "structured", "shell", "read", "write", "tool")
 
 
 class ScriptedModel:
@@ -92,20 +92,20 @@ class ScriptedModel:
         if refusal := strict_schema.refusal(body):
             return error_response(refusal)
         try:
-            return self._play(self.script(request), wire, body)
+            return self._render(self.script(request), wire, body)
         except Exception as error:
             self._script_errors.append(error)
             # Not 500, which the CLIs retry for minutes.
             return error_response({"status": 400, "message": f"The script failed: {error!r}"})
 
-    def _play(self, reply: Json, wire: Wire, body: Json) -> Response:
+    def _render(self, reply: Json, wire: Wire, body: Json) -> Response:
         self._closed.wait(reply.get("delay", 0))
         if reply.get("context_full"):
             return error_response(wire.CONTEXT_FULL)
         if reply.get("status", 200) != 200:
             return error_response(reply)
-        if not reply.keys() & _CONTENTS:
-            raise KeyError(f"a reply needs one of {', '.join(_CONTENTS)}")
+        if not reply.keys() & _CONTENT_KEYS:
+            raise KeyError(f"a reply needs one of {', '.join(_CONTENT_KEYS)}")
         if "ending" in reply and reply["ending"] not in wires.ENDINGS:
             raise ValueError(f"a reply's ending is one of {', '.join(wires.ENDINGS)}")
         content_type, payload = wire.render(reply, body)

@@ -13,21 +13,23 @@ _UNNAMED_SUBSCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf")
 def refusal(body: Json) -> Json | None:
     """Return the error reply to a Responses request whose strict schema breaks a rule."""
     output_format = (body.get("text") or {}).get("format") or {}
-    fault = (
-        next(_faults(output_format.get("schema")), None) if output_format.get("strict") else None
+    violation = (
+        next(_violations(output_format.get("schema")), None)
+        if output_format.get("strict")
+        else None
     )
-    if fault is None:
+    if violation is None:
         return None
     error = {
         "type": "invalid_request_error",
         "code": "invalid_json_schema",
         "param": "text.format.schema",
     }
-    message = f"Invalid schema for response_format {output_format.get('name')!r}: {fault}."
+    message = f"Invalid schema for response_format {output_format.get('name')!r}: {violation}."
     return {"status": 400, "message": message, "error": error}
 
 
-def _faults(root: object) -> Iterator[str]:
+def _violations(root: object) -> Iterator[str]:
     if not isinstance(root, dict) or root.get("type") != "object":
         yield "the root must have type 'object'"
     for where, schema in _subschemas(root, "#"):

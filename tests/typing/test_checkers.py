@@ -11,7 +11,7 @@ from typing import get_type_hints
 import pytest
 
 from adk_exec import ExecAgent, ExecRunner, Invocation, RunOptions
-from adk_exec.adk.keywords import AgentOptions
+from adk_exec.adk import AgentOptions
 from adk_exec.options import SPECS
 
 ROOT = Path(__file__).parents[2]

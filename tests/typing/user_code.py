@@ -14,10 +14,11 @@ from adk_exec import (
     Invocation,
     Result,
     RunOptions,
+    serving,
     with_output_schema,
     with_timeout,
 )
-from adk_exec.adk import overriding
+from adk_exec.adk import AgentOptions, ask, load_agent, overriding
 
 
 class Review(BaseModel):
@@ -82,6 +83,34 @@ def options() -> None:
     agent = ExecAgent("A", "Helps", backend="claude", output_schema=Review, keep_warm="5m")
     ExecAgent(name="A", description="Helps", cmd=["./agent"], tools=[print], output_key="out")
     assert_type(agent.model, str | None)
+
+
+async def served(agent: ExecAgent) -> None:
+    shared: AgentOptions = {"backend": "claude", "output_key": "out", "keep_warm": 30}
+    ExecAgent("A", "Helps", **shared)
+    assert_type(agent.clone({"model": "m"}), ExecAgent)
+    assert_type(await ask(agent.as_tool(), "Go", timeout="5m"), str)
+    app = serving.api_app(load_agent("a.py"), session_db="sqlite:///a.db", run_dir=Path("src"))
+    assert_type(app, serving.AuthMiddleware)
+    released_name: serving.Gate = serving.web_app(agent, token=None, allow="read-only")
+    await serving.serve(released_name, port=0)
+    await serving.serve_mcp(agent, timeout=600)
+    serving.console(agent, session_id="one", stderr=sys.stderr)
+
+
+async def mistakes_in_serving(agent: ExecAgent) -> None:
+    shared: AgentOptions = {"ouput_key": "out"}  # wrong
+    print(shared)
+    await ask(agent, "Go", timout=5)  # wrong
+    await ask(reviewer, "Go")  # wrong
+    serving.api_app(agent, sesion_db="sqlite:///a.db")  # wrong
+    serving.web_app(agent, allow="readonly")  # wrong
+    serving.a2a_app(agent, port=8000)  # wrong
+    serving.mcp_server(agent, token="secret")  # wrong
+    await serving.serve_mcp(agent, max_repairs="two")  # wrong
+    serving.console(agent, run_dir=3)  # wrong
+    await serving.serve(agent)  # wrong
+    serving.rest_app(agent)  # wrong
 
 
 def mistakes() -> None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from . import anthropic, bedrock, chat, gemini, responses
-from .base import ENDINGS, Json, Wire
-
-__all__ = ["ENDINGS", "Json", "Wire", "route"]
+from .base import ENDINGS as ENDINGS
+from .base import Json as Json
+from .base import Wire as Wire
 
 _BY_PATH: dict[str, Wire] = {
     "/v1/messages": anthropic,

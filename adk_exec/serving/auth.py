@@ -7,7 +7,7 @@ import hashlib
 import hmac
 import ipaddress
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
@@ -15,9 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..errors import ConfigError
 from ..limits import DOCUMENT_BYTES, MB
-
-if TYPE_CHECKING:
-    from .turns import ServedRunner
+from .runner import ServedRunner
 
 _TOKEN = re.compile(r"[!-~]{16,}")
 _TOO_LARGE = 413, f"the request is larger than the limit of {DOCUMENT_BYTES // MB} MB"
@@ -32,7 +30,7 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-class Gate:
+class AuthMiddleware:
     """An ASGI app that admits holders of the token or, with no token, this machine alone.
 
     Either way it refuses what a browser sends on behalf of another site, and a body that is over
@@ -51,6 +49,7 @@ class Gate:
 
     @property
     def has_token(self) -> bool:
+        """Whether clients must send a token."""
         return self._digest is not None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -59,19 +58,19 @@ class Gate:
         if refusal := self._refusal(scope):
             return await refuse(scope, receive, send, *refusal)
         if scope["type"] == "http":
-            if (bounded := await _bounded(Headers(scope=scope), receive)) is None:
+            if (limited := await _size_limited(Headers(scope=scope), receive)) is None:
                 return await refuse(scope, receive, send, *_TOO_LARGE)
-            receive = bounded
+            receive = limited
         if self.has_token:
             # Origin is checked by now, and ADK's own check would refuse a proxy's public name.
             scope = {**scope, "headers": [h for h in scope["headers"] if h[0] != b"origin"]}
 
-        async def send_unframeable(message: Message) -> None:
+        async def send_with_frame_options(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message)["X-Frame-Options"] = "SAMEORIGIN"
             await send(message)
 
-        return await self._app(scope, receive, send_unframeable)
+        return await self._app(scope, receive, send_with_frame_options)
 
     def _refusal(self, scope: Scope) -> tuple[int, str] | None:
         headers = Headers(scope=scope)
@@ -80,12 +79,15 @@ class Gate:
         if self._digest is not None:
             is_right = hmac.compare_digest(_digest(_offered_token(headers)), self._digest)
             return None if is_right else (401, "send the token as `Authorization: Bearer TOKEN`")
-        # A page whose own name has been pointed at 127.0.0.1 gives itself away by its Host.
+        # Against DNS rebinding: a page whose name points at 127.0.0.1 sends that name as Host.
         host = _HOST.fullmatch(headers.get("host", ""))
         peer = (scope.get("client") or ["localhost"])[0]  # A Unix socket has none.
         if not (host and is_loopback(host[1] or host[2]) and is_loopback(peer)):
             return 403, "this server has no token, so it answers only on localhost"
         return None
+
+
+Gate = AuthMiddleware
 
 
 async def refuse(scope: Scope, receive: Receive, send: Send, status: int, reason: str) -> None:
@@ -100,7 +102,7 @@ async def refuse(scope: Scope, receive: Receive, send: Send, status: int, reason
     return await response(scope, receive, send)
 
 
-async def _bounded(headers: Headers, receive: Receive) -> Receive | None:
+async def _size_limited(headers: Headers, receive: Receive) -> Receive | None:
     """A `receive` for a body within the limit. A longer one is not read past the limit."""
     declared = headers.get("content-length", "")
     if declared.isdecimal() and "transfer-encoding" not in headers:

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import AsyncGenerator, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from google.adk.agents import InvocationContext
 from google.adk.events import Event, EventActions
@@ -24,30 +24,37 @@ from ..places.location import is_disposable
 from ..results import Result
 from ..runner import ExecRunner, Invocation
 from . import messages, templates, values
-from .accounting import account
-from .activity import Activity
-from .conversation import Conversation
-from .outbox import Outbox
-from .placement import NodeEntry, calling_context, outermost
+from .context import NodeEntry, root_context
+from .event_bridge import AbortableBridge
+from .event_mapping import EventMapper
+from .fields import AgentFields
+from .private_api import calling_context
+from .session_pool import SessionPool
+from .session_state import SessionState
+from .usage import record_usage
 from .values import validating
 
-if TYPE_CHECKING:
-    from .agent import ExecAgent
 
-
-class Call:
-    def __init__(self, agent: ExecAgent, ctx: InvocationContext, entry: NodeEntry | None) -> None:
+class AgentRun:
+    def __init__(
+        self,
+        agent: AgentFields,
+        runner: ExecRunner,
+        pool: SessionPool,
+        ctx: InvocationContext,
+        entry: NodeEntry | None,
+    ) -> None:
         self._agent, self._ctx, self._entry = agent, ctx, entry
-        self._runner = agent.runner()
+        self._runner, self._pool = runner, pool
         self._options = self._runner.options
         self._output_schema = self._options.output_schema or DEFAULT_OUTPUT
         streams = ctx.run_config is not None and ctx.run_config.streaming_mode.value == "sse"
         self._masker = Masker(self._options.secrets, settings.environment())
-        self._activity = Activity(self._masker, streams=streams)
-        self._outbox = Outbox(self._is_aborted, agent.timeout if entry else None)
-        self._conversation: Conversation | None = None
+        self._mapper = EventMapper(self._masker, streams=streams)
+        self._bridge = AbortableBridge(self._is_aborted, agent.timeout if entry else None)
+        self._session_state: SessionState | None = None
         self._has_started = False
-        # An event with state alone would count as a final response, so changes ride on the next.
+        # State changes wait for the next event: one with state alone would be a final response.
         self._actions = EventActions()
         self._closing_actions: dict[str, Any] = {}
 
@@ -55,8 +62,8 @@ class Call:
         if self._is_aborted():  # A SequentialAgent goes on to its next agent after an abort.
             return
         try:
-            async with contextlib.aclosing(self._outbox.events(self._run())) as passing:
-                async for event in passing:
+            async with contextlib.aclosing(self._bridge.events(self._run())) as events:
+                async for event in events:
                     yield event
         except ExecError as error:
             error.args = (self._masker.masked(str(error)),)
@@ -67,13 +74,15 @@ class Call:
             if not self._is_tool:
                 raise
         else:
-            if self._outbox.result is not None:
-                for content, _ in self._activity.held_back():
+            if self._bridge.result is not None:
+                for content, _ in self._mapper.flush():
                     yield self._event(content, partial=True)
-                yield await self._answer(self._outbox.result)
+                yield await self._answer(self._bridge.result)
 
     def _is_aborted(self) -> bool:
-        return any(getattr(ctx, "is_aborted", False) for ctx in (self._ctx, outermost(self._ctx)))
+        return any(
+            getattr(ctx, "is_aborted", False) for ctx in (self._ctx, root_context(self._ctx))
+        )
 
     @property
     def _is_tool(self) -> bool:
@@ -82,8 +91,8 @@ class Call:
         return calling_context(self._ctx) is not None and self._agent.parent_agent is None
 
     @property
-    def _is_one_of_many(self) -> bool:
-        """A parallel worker, whose items have nothing to do with each other."""
+    def _is_parallel_worker(self) -> bool:
+        """Its items are unrelated, so they must not share a session."""
         last_branch = (self._ctx.branch or "").rpartition(".")[2]
         is_own_branch = last_branch.startswith(f"{self._agent.name}@")
         return self._entry is not None and not self._is_tool and is_own_branch
@@ -91,34 +100,43 @@ class Call:
     async def _run(self) -> Result:
         agent, ctx, options = self._agent, self._ctx, self._options
         began = time.monotonic()
-        given = await self._input()
+        input_json = await self._input()
         prompt = options.prompt
         if prompt and agent.fill_prompt:
             prompt = templates.filled(prompt, ctx.session.state, cli_may_expand=not options.backend)
-        more: dict[str, Any] = {"on_event": self._relay}
+        per_run: dict[str, Any] = {"on_event": self._on_event}
         if options.timeout and (spent := int(time.monotonic() - began)):
-            more["timeout"] = max(options.timeout - spent, 1)  # One limit covers both.
+            # Checking the input counts towards the timeout.
+            per_run["timeout"] = max(options.timeout - spent, 1)
         if options.backend and self._output_schema.is_default_for("output"):
-            more["answer_by"] = options.answer_by or "prose"
-        has_own_session = options.session or options.resume or is_disposable(options)
-        if options.backend and agent.remember and not (has_own_session or self._is_one_of_many):
-            self._conversation = Conversation(ctx, agent.name, options)
-            more["resume"] = self._conversation.session_id
+            per_run["answer_by"] = options.answer_by or "prose"
+        if self._follows_adk_session:
+            self._session_state = SessionState(ctx, agent.name, options)
+            per_run["resume"] = self._session_state.session_id
         if agent.tools:
-            from .lent_tools import Lender  # It imports the MCP SDK, which is slow.
+            from .tool_adapter import ToolAdapter  # It imports the MCP SDK, which is slow.
 
-            more["tools"] = await Lender(agent, ctx, self._record_tool_actions).tools()
+            per_run["tools"] = await ToolAdapter(agent, ctx, self._record_tool_actions).tools()
         with tempfile.TemporaryDirectory(prefix="adk-exec-") as folder:
             attached = await messages.save_files(ctx, self._entry, Path(folder))
-            more["files"] = [*(options.files or ()), *attached] or None
-            invocation = Invocation(system_prompt=prompt, input_json=given)
-            if not (agent.keep_warm and (talk := self._conversation)):
-                return await self._runner.arun(invocation, **more)
-            resuming: dict[str, Any] = {**options.given(), "resume": talk.session_id}
+            per_run["files"] = [*(options.files or ()), *attached] or None
+            invocation = Invocation(system_prompt=prompt, input_json=input_json)
+            if not (agent.keep_warm and (state := self._session_state)):
+                return await self._runner.arun(invocation, **per_run)
+            resuming: dict[str, Any] = {**options.given(), "resume": state.session_id}
             runner = ExecRunner(**resuming)
-            turns, limits = (talk.last_turn, talk.turn), (agent.keep_warm, agent.max_warm)
-            async with agent._warm.borrowed(runner, talk.owner, turns, *limits) as session:
-                return await session.arun(invocation, **options.given() | more)
+            async with self._pool.acquire(
+                runner, state, idle_seconds=agent.keep_warm, max_idle=agent.max_warm
+            ) as session:
+                return await session.arun(invocation, **options.given() | per_run)
+
+    @property
+    def _follows_adk_session(self) -> bool:
+        """Whether the CLI's session is kept in ADK's state, for later turns to resume."""
+        options = self._options
+        if options.session or options.resume or is_disposable(options) or self._is_parallel_worker:
+            return False
+        return bool(options.backend) and self._agent.remember
 
     async def _input(self) -> str:
         name, schema = self._agent.name, self._options.input_schema or DEFAULT_INPUT
@@ -127,28 +145,28 @@ class Call:
                 lambda: messages.input_json(self._ctx, name, self._entry, schema)
             )
 
-    async def _relay(self, event: cli.Event) -> None:
+    async def _on_event(self, event: cli.Event) -> None:
         if self._options.on_event:
-            await _called(self._options.on_event, event)
+            await _call_and_await(self._options.on_event, event)
         if isinstance(event, cli.Fallback):
-            self._conversation = None  # Its session is not one that our backend can resume.
+            self._session_state = None  # Our backend cannot resume the fallback's session.
         elif isinstance(event, cli.Started):
             self._has_started = True
             self._remember(event.session_id)
-        for content, is_partial in self._activity.shown(event):
-            await self._outbox.put(self._event(content, partial=is_partial or None))
+        for content, is_partial in self._mapper.contents(event):
+            await self._bridge.put(self._event(content, partial=is_partial or None))
 
     def _record_tool_actions(self, actions: EventActions) -> None:
         self._actions.state_delta.update(actions.state_delta)
         self._actions.artifact_delta.update(actions.artifact_delta)
-        # These would end our part while the CLI is still at work.
+        # These wait for the answer, as they would end this agent's turn while the CLI still runs.
         for name in ("escalate", "transfer_to_agent", "route"):
             if (value := getattr(actions, name)) is not None:
                 self._closing_actions[name] = value
 
     def _remember(self, session_id: str | None) -> None:
-        if self._conversation:
-            self._actions.state_delta.update(self._conversation.delta(session_id))
+        if self._session_state:
+            self._actions.state_delta.update(self._session_state.delta_to_remember(session_id))
 
     def _event(self, content: types.Content | None, **fields: Any) -> Event:
         if not fields.get("partial"):  # A partial event's actions are not stored.
@@ -164,47 +182,47 @@ class Call:
 
     async def _answer(self, result: Result) -> Event:
         agent, schema, text = self._agent, self._output_schema, (result.output_json or "").strip()
-        value = await time_limit.off_loop(lambda: values.of_answer(schema, result.output, text))
+        value = await time_limit.off_loop(lambda: values.from_answer(schema, result.output, text))
         self._remember(result.session_id)
-        event = self._event(_said(value if isinstance(value, str) else text))
+        event = self._event(_model_text(value if isinstance(value, str) else text))
         event.actions = event.actions.model_copy(update=self._closing_actions)
-        account(result, event)
+        record_usage(result, event)
         if self._entry:  # Elsewhere, a second agent's output under one node is an error.
             event.output = value
         if agent.output_key:
             event.actions.state_delta[agent.output_key] = value
         if agent.route:
-            event.actions.route = await _called(agent.route, result)
-        if agent.escalate and await _called(agent.escalate, result):
+            event.actions.route = await _call_and_await(agent.route, result)
+        if agent.escalate and await _call_and_await(agent.escalate, result):
             event.actions.escalate = True
         return event
 
-    def _loss(self, talk: Conversation, error: ExecError) -> str | None:
-        """What became of the CLI's session, if it is of no more use."""
+    def _why_session_is_lost(self, state: SessionState, error: ExecError) -> str | None:
+        """The end of a sentence about the CLI's session, or None if it can still be resumed."""
         if isinstance(error, RunError) and error.session_lost:
             return "cannot go on"
-        # The subclasses name another cause.
-        if type(error) is CrashError and talk.session_id and not self._has_started:
+        # A subclass of CrashError names some other cause.
+        if type(error) is CrashError and state.session_id and not self._has_started:
             return "did not resume"
         return None
 
     def _failure(self, error: ExecError) -> Event:
-        if (talk := self._conversation) and (loss := self._loss(talk, error)):
-            self._actions.state_delta.update(talk.forgetting())  # Or every turn would fail.
+        if (state := self._session_state) and (loss := self._why_session_is_lost(state, error)):
+            self._actions.state_delta.update(state.delta_to_forget())  # Or every turn fails.
             error.args = (f"{error}\nIts session {loss}; the next turn starts a new one.",)
         value = {"error": str(error), "kind": error.kind}
-        content = _said(strict_json.dump(value)) if self._is_tool else None
+        content = _model_text(strict_json.dump(value)) if self._is_tool else None
         event = self._event(content, error_code=type(error).__name__, error_message=str(error))
         if self._is_tool and self._entry:
             event.output = value
         if isinstance(error, RunError) and error.result:
-            account(error.result, event)
+            record_usage(error.result, event)
         return event
 
 
-def _said(text: str) -> types.Content:
+def _model_text(text: str) -> types.Content:
     return types.Content(role="model", parts=[types.Part(text=text)])
 
 
-async def _called(function: Callable[[Any], Any], argument: Any) -> Any:
+async def _call_and_await(function: Callable[[Any], Any], argument: Any) -> Any:
     return await value if inspect.isawaitable(value := function(argument)) else value

@@ -12,8 +12,8 @@ from google.adk.events import Event
 from google.genai import types
 
 from ..errors import NoAnswerError, RefusalError, RunError, TruncatedError, shorten
-from .accounting import is_accounted
 from .messages import text_of
+from .usage import ends_a_run
 
 CONFIRMATION = "adk_request_confirmation"
 INPUT = "adk_request_input"
@@ -21,23 +21,33 @@ _CREDENTIAL = "adk_request_credential"
 REQUESTS = (CONFIRMATION, INPUT, _CREDENTIAL)
 
 _FINISHED = (None, types.FinishReason.STOP, types.FinishReason.FINISH_REASON_UNSPECIFIED)
-_BLOCKS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "JAILBREAK", "ARMOR")
+_BLOCKED_REASONS = (
+    "SAFETY",
+    "RECITATION",
+    "BLOCKLIST",
+    "PROHIBITED_CONTENT",
+    "SPII",
+    "JAILBREAK",
+    "ARMOR",
+)
 
 
-class Outcome:
+class TurnTracker:
+    """Give it each event of a turn, and then ask how the turn ended."""
+
     def __init__(self, name: str) -> None:
         self._name = name
         self._answer: Any = None
         self._failures: list[tuple[Event, RunError]] = []
         self._call_ids: set[str] = set()
         self._node_call_ids: set[str] = set()
-        """Of the calls whose tool is an agent or a Workflow."""
+        """The ids of the calls whose tool is an agent or a Workflow."""
         self._waiting: dict[str | None, types.FunctionCall] = {}
 
     def observe(self, event: Event) -> None:
         if event.partial:
             return
-        callers = self._call_ids & {step.rpartition("@")[2] for step in _steps(event)}
+        callers = self._call_ids & {step.rpartition("@")[2] for step in _branch_path(event)}
         self._node_call_ids |= callers
         self._follow_calls(event)
         if failure := _failure(event):
@@ -66,7 +76,7 @@ class Outcome:
         """The text or the value with which the agent finished."""
         self.check(needs_answer=True)
         if self._waiting:
-            raise paused(self._name, self.waiting)
+            raise paused_error(self._name, self.waiting)
         return self._answer
 
     def _follow_calls(self, event: Event) -> None:
@@ -81,16 +91,19 @@ class Outcome:
                 self._waiting.pop(response.id, None)
 
     def _recovers(self, answer: Event, failed: Event, failure: RunError) -> bool:
-        """A sibling's answer hides no failure. Nor does one that was built on part of a reply."""
-        if _steps(failed)[: len(_steps(answer))] != _steps(answer):
+        """Whether this later answer cancels the failure.
+
+        An answer from a parallel branch does not, nor does one built on a cut or blocked reply.
+        """
+        if _branch_path(failed)[: len(_branch_path(answer))] != _branch_path(answer):
             return False
-        was_tool = any(step.rpartition("@")[2] in self._call_ids for step in _steps(failed))
+        was_tool = any(step.rpartition("@")[2] in self._call_ids for step in _branch_path(failed))
         is_incomplete = isinstance(failure, TruncatedError | RefusalError)
         return was_tool or answer.author == failed.author or not is_incomplete
 
 
-def paused(name: str, calls: list[types.FunctionCall]) -> NoAnswerError:
-    needs = shorten("; and ".join(map(_need, calls)), 2000)
+def paused_error(name: str, calls: list[types.FunctionCall]) -> NoAnswerError:
+    needs = shorten("; and ".join(map(_describe_request, calls)), 2000)
     return NoAnswerError(f"{name} paused before it finished, and waits for {needs}")
 
 
@@ -99,7 +112,7 @@ def call_to_confirm(request: types.FunctionCall) -> str:
     return f"{call.get('name')} {json.dumps(call.get('args', {}), default=str)}"
 
 
-def _need(call: types.FunctionCall) -> str:
+def _describe_request(call: types.FunctionCall) -> str:
     if call.name == INPUT:
         question = (call.args or {}).get("message")
         return f"an answer to: {question}" if question else "input"
@@ -110,7 +123,7 @@ def _need(call: types.FunctionCall) -> str:
     return f"the result of the long-running tool {call.name}"
 
 
-def _steps(event: Event) -> list[str]:
+def _branch_path(event: Event) -> list[str]:
     return event.branch.split(".") if event.branch else []
 
 
@@ -120,26 +133,28 @@ def _failure(event: Event) -> RunError | None:
         return None
     code = reason or event.error_code or ""
     code = str(getattr(code, "value", code))
-    who, said = event.node_name or event.author, event.error_message
+    author, message = event.node_name or event.author, event.error_message
     if code == "MAX_TOKENS":
-        return TruncatedError(f"the reply of {who} was cut at its token limit")
-    if code.endswith(_BLOCKS):
-        return RefusalError(f"the reply of {who} was blocked: {code}{f', {said}' if said else ''}")
-    return RunError(f"{who} failed: {said or code}")
+        return TruncatedError(f"the reply of {author} was cut at its token limit")
+    if code.endswith(_BLOCKED_REASONS):
+        return RefusalError(
+            f"the reply of {author} was blocked: {code}{f', {message}' if message else ''}"
+        )
+    return RunError(f"{author} failed: {message or code}")
 
 
 def _answer(event: Event) -> Any:
     text = text_of(event.content, separator="")
     is_blank_reply = event.content and event.content.role == "model" and not text.strip()
-    if is_blank_reply and event.output in (None, text) and not is_accounted(event):
-        return None  # An ExecAgent's empty answer was validated. Another agent's is silence.
+    if is_blank_reply and event.output in (None, text) and not ends_a_run(event):
+        return None  # An empty reply is an answer only from an ExecAgent, which validated it.
     if event.output is not None:
         return event.output
     if not event.is_final_response() or not event.content:
         return None
-    if responses := event.get_function_responses():  # The tool has asked to have the last word.
+    if responses := event.get_function_responses():  # Its tool set `skip_summarization`.
         value = responses[-1].response or None
         if event.actions.escalate or event.actions.transfer_to_agent:
             return None
         return value["result"] if value and value.keys() == {"result"} else value
-    return text if text or is_accounted(event) else None
+    return text if text or ends_a_run(event) else None

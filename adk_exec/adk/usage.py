@@ -9,12 +9,12 @@ from opentelemetry import trace
 from ..results import Result
 
 
-def is_accounted(event: Event) -> bool:
+def ends_a_run(event: Event) -> bool:
     """Whether the event ends a run of an ExecAgent."""
     return "adk_exec" in (event.custom_metadata or {})
 
 
-def account(result: Result, event: Event) -> None:
+def record_usage(result: Result, event: Event) -> None:
     """Put the usage on the event and on the current span, which is the agent's."""
     tokens = result.usage.tokens
     event.custom_metadata = {
@@ -31,13 +31,13 @@ def account(result: Result, event: Event) -> None:
     span.set_attribute("adk_exec.backend", result.backend)
     if not result.usage.charges:
         return
-    given = tokens.total - tokens.output
+    input_tokens = tokens.total - tokens.output
     event.usage_metadata = types.GenerateContentResponseUsageMetadata(
-        prompt_token_count=given,
+        prompt_token_count=input_tokens,
         cached_content_token_count=tokens.cache_read,
         candidates_token_count=tokens.output - tokens.reasoning,
         thoughts_token_count=tokens.reasoning,
         total_token_count=tokens.total,
     )
-    span.set_attribute("gen_ai.usage.input_tokens", given)
+    span.set_attribute("gen_ai.usage.input_tokens", input_tokens)
     span.set_attribute("gen_ai.usage.output_tokens", tokens.output)

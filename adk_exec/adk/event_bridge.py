@@ -15,7 +15,9 @@ _ABORT_POLL_SECONDS = 0.1
 _TIMER_SLACK_SECONDS = 0.1
 
 
-class Outbox(EventBridge[Event, Result]):
+class AbortableBridge(EventBridge[Event, Result]):
+    """It ends the run when ADK aborts, and lets the run report a node's timeout itself."""
+
     def __init__(self, is_aborted: Callable[[], bool], node_timeout: float | None) -> None:
         super().__init__()
         self._has_aborted = is_aborted

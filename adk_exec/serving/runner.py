@@ -18,8 +18,8 @@ from google.adk.memory import InMemoryMemoryService
 from google.adk.runners import Runner
 
 from ..adk import overrides
-from ..adk.asking import Launchable, as_app, limit_on_whole, named_failures, out_of_time
-from ..adk.outcome import Outcome
+from ..adk.apps import AgentLike, as_app, as_exec_errors, timeout_error, turn_timeout
+from ..adk.turn_tracker import TurnTracker
 from ..contract.files import existing_directory
 from ..errors import ExecError, RunError
 from . import sessions
@@ -27,8 +27,8 @@ from . import sessions
 log = logging.getLogger(__package__)
 
 
-def settled(options: Mapping[str, Any]) -> dict[str, Any]:
-    """These options over any in force, checked now so that a mistake stops the start."""
+def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """These options over any in force, checked now so that a mistake shows at start-up."""
     with overrides.overriding(**options):
         checked = dict(overrides.current.get())
     if "run_dir" in checked:
@@ -40,15 +40,17 @@ class ServedRunner(Runner):
     """Applies the server's options to each turn, names every failure, and can end all turns."""
 
     needs_answer = False
-    """Whether a turn that ends in silence has failed. A client of ADK's API reads state too."""
+    """Whether a turn with no answer has failed. A client of ADK's API may want only state."""
 
     def __init__(
-        self, agent: Launchable, session_db: str | None, options: Mapping[str, Any]
+        self, agent: AgentLike, session_db: str | None, options: Mapping[str, Any]
     ) -> None:
-        self._options = settled(options)
+        self._options = checked_options(options)
         self._session_db = session_db
-        self._clocks: set[asyncio.Timeout] = set()
-        self._busy: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+        self._timeouts: set[asyncio.Timeout] = set()
+        self._session_locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = (
+            WeakValueDictionary()
+        )
         self._is_stopping = False
         self.served = as_app(agent)
         super().__init__(
@@ -62,7 +64,7 @@ class ServedRunner(Runner):
 
     async def check_sessions(self) -> None:
         """ADK connects on first use, which would leave a bad URI for a client to find."""
-        with sessions.explained(self._session_db):
+        with sessions.as_config_errors(self._session_db):
             try:
                 await self.session_service.list_sessions(app_name=self.app_name, user_id="nobody")
             except Exception:
@@ -71,33 +73,35 @@ class ServedRunner(Runner):
                 raise
 
     def run_async(self, **request: Any) -> AsyncGenerator[Event, None]:
-        return self._turn(self._in_order(request), limit_on_whole(self.served, self._options))
+        return self._turn(self._run_in_order(request), turn_timeout(self.served, self._options))
 
     def run_live(self, **request: Any) -> AsyncGenerator[Event, None]:
         return self._turn(super().run_live(**request), None)
 
     def stop(self) -> None:
-        """Fail every turn, now and from now on, so that its client hears why."""
+        """Fail every turn, now and from now on, so that its client is told why."""
         self._is_stopping = True
-        for clock in self._clocks:
-            if not clock.expired():
-                clock.reschedule(0)
+        for timeout in self._timeouts:
+            if not timeout.expired():
+                timeout.reschedule(0)
 
     async def close(self) -> None:
         await super().close()  # type: ignore[no-untyped-call,unused-ignore]
         if close_database := getattr(self.session_service, "close", None):
             await close_database()
 
-    async def _in_order(self, request: Mapping[str, Any]) -> AsyncGenerator[Event, None]:
+    async def _run_in_order(self, request: Mapping[str, Any]) -> AsyncGenerator[Event, None]:
         """One turn at a time in a session: ADK fails a turn if another writes to its session."""
-        busy = self._busy.setdefault((request["user_id"], request["session_id"]), asyncio.Lock())
-        outcome = Outcome(self.app_name)
-        async with busy, contextlib.aclosing(super().run_async(**request)) as events:
+        lock = self._session_locks.setdefault(
+            (request["user_id"], request["session_id"]), asyncio.Lock()
+        )
+        tracker = TurnTracker(self.app_name)
+        async with lock, contextlib.aclosing(super().run_async(**request)) as events:
             async for event in events:
-                outcome.observe(event)
+                tracker.observe(event)
                 yield event
         if not ((abort := request.get("abort_signal")) and abort.is_set()):
-            outcome.check(needs_answer=self.needs_answer)
+            tracker.check(needs_answer=self.needs_answer)
 
     async def _turn(
         self, events: AsyncGenerator[Event, None], seconds: float | None
@@ -111,7 +115,7 @@ class ServedRunner(Runner):
                     except TimeoutError:
                         if self._is_stopping:
                             break
-                        raise out_of_time(self.served, seconds) from None
+                        raise timeout_error(self.served, seconds) from None
                     if event is None:
                         return
                     yield event
@@ -124,10 +128,10 @@ class ServedRunner(Runner):
         self, events: AsyncGenerator[Event, None], deadline: float | None
     ) -> Event | None:
         # Entered for each step, because neither a timeout nor a context may span a yield.
-        async with asyncio.timeout_at(deadline) as clock:
-            self._clocks.add(clock)
+        async with asyncio.timeout_at(deadline) as timeout:
+            self._timeouts.add(timeout)
             try:
-                with overrides.overriding(**self._options), named_failures(self.served):
+                with overrides.overriding(**self._options), as_exec_errors(self.served):
                     return await anext(events, None)
             finally:
-                self._clocks.discard(clock)
+                self._timeouts.discard(timeout)

@@ -12,14 +12,15 @@ import uvicorn
 
 from ..errors import ConfigError
 from ..limits import MB
-from .gate import Gate, is_loopback
-from .turns import log
+from .auth import AuthMiddleware, is_loopback
+from .runner import log
 
 _SECONDS_TO_FINISH = 10
-_WEBSOCKET_MESSAGE_BYTES = 16 * MB  # An ASGI app sees only whole messages, so Gate cannot do this.
+# An ASGI app sees only whole messages, so AuthMiddleware cannot enforce this limit.
+_WEBSOCKET_MESSAGE_BYTES = 16 * MB
 
 
-async def serve(app: Gate, *, host: str = "127.0.0.1", port: int = 8000) -> None:
+async def serve(app: AuthMiddleware, *, host: str = "127.0.0.1", port: int = 8000) -> None:
     """Serve until cancelled, and then end every turn. Port 0 is any free one.
 
     The address is logged to `adk_exec.serving`. One that is not loopback needs a token.

@@ -11,17 +11,18 @@ from google.adk.agents import InvocationContext
 
 from ..contract.files import existing_directory
 from ..options import Options
-from .placement import outermost
+from .context import root_context
 
 
-class Conversation:
+class SessionState:
     def __init__(self, ctx: InvocationContext, name: str, options: Options) -> None:
         self._key = f"adk_exec_session_{name}"
         self._state = ctx.session.state
         # State gets copied into other sessions, and a CLI cannot resume in another directory.
-        session, directory = outermost(ctx).session, existing_directory(options.run_dir)
+        session, directory = root_context(ctx).session, existing_directory(options.run_dir)
         owner = [session.app_name, session.user_id, session.id, options.backend, str(directory)]
         self.turn = uuid.uuid4().hex
+        """The id of this turn. A warm process is reused only if it ran the last one stored."""
         self.owner = hashlib.sha256(json.dumps(owner).encode()).hexdigest()[:32]
 
     @property
@@ -35,10 +36,10 @@ class Conversation:
     def last_turn(self) -> str | None:
         return self._state[self._key].get("turn") if self.session_id else None
 
-    def forgetting(self) -> dict[str, Any]:
+    def delta_to_forget(self) -> dict[str, Any]:
         return {self._key: None}
 
-    def delta(self, session_id: str | None) -> dict[str, Any]:
-        """The change of state that remembers this session. A turn with none ends the last one."""
+    def delta_to_remember(self, session_id: str | None) -> dict[str, Any]:
+        """The change of state that remembers this session. With None, it forgets the last one."""
         record = {"format": 1, "owner": self.owner, "id": session_id, "turn": self.turn}
         return {self._key: session_id and record} if session_id or self.session_id else {}

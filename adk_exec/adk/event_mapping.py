@@ -12,12 +12,12 @@ from .. import events
 from .._secrets import MaskedStream, Masker
 from ..errors import shorten
 
-_MOST_CHARACTERS = 20_000
+_MAX_CHARACTERS = 20_000
 
-_Shown = Iterator[tuple[types.Content, bool]]
+_Contents = Iterator[tuple[types.Content, bool]]
 
 
-class Activity:
+class EventMapper:
     """ADK keeps parts that are marked as thoughts out of other agents' requests."""
 
     def __init__(self, masker: Masker, *, streams: bool) -> None:
@@ -27,41 +27,46 @@ class Activity:
         self._calls: dict[str, types.FunctionCall] = {}
         self._progress = ""
 
-    def shown(self, event: events.Event) -> _Shown:
+    def contents(self, event: events.Event) -> _Contents:
         """The content for an event, and whether it is partial."""
         match event:
             case events.Text(text):
-                yield from self._said(self._text.feed(text))
+                yield from self._text_contents(self._text.feed(text))
             case events.Reasoning(text):
-                yield from self._said(self._reasoning.feed(text), thought=True)
-            case events.ToolCall(id, name, given):
-                yield from self.held_back()
+                yield from self._text_contents(self._reasoning.feed(text), thought=True)
+            case events.ToolCall(id, name, arguments):
+                yield from self.flush()
                 # Our own id, since some CLIs start counting again in each process.
                 call = types.FunctionCall(
-                    id=f"exec-{uuid.uuid4()}", name=self._tame(name), args=self._tame(given)
+                    id=f"exec-{uuid.uuid4()}",
+                    name=self._mask_and_shorten(name),
+                    args=self._mask_and_shorten(arguments),
                 )
                 self._calls[id] = call
-                said = [types.Part(text=self._masker.masked(self._progress), thought=True)]
-                parts = [*said * bool(self._progress), types.Part(function_call=call, thought=True)]
+                progress = [types.Part(text=self._masker.masked(self._progress), thought=True)]
+                parts = [
+                    *progress * bool(self._progress),
+                    types.Part(function_call=call, thought=True),
+                ]
                 self._progress = ""
                 yield _content("model", *parts), False
             case events.ToolResult(id, output, is_error) if id in self._calls:
                 call = self._calls.pop(id)
-                outcome = {"error" if is_error else "output": self._tame(output)}
-                response = types.FunctionResponse(id=call.id, name=call.name, response=outcome)
+                payload = {"error" if is_error else "output": self._mask_and_shorten(output)}
+                response = types.FunctionResponse(id=call.id, name=call.name, response=payload)
                 yield _content("user", types.Part(function_response=response, thought=True)), False
 
-    def held_back(self) -> _Shown:
-        """The end of a message, which looked as if a secret might begin there."""
-        yield from self._said(self._reasoning.flush(), thought=True)
-        yield from self._said(self._text.flush())
+    def flush(self) -> _Contents:
+        """The end of a message, which was held back because it might have begun a secret."""
+        yield from self._text_contents(self._reasoning.flush(), thought=True)
+        yield from self._text_contents(self._text.flush())
 
-    def _said(self, masked: str, thought: bool | None = None) -> _Shown:
-        self._progress = (self._progress + masked)[-_MOST_CHARACTERS:]
+    def _text_contents(self, masked: str, thought: bool | None = None) -> _Contents:
+        self._progress = (self._progress + masked)[-_MAX_CHARACTERS:]
         if masked and self._streams:
             yield _content("model", types.Part(text=masked, thought=thought)), True
 
-    def _tame(self, value: Any) -> Any:
+    def _mask_and_shorten(self, value: Any) -> Any:
         return _shortened(self._masker.masked_data(value))
 
 
@@ -70,7 +75,7 @@ def _shortened(value: Any) -> Any:
         return {key: _shortened(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_shortened(item) for item in value]
-    return shorten(value, _MOST_CHARACTERS) if isinstance(value, str) else value
+    return shorten(value, _MAX_CHARACTERS) if isinstance(value, str) else value
 
 
 def _content(role: str, *parts: types.Part) -> types.Content:

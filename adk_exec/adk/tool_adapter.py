@@ -6,7 +6,7 @@ import functools
 import inspect
 import uuid
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from google.adk.agents import InvocationContext
 from google.adk.agents.readonly_context import ReadonlyContext
@@ -19,14 +19,15 @@ from google.adk.tools.tool_context import ToolContext
 
 from ..errors import ConfigError
 from ..host import Tool
+from .fields import AgentFields
+from .private_api import has_declaration
 
-if TYPE_CHECKING:
-    from .agent import ExecAgent
 
+class ToolAdapter:
+    """`record` receives the actions of each call, such as its changes of state."""
 
-class Lender:
     def __init__(
-        self, agent: ExecAgent, ctx: InvocationContext, record: Callable[[EventActions], None]
+        self, agent: AgentFields, ctx: InvocationContext, record: Callable[[EventActions], None]
     ) -> None:
         self._agent, self._ctx, self._record = agent, ctx, record
 
@@ -37,10 +38,10 @@ class Lender:
                 found += await given.get_tools_with_prefix(ReadonlyContext(self._ctx))
             else:
                 found.append(given if isinstance(given, BaseTool) else FunctionTool(given))
-        return [self._lent(tool) for tool in found]
+        return [self._adapt(tool) for tool in found]
 
-    def _lent(self, tool: BaseTool) -> Tool:
-        if tool._get_declaration() is None:
+    def _adapt(self, tool: BaseTool) -> Tool:
+        if not has_declaration(tool):
             raise ConfigError(f"the tool {tool.name} is built into a model, and cannot be lent")
         schema = adk_to_mcp_tool_type(tool).model_dump(by_alias=True)["inputSchema"]
         return Tool(tool.name, tool.description, schema, functools.partial(self._call, tool))
@@ -50,27 +51,29 @@ class Lender:
         agent, plugins = self._agent, self._ctx.plugin_manager
         for_plugins: dict[str, Any] = {"tool": tool, "tool_args": args, "tool_context": context}
 
-        async def decided(by_plugin: Any, callbacks: Any, **more: Any) -> Any:
+        async def first_answer(by_plugin: Any, callbacks: Any, **extra: Any) -> Any:
             """The first answer that is not None, from the plugins or else the callbacks."""
             answer = await by_plugin
             for callback in callbacks if isinstance(callbacks, list) else filter(None, [callbacks]):
                 if answer is None:
-                    answer = callback(tool=tool, args=args, tool_context=context, **more)
+                    answer = callback(tool=tool, args=args, tool_context=context, **extra)
                     answer = await answer if inspect.isawaitable(answer) else answer
             return answer
 
         try:
             before = plugins.run_before_tool_callback(**for_plugins)
-            if (response := await decided(before, agent.before_tool_callback)) is None:
+            if (response := await first_answer(before, agent.before_tool_callback)) is None:
                 try:
                     response = await tool.run_async(args=args, tool_context=context)
                 except Exception as error:
                     on_error = plugins.run_on_tool_error_callback(**for_plugins, error=error)
-                    response = await decided(on_error, agent.on_tool_error_callback, error=error)
+                    response = await first_answer(
+                        on_error, agent.on_tool_error_callback, error=error
+                    )
                     if response is None:
                         raise
             after = plugins.run_after_tool_callback(**for_plugins, result=response)
-            altered = await decided(after, agent.after_tool_callback, tool_response=response)
+            altered = await first_answer(after, agent.after_tool_callback, tool_response=response)
             return response if altered is None else altered
         finally:
             self._record(context.actions)
