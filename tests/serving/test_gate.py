@@ -35,14 +35,14 @@ def basic(pair):
     [
         ({}, 200),
         ({"Host": "[::1]:8000"}, 200),
-        ({"Origin": "http://localhost:8000", "Sec-Fetch-Location": "same-origin"}, 200),
+        ({"Origin": "http://localhost:8000", "Sec-Fetch-Site": "same-origin"}, 200),
         ({"Host": "page.invalid:8000", "Origin": "http://page.invalid:8000"}, 403),
         ({"Host": "localhost.page.invalid"}, 403),
         ({"Host": ""}, 403),
         ({"Origin": "http://page.invalid"}, 403),
         ({"Origin": "http://localhost:3000"}, 403),
         ({"Origin": "null"}, 403),
-        ({"Sec-Fetch-Location": "cross-site"}, 403),
+        ({"Sec-Fetch-Site": "cross-site"}, 403),
     ],
 )
 def test_with_no_token_a_web_page_is_refused(headers, status):
