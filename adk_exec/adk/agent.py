@@ -104,8 +104,9 @@ class ExecAgent(AgentFields):
         """End the idle processes now. They also end with their event loop, or with this program."""
         await self._pool.aclose()
 
-    def as_tool(self) -> Workflow:
-        """A tool for an LlmAgent, declared with this agent's schemas.
+    # Not `-> Workflow`: LlmAgent's `tools` accepts one, but its annotation says otherwise.
+    def as_tool(self) -> Any:
+        """A Workflow that is a tool for an LlmAgent, declared with this agent's schemas.
 
         A failed run reaches the calling model as `{"error": ..., "kind": ...}`.
         """

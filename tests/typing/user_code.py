@@ -6,6 +6,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, assert_type
 
+from google.adk.agents import LlmAgent
+from google.adk.workflow import Workflow
 from pydantic import BaseModel, Field, TypeAdapter
 
 from adk_exec import (
@@ -89,7 +91,8 @@ async def served(agent: ExecAgent) -> None:
     shared: AgentOptions = {"backend": "claude", "output_key": "out", "keep_warm": 30}
     ExecAgent("A", "Helps", **shared)
     assert_type(agent.clone({"model": "m"}), ExecAgent)
-    assert_type(await ask(agent.as_tool(), "Go", timeout="5m"), str)
+    LlmAgent(name="Boss", tools=[agent.as_tool()], sub_agents=[agent])
+    assert_type(await ask(Workflow(name="F", edges=[("START", agent)]), "Go", timeout="5m"), str)
     app = serving.api_app(load_agent("a.py"), session_db="sqlite:///a.db", run_dir=Path("src"))
     assert_type(app, serving.AuthMiddleware)
     released_name: serving.Gate = serving.web_app(agent, token=None, allow="read-only")
