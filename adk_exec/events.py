@@ -111,6 +111,8 @@ class Fallback(Event):
     backend: str
     after: str
     """The kind of the failure."""
+    session_lost: bool = False
+    """Whether the first backend's session cannot go on, so the next turn must start a new one."""
 
 
 @frozen

@@ -149,6 +149,8 @@ class AgentRun:
         if self._options.on_event:
             await _call_and_await(self._options.on_event, event)
         if isinstance(event, cli.Fallback):
+            if event.session_lost and self._session_state:
+                self._actions.state_delta.update(self._session_state.delta_to_forget())
             self._session_state = None  # Our backend cannot resume the fallback's session.
         elif isinstance(event, cli.Started):
             self._has_started = True

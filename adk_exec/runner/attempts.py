@@ -103,14 +103,13 @@ class AttemptLoop:
                 return result
             self._history.append(failed)
             labels.append(label)
+            if failed.failure.spoils_session and failed.step.agent == 0:
+                await self._forget_session()  # At once, as a fallback may yet answer.
             step = next_step(self._plan.rules, self._history)
             if step is None or self._budget.is_exhausted(result.usage):
-                error = error_messages.final_error(
+                raise error_messages.final_error(
                     self._history, labels, result, is_exhausted=bool(step)
                 )
-                if error.session_lost:
-                    await self._forget_session()
-                raise error
             for event in error_messages.announce(
                 step, self._history, label, self._candidates[step.agent].name
             ):

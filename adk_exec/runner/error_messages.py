@@ -17,7 +17,7 @@ from ..events import CapacityRetry, Event, Fallback, Notice
 from ..options import Options
 from ..results import Denial, Result
 from .execution import Execution
-from .recovery import History, Step
+from .recovery import History, Step, is_session_lost
 
 
 def announce(step: Step, history: History, label: str, next_agent: str) -> Iterator[Event]:
@@ -30,7 +30,7 @@ def announce(step: Step, history: History, label: str, next_agent: str) -> Itera
     elif step.reason == "billing":
         yield Notice(f"switching from the subscription to paid API use, as {cause}", "warning")
     elif step.reason == "fallback":
-        yield Fallback(next_agent, failure.error.kind)
+        yield Fallback(next_agent, failure.error.kind, is_session_lost(history))
         yield Notice(f"{next_agent} takes over, as {cause}", "warning")
     elif step.reason == "schema":
         yield Notice(f"asking again with the schema in the prompt alone, as {cause}", "warning")
@@ -58,7 +58,7 @@ def final_error(
     if last.failure.spoils_session:
         message += "\nThat conversation cannot go on, so the next turn must start a new one."
     raised = error(message, result)
-    raised.session_lost = last.failure.spoils_session and last.step.agent == 0
+    raised.session_lost = is_session_lost(history)
     return raised
 
 

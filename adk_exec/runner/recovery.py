@@ -93,6 +93,14 @@ def is_native_schema_refused(history: History, agent: int) -> bool:
     return any(past.failure.blames_schema and past.step.agent == agent for past in history)
 
 
+def is_session_lost(history: History) -> bool:
+    """Whether the first backend's session cannot go on, and no retry has opened another."""
+    for past in reversed(history):
+        if past.step.agent == 0 and (past.failure.spoils_session or past.session_id):
+            return past.failure.spoils_session
+    return False
+
+
 def _repair(rules: Rules, history: History) -> Step | None:
     last = history[-1]
     applies = issubclass(last.failure.error, InvalidOutputError)

@@ -79,7 +79,7 @@ class NodeTurn:
             kind, text = "error", repr(error)
         if isinstance(error, RunError) and error.result:
             self.outcome["usage"] = error.result.usage
-        if isinstance(error, RunError) and error.session_lost and not self._has_fallen_back:
+        if isinstance(error, RunError) and error.session_lost:
             self.outcome["session_lost"] = True
         message = stored.storable(self._masker.masked(text))
         self.outcome["error"] = {"kind": kind, "message": message}
@@ -100,6 +100,7 @@ class NodeTurn:
         self._log.event(event)
         if isinstance(event, Fallback):
             self._has_fallen_back = True
+            self.outcome["session_lost"] = event.session_lost
         elif isinstance(event, Started):
             self._started_session = event.session_id
         elif isinstance(event, Text | ToolCall):  # Only now is there something to resume.
