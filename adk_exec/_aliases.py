@@ -6,6 +6,7 @@ A function, a class or a method that nobody overrides needs only `old = new`.
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -13,10 +14,11 @@ T = TypeVar("T")
 
 
 def attribute_alias(name: str) -> Any:
-    """A property that reads and writes the attribute `name`."""
+    """A property that reads and writes the attribute `name`, which may be `owner.attribute`."""
+    *owners, last = name.split(".")
     return property(
-        lambda self: getattr(self, name),
-        lambda self, value: setattr(self, name, value),
+        operator.attrgetter(name),
+        lambda self, value: setattr(functools.reduce(getattr, owners, self), last, value),
         doc=f"Another name for `{name}`.",
     )
 

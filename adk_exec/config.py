@@ -91,7 +91,7 @@ def default_backend() -> str:
     for name in backend_names():
         if installed_program(get_backend(name)):
             return name
-    how = get_backend("codex").installation.how
+    how = get_backend("codex").installation.install_command
     raise ProgramNotFoundError(f"no agent CLI is installed; for example, run: {how}")
 
 

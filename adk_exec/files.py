@@ -27,6 +27,21 @@ def read_regular(path: Path) -> bytes:
         return file.read()
 
 
+class GrowingFile:
+    """Follows a file to which another program adds lines. One that cannot be read has none."""
+
+    def __init__(self, path: Path, offset: int = 0) -> None:
+        self.path, self.offset = path, offset
+
+    def new_lines(self) -> Iterator[bytes]:
+        """Whole lines only: one that is still being written comes with a later call."""
+        with contextlib.suppress(OSError), open_regular(self.path) as file:
+            file.seek(self.offset)
+            while (line := file.readline()).endswith(b"\n"):
+                self.offset += len(line)
+                yield line
+
+
 @contextlib.contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Replace `path` itself, so that a link left there is never written through."""

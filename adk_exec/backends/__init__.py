@@ -1,11 +1,16 @@
-"""One file for each CLI. The names here are what a backend of your own needs."""
+"""One folder for each CLI. The names here are what a backend of your own needs."""
 
 from ..process import Command
+from ..protocols.connection import Connection
 from .arguments import Arguments
-from .base import Backend, Capabilities, Channel, Installation
+from .base import Backend
+from .description import Capabilities, Installation
 from .failures import provider_failure
+from .parser import Parser
 from .registry import backend_names, get_backend, is_backend, register_backend
-from .turn import Failure, Report, Turn
+from .turn import Failure, Outcome, Report, Turn
+
+Channel = Connection
 
 __all__ = [
     "Arguments",
@@ -13,8 +18,11 @@ __all__ = [
     "Capabilities",
     "Channel",
     "Command",
+    "Connection",
     "Failure",
     "Installation",
+    "Outcome",
+    "Parser",
     "Report",
     "Turn",
     "backend_names",

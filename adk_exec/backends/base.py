@@ -1,181 +1,75 @@
-"""The seam: a backend is one class that holds all knowledge of one CLI."""
+"""A backend starts one turn of a CLI, and joins the connection to the turn's parser."""
 
 from __future__ import annotations
 
-import asyncio
 import codecs
 import contextlib
-import json
-import logging
-import math
-import traceback
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterable, Mapping
-from pathlib import Path
-from typing import Any, ClassVar
+from collections.abc import AsyncIterator, Iterable
+from typing import ClassVar
 
-from ..contract.native import Dialect
-from ..contract.strict_json import depth
+from .._aliases import attribute_alias, share_overrides
 from ..errors import shorten
-from ..events import Emit, Event, Notice, Started, Text, ToolCall, Unknown, UsageUpdate
-from ..frozen import frozen
-from ..limits import DOCUMENT_BYTES, MB, NESTING_LEVELS
+from ..events import Event, Notice, Started, Unknown, UsageUpdate
+from ..limits import DOCUMENT_BYTES, MB
 from ..options import Options
-from ..process import Child, Command, LineReader, OversizeLine
-from ..usage import Charge, Usage
+from ..process import Command, OversizeLine
+from ..protocols.connection import Connection
+from ..protocols.json_lines import Record, decode
+from ..usage import Charge
 from .arguments import Arguments
-from .failures import provider_failure
-from .folding import with_folded_copies
-from .turn import NATIVE_ROUTE, Report, Turn
-
-Record = dict[str, Any]
+from .description import Description
+from .parser import Parser
+from .turn import Turn
+from .wrap_long_lines import with_wrapped_copies
 
 LINGER_SECONDS = 4.0
 """How long a CLI may stay alive after saying that its turn is over."""
 
-_log = logging.getLogger("adk_exec.backends")
-
-_UNKNOWN_SHAPE = (LookupError, TypeError, AttributeError, ValueError, OverflowError)
-_RECORD_LEVELS = 2 * NESTING_LEVELS  # An answer that is too deep must still be seen, and named.
-
-
-def _record(text: str) -> Record | None:
-    """A line's object, if it has one that listeners could write as JSON again."""
-    try:
-        record = json.loads(text, parse_constant=_finite, parse_float=_finite)
-    except (ValueError, RecursionError):
-        return None
-    is_too_deep = len(text) > _RECORD_LEVELS and depth(record) > _RECORD_LEVELS
-    return record if isinstance(record, dict) and not is_too_deep else None
+_HOOK_ALIASES = {
+    "converse": "run_turn",
+    "take": "handle_line",
+    "read": "parse_line",
+    "conclude": "on_exit",
+    "fixed_at_start": "restart_key",
+    "starting": "process_context",
+    "contained_variables": "container_env",
+}
 
 
-def _finite(digits: str) -> float | None:
-    """As JavaScript writes them, NaN and the infinities are null."""
-    return number if math.isfinite(number := float(digits)) else None
+class Backend(Description, ABC):
+    """An instance serves one turn. A one-shot backend needs only `command` and `translate`."""
 
+    parser_type: ClassVar[type[Parser]] = Parser
+    """Where `translate` and `on_exit` go, unless a subclass defines them itself."""
+    connection: Connection | None = None
 
-@frozen
-class Capabilities:
-    native_schema: Dialect | None = None
-    options: frozenset[str] = frozenset({"model"})
-    """The options that it honours, among those that not every backend has."""
-    moves: bool = False
-    """Whether a session can be resumed in another directory."""
-    reports_cost: bool = False
-    """Whether it gives a cost of its own, at the latest when its turn ends."""
-    longest_line: int | None = None
-    """The most characters of one line that its read tool gives, unless it always has a shell."""
-    has_sandboxed_shell: bool = False
-    """Whether, under edit, any command runs, and can write in the temporary directory."""
-
-
-@frozen
-class Installation:
-    program: str
-    how: str
-    """The command, or the place, that installs it."""
-    overrides: tuple[str, ...] = ()
-    """Variables that name another program to start."""
-    credential_variables: tuple[str, ...] = ()
-    credential_files: tuple[str, ...] = ()
-    """Like `config_files`, relative to the home directory."""
-    config_files: tuple[str, ...] = ()
-    """The last part of one may hold a `*`."""
-    companion_variables: tuple[str, ...] = ()
-    """What must travel with a key: without its address, it would go to another server."""
-    relocations: tuple[tuple[str, str], ...] = ()
-    """Each variable that moves those files, and the folder in the home that it stands for.
-
-    The first that is set and holds a file decides where that file is. "." is the home itself.
-    """
-
-
-class Channel:
-    """A backend's line to its running process, which if it is kept warm serves many turns."""
-
-    def __init__(self, child: Child, emit: Emit) -> None:
-        self.child, self.emit = child, emit
-        self.readline = LineReader(child.read).readline
-        self.is_new = True
-        """False once the process has served a turn."""
-        self.memory: dict[str, Any] = {}
-        """What one turn leaves for the next."""
-        self.cleanup = contextlib.AsyncExitStack()
-        """Unwound just before the process is ended, perhaps in another task."""
-
-    def send(self, text: str) -> None:
-        self.child.stdin.send(text.encode(errors="replace"))
-
-    def send_record(self, record: Record) -> None:
-        self.send(json.dumps(record) + "\n")
-
-    def end_input(self) -> None:
-        self.child.stdin.end()
-
-
-class Backend(ABC):
-    """An instance serves one turn. Most backends define only `command` and `translate`."""
-
-    name: ClassVar[str]
-    installation: ClassVar[Installation]
-    capabilities: ClassVar[Capabilities] = Capabilities()
-    tui: ClassVar[str | None] = None
-    """Its `Tui`, as "module:Class", so that only a run in tmux imports it."""
-    skills_home: ClassVar[tuple[str, str] | None] = None
-    """The variable that names the folder above its `skills`, and that folder's default in HOME."""
+    def __init_subclass__(cls, **keywords: object) -> None:
+        super().__init_subclass__(**keywords)
+        share_overrides(cls, _HOOK_ALIASES)
 
     def __init__(self, turn: Turn) -> None:
         self.turn, self.options = turn, turn.options
-        self.report = Report(session_id=turn.session_id)
-        self.is_plain = False
-        """Set by `command` when stdout will be the message itself and not JSON lines."""
-        self.complaint = ""
-        """An error event that may not be fatal, until the agent is seen to go on."""
+        self.parser = self.parser_type(turn, self.name)
+        self.report = self.parser.report
+        self.has_turn_begun = True
+        """False while a kept process's lines are from before it took this turn's prompt."""
+
+    is_plain = attribute_alias("parser.is_plain")
+    """Set by `command` when stdout will be the message itself and not JSON lines."""
+    pending_error = complaint = attribute_alias("parser.pending_error")
 
     @classmethod
-    def program(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
-        named = (env[name] for name in cls.installation.overrides if env.get(name))
-        return options.cmd or (next(named, cls.installation.program),)
+    def can_stay_warm(cls, options: Options) -> bool:
+        """Asked of the class that `warm` names, whose `run_turn` must leave stdin open."""
+        return True
 
-    @classmethod
-    def defaults(cls, env: Mapping[str, str]) -> dict[str, Any]:
-        """The options that variables set. They yield to given ones, and win over config.toml."""
-        return {}
-
-    @classmethod
-    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
-        """Who serves the model, as far as can be told before a run."""
-        return None
-
-    @classmethod
-    def billing_routes(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
-        """The ways to pay, in the order to try them. `Turn.route` is the one in use.
-
-        Raises ConfigError for a policy that cannot apply, and BillingError if there is no way.
-        """
-        return (NATIVE_ROUTE,)
-
-    @classmethod
-    def contained_variables(cls, options: Options, host: Mapping[str, str]) -> dict[str, str]:
-        """What it gets in a container or a sandbox, where it inherits none of `host`."""
-        names = (*cls.installation.credential_variables, *cls.installation.companion_variables)
-        return {name: host[name] for name in names if name in host}
-
-    @classmethod
-    def warm_variant(cls, options: Options) -> type[Backend] | None:
-        """The class that serves these options on a kept process, if one can.
-
-        Its turns have `is_warm` set, and its `converse` returns when the turn has ended, leaving
-        stdin open. After a turn that did not end, or was abandoned, the process is not kept.
-        """
-        return None
-
-    def fixed_at_start(self) -> object:
+    def restart_key(self) -> object:
         """What, besides the options, a kept process cannot change. A new value restarts it."""
         return self.turn.schema
 
-    async def prepare(self) -> None:  # noqa: B027
+    async def prepare(self) -> None:
         """Slow work that `command` needs."""
 
     @abstractmethod
@@ -184,102 +78,79 @@ class Backend(ABC):
 
     def translate(self, record: Record) -> Iterable[Event]:
         """Turn one of the CLI's records into events, and note its meaning in `self.report`."""
-        yield Unknown(record)
+        return self.parser.translate(record)
 
-    def conclude(self, exit_code: int | None, stderr: str) -> None:
+    def on_exit(self, exit_code: int | None, stderr: str) -> None:
         """Complete the report with what only the process's end can tell."""
-        if self.complaint and not self.report.ended and exit_code in (0, 1):
-            self.report.fail(provider_failure(self.complaint))
+        self.parser.on_exit(exit_code, stderr)
 
     @contextlib.asynccontextmanager
-    async def starting(self) -> AsyncIterator[None]:
+    async def process_context(self) -> AsyncIterator[None]:
         """Surrounds the process's life, for a CLI that needs something set up."""
         yield
 
     def prompt(self) -> str:
         """The turn's prompt as this CLI must be given it."""
         turn, longest = self.turn, self.capabilities.longest_line
-        if turn.readable and longest:
-            return with_folded_copies(turn.prompt, turn.readable, longest)
+        if turn.attachments_dir and longest:
+            return with_wrapped_copies(turn.prompt, turn.attachments_dir, longest)
         return turn.prompt
 
     def standard_input(self) -> str:
         """What the CLI reads as it starts. Called after `command`."""
         return self.prompt()
 
-    def open_turn(self, channel: Channel) -> None:
-        channel.send(self.standard_input())
-        channel.end_input()
+    def open_turn(self, connection: Connection) -> None:
+        connection.send(self.standard_input())
+        connection.end_input()
 
-    async def converse(self, channel: Channel) -> None:
-        """Give the prompt, and follow the stream to its end."""
-        self.open_turn(channel)
-        if self.is_plain:
-            await self._read_plain(channel)
-            return
-        try:
-            await self._follow(channel)
-        finally:
-            if not self.report.ended:  # What it said so far was progress, however it looks.
-                self.report.message = None
+    async def run_turn(self, connection: Connection) -> None:
+        """Give the prompt, and read until the turn is over."""
+        self.open_turn(connection)
+        await (self._read_plain if self.is_plain else self.read_to_exit)(connection)
 
-    async def _follow(self, channel: Channel) -> None:
-        leave_at = None
-        while not self.report.abandoned:
-            # Some CLIs take "over" back, to retry or to go on after compacting.
-            now = asyncio.get_running_loop().time()
-            leave_at = (leave_at or now + LINGER_SECONDS) if self.report.ended else None
-            try:
-                async with asyncio.timeout_at(leave_at):
-                    line = await self.next_line(channel)
-            except TimeoutError:
+    async def read_to_exit(self, connection: Connection) -> None:
+        """Some CLIs take "over" back, to retry or to go on after compacting."""
+        report = self.report
+        while await connection.read_until(lambda: report.has_ended):
+            if not await connection.read_until(lambda: not report.has_ended, LINGER_SECONDS):
                 return
-            if line is None:
-                return
-            await self.take(line, channel)
 
-    async def next_line(self, channel: Channel) -> bytes | None:
+    @property
+    def has_given_up(self) -> bool:
+        return self.report.ends_process
+
+    async def next_line(self, connection: Connection) -> bytes | None:
         while True:
             try:
-                return await channel.readline()
+                return await connection.readline()
             except OversizeLine:
                 # It may have been the answer, and what came before it must not pass for that.
-                self.report.message, self.report.lost_a_line = None, True
+                self.report.message, self.report.skipped_oversize_line = None, True
                 skipped = f"skipped a line from {self.name} of over {DOCUMENT_BYTES // MB} MB"
-                await channel.emit(Notice(skipped, "warning"))
+                await connection.emit(Notice(skipped, "warning"))
 
-    async def take(self, line: bytes, channel: Channel) -> None:
-        for event in self.read(line):
-            await channel.emit(event)
+    async def handle_line(self, line: bytes, connection: Connection) -> None:
+        for event in self.parse_line(line):
+            await connection.emit(event)
 
-    def read(self, line: bytes) -> list[Event]:
+    def parse_line(self, line: bytes) -> list[Event]:
         """The events of one line of stdout, whatever it holds."""
         text = line.decode("utf-8-sig", "replace").strip()
-        if (record := _record(text)) is None:
+        if (record := decode(text)) is None:
             return [Notice(shorten(text, 2000))] if text else []
-        events: list[Event] = []
-        try:
-            for event in self.translate(record):
-                events.append(event)
-                if isinstance(event, Text | ToolCall):
-                    self.complaint = ""
-                if isinstance(event, ToolCall):
-                    self.report.worked, self.report.message = True, None
-        except _UNKNOWN_SHAPE as error:
-            # Either the CLI has changed its records, or the backend has a bug.
-            where = traceback.extract_tb(error.__traceback__)[-1]
-            cause = f"{shorten(repr(error))} at {Path(where.filename).name}:{where.lineno}"
-            _log.warning("could not read a record from %s: %s", self.name, cause)
-            events.append(Unknown(record))
-        self.report.began |= not any(isinstance(event, Unknown) for event in events)
+        is_response = self.connection and self.connection.match_response(record)
+        events = [] if is_response else self.parser.events(record, self.translate)
+        if self.has_turn_begun and not any(isinstance(event, Unknown) for event in events):
+            self.report.start()
         return events
 
-    async def _read_plain(self, channel: Channel) -> None:
+    async def _read_plain(self, connection: Connection) -> None:
         # Not by the line: millions of short ones would take many times their size in memory.
         report, decoder = self.report, codecs.getincrementaldecoder("utf-8")("replace")
-        while not report.abandoned and (chunk := await channel.child.read()):
+        while not report.ends_process and (chunk := await connection.child.read()):
             report.extend_message(decoder.decode(chunk))
-        if not report.abandoned:
+        if not report.ends_process:
             text = (report.message or "") + decoder.decode(b"", final=True)
             report.message = text.strip() or None
 
@@ -298,10 +169,11 @@ class Backend(ABC):
             arguments.value(self.report.session_id, "--session-id")
 
     def started(self, session_id: str) -> Started:
-        self.report.session_id = session_id
-        return Started(session_id)
+        return self.parser.started(session_id)
 
-    def used(self, *charges: Charge) -> UsageUpdate:
+    def record_usage(self, *charges: Charge) -> UsageUpdate:
         """Record everything that this turn has used so far."""
-        self.report.charges = list(charges)
-        return UsageUpdate(Usage(self.name, charges))
+        return self.parser.record_usage(*charges)
+
+    converse, take, read, conclude = run_turn, handle_line, parse_line, on_exit
+    fixed_at_start, starting, used = restart_key, process_context, record_usage

@@ -43,15 +43,15 @@ def provider_failure(
     """
     message, status = str(message), status if isinstance(status, int) else None
     error = (
-        _matching(patterns or {}, message)
-        or _matching(_BEFORE_STATUS, message)
+        matching_error(patterns or {}, message)
+        or matching_error(_BEFORE_STATUS, message)
         or _BY_STATUS.get(status)
-        or _matching(_AFTER_STATUS, message)
+        or matching_error(_AFTER_STATUS, message)
         or CrashError
     )
     blames_schema = error is CrashError and bool(re.search(_BLAMES_SCHEMA, message, re.I))
     return Failure(error, message, blames_schema=blames_schema)
 
 
-def _matching(patterns: ErrorPatterns, message: str) -> type[RunError] | None:
+def matching_error(patterns: ErrorPatterns, message: str) -> type[RunError] | None:
     return next((e for words, e in patterns.items() if re.search(words, message, re.I)), None)

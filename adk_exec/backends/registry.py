@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import pkgutil
 from collections.abc import Iterator
+from typing import Any
 
 from ..errors import ConfigError, unknown
 from .base import Backend
@@ -22,9 +23,15 @@ BUILT_IN = {
     "cursor": "cursor:Cursor",
     "acp": "acp:Acp",
 }
+_ACP_QUIRKS = ("opencode.quirks:OpenCodeQuirks", "gemini.quirks:GeminiQuirks")
 _known: dict[str, str | type[Backend]] = {
     name: f"{__package__}.{target}" for name, target in BUILT_IN.items()
 }
+
+
+def acp_quirks() -> list[Any]:
+    """The `AgentQuirks` of the CLIs that can also be run as plain ACP agents."""
+    return [pkgutil.resolve_name(f"{__package__}.{target}") for target in _ACP_QUIRKS]
 
 
 def register_backend(backend: type[Backend]) -> None:

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ..files import open_regular, read_regular
+from ..files import GrowingFile, read_regular
 from ..process import Command
-from .base import Record
+from ..protocols.json_lines import Record
 from .turn import Failure
 
 
@@ -32,7 +32,7 @@ class End:
     failure: Failure | None = None
 
 
-Mark = Prompt | Work | End
+TranscriptEntry = Prompt | Work | End
 
 
 def holds(recorded: str, sent: str) -> bool:
@@ -65,9 +65,8 @@ class Tui(ABC):
         self.memory = memory
         """How to find the transcript. It is stored for later commands, so it holds no secret."""
         self.warnings: list[str] = []
-        self._path: Path | None = None
-        self._offset = 0
-        self._marks: list[Mark] = []
+        self._file: GrowingFile | None = None
+        self._entries: list[TranscriptEntry] = []
 
     @abstractmethod
     def command(self, cli: Any) -> Command:
@@ -82,19 +81,16 @@ class Tui(ABC):
             return None
         return next(Path(self.memory["folder"]).glob(self.memory["pattern"]), None)
 
-    def translate(self, record: Record) -> Iterable[Mark]:
+    def translate(self, record: Record) -> Iterable[TranscriptEntry]:
         return ()
 
-    def marks(self, pid: int) -> Sequence[Mark]:
+    def entries(self, pid: int) -> Sequence[TranscriptEntry]:
         """The whole conversation so far."""
-        self._path = self._path or self.transcript(pid)
-        if self._path:
-            with contextlib.suppress(OSError), open_regular(self._path) as file:
-                file.seek(self._offset)
-                while (line := file.readline()).endswith(b"\n"):
-                    self._offset += len(line)
-                    self._marks += self._read(line)
-        return self._marks
+        if not self._file and (path := self.transcript(pid)):
+            self._file = GrowingFile(path)
+        for line in self._file.new_lines() if self._file else ():
+            self._entries += self._read(line)
+        return self._entries
 
     def claim_file(self, pattern: str, prompt: str, since: float) -> None:
         """`claim` for a CLI that keeps a file for each session under `memory["folder"]`."""
@@ -103,11 +99,11 @@ class Tui(ABC):
             with contextlib.suppress(OSError):
                 if path.stat().st_mtime < since:
                     continue
-                marks = [m for line in read_regular(path).splitlines() for m in self._read(line)]
-                prompts = [mark.text for mark in marks if isinstance(mark, Prompt)]
+                entries = [m for line in read_regular(path).splitlines() for m in self._read(line)]
+                prompts = [mark.text for mark in entries if isinstance(mark, Prompt)]
                 if len(prompts) == 1 and holds(prompts[0], prompt):
                     self.memory["pattern"] = str(path.relative_to(folder))
 
-    def _read(self, line: bytes) -> Iterator[Mark]:
+    def _read(self, line: bytes) -> Iterator[TranscriptEntry]:
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
             yield from self.translate(json.loads(line))

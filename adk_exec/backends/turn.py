@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import enum
 import inspect
+import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .._aliases import field_aliases
 from .._sync import in_daemon_thread
 from ..errors import LimitError, RunError
 from ..frozen import frozen
@@ -22,6 +25,7 @@ NATIVE_ROUTE = "native"
 SUBSCRIPTION_ROUTE = "subscription"
 
 
+@field_aliases(readable="attachments_dir")
 @frozen
 class Turn:
     prompt: str
@@ -36,7 +40,7 @@ class Turn:
     """For the CLI's own structured output, already in its dialect."""
     is_verbatim: bool = False
     """The CLI must not expand `@path` or run `/command` in this prompt."""
-    readable: Path | None = None
+    attachments_dir: Path | None = None
     """A folder outside the run directory with files that the prompt names."""
     tool_server: tuple[str, ...] | None = None
     """The command of the stdio MCP server that has the lent tools."""
@@ -59,19 +63,18 @@ class Turn:
             verdict = await in_daemon_thread(decide, request) if decide else False
             return (await verdict if inspect.isawaitable(verdict) else verdict) is True
         except Exception:
-            import logging
-
             logging.getLogger("adk_exec").exception("on_permission raised, so the call is denied")
             return False
 
 
+@field_aliases(ends_subscription="subscription_limit_reason")
 @frozen
 class Failure:
     """A CLI's own terminal error. Never make one from the model's or a tool's text."""
 
     error: type[RunError]
     message: str
-    ends_subscription: str | None = None
+    subscription_limit_reason: str | None = None
     """Why a subscription cannot serve this turn, though a paid route could."""
     blames_schema: bool = False
     """The provider or the CLI refused the native schema, so an attempt without it may work."""
@@ -79,25 +82,52 @@ class Failure:
     """Every later turn in this session would fail too, so the next must start a new one."""
 
 
+class Outcome(enum.Enum):
+    """How a turn went or, while it is under way, how it would have gone had it stopped now."""
+
+    NOT_STARTED = enum.auto()
+    """The CLI has not spoken its protocol. Plain output is judged by its exit code alone."""
+    CUT_OFF = enum.auto()
+    """The CLI has not said that the turn is over."""
+    INTERRUPTED = enum.auto()
+    """We stopped it, for a timeout, a budget or a limit."""
+    ANSWERED = enum.auto()
+    FAILED = enum.auto()
+
+
+@field_aliases(
+    abandoned="ends_process", worked="called_a_tool", lost_a_line="skipped_oversize_line"
+)
 @dataclass
 class Report:
     """Filled in as the turn goes, so that it holds what there was if the turn is cut short."""
 
     session_id: str | None = None
-    began: bool = False
-    """The CLI has spoken its protocol."""
-    ended: bool = False
-    """The CLI has said that the turn is over, well or badly."""
-    abandoned: bool = False
-    """Going on is pointless: end the process now."""
-    worked: bool = False
-    """A tool was called, so the prompt must not be replayed."""
-    lost_a_line: bool = False
+    began: InitVar[bool] = False
+    ended: InitVar[bool] = False
+    ends_process: bool = False
+    """Whatever the outcome, read no more and do not keep the process."""
+    called_a_tool: bool = False
+    """If so, the prompt must not be replayed."""
+    skipped_oversize_line: bool = False
     failure: Failure | None = None
     charges: list[Charge] = field(default_factory=list)
     denials: list[Denial] = field(default_factory=list)
     _pieces: list[str] | None = None
     _length: int = 0
+    outcome: Outcome = Outcome.NOT_STARTED
+
+    def __post_init__(self, began: bool, ended: bool) -> None:
+        if began or ended:
+            (self.end if ended else self.start)()
+
+    @property
+    def has_started(self) -> bool:
+        return self.outcome is not Outcome.NOT_STARTED
+
+    @property
+    def has_ended(self) -> bool:
+        return self.outcome in (Outcome.ANSWERED, Outcome.FAILED)
 
     @property
     def message(self) -> str | None:
@@ -120,9 +150,39 @@ class Report:
         else:
             self._pieces.append(piece)
 
+    def start(self) -> None:
+        if self.outcome is Outcome.NOT_STARTED:
+            self.outcome = Outcome.CUT_OFF
+
+    def end(self) -> None:
+        """The CLI says that the turn is over. Unless it failed, the message is the answer."""
+        self.outcome = Outcome.FAILED if self.failure else Outcome.ANSWERED
+
+    def answer(self, message: str | None) -> None:
+        self.failure, self.message = None, message
+        self.end()
+
     def fail(self, failure: Failure) -> None:
-        self.failure, self.ended, self.message = failure, True, None
+        self.failure, self.message = failure, None
+        self.end()
 
     def abandon(self, failure: Failure) -> None:
         self.fail(failure)
-        self.abandoned = True
+        self.ends_process = True
+
+    def reopen(self, *, afresh: bool = False) -> None:
+        """The CLI goes on after all. `afresh` forgets its message and its failure too."""
+        if self.has_ended:
+            self.outcome = Outcome.CUT_OFF
+        if afresh:
+            self.failure = self.message = None
+
+
+def _set_began(report: Report, value: bool) -> None:
+    if not report.has_ended:
+        report.outcome = Outcome.CUT_OFF if value else Outcome.NOT_STARTED
+
+
+# Two released flags that the outcome has replaced. The constructor takes them too.
+Report.began = Report.protocol_started = Report.has_started.setter(_set_began)  # type: ignore
+Report.ended = Report.has_ended.setter(lambda r, value: r.end() if value else r.reopen())  # type: ignore

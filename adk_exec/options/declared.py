@@ -346,6 +346,11 @@ class Options:
         tables = (getattr(self, name) for name in names_with(Trait.VARIABLES))
         return [value for table in tables for value in (table or {}).values()]
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether the agent runs in a container or on Modal, and not on this machine."""
+        return bool(self.docker or self.modal)
+
     def environment(self) -> dict[str, str]:
         """The variables that the agent has on this machine: ours, with `env` on top."""
         return {**settings.environment(), **(self.env or {})}

@@ -33,12 +33,12 @@ def home(host: Mapping[str, str]) -> Path:
 
 def host_paths(installation: Installation) -> frozenset[str]:
     """The variables that name places on this machine."""
-    return _HOST_PATHS | {name for name, _ in installation.relocations}
+    return _HOST_PATHS | {name for name, _ in installation.home_overrides}
 
 
 def relocated(installation: Installation, host: Mapping[str, str]) -> dict[str, Path]:
     """The variables that have moved the CLI's files out of the home, and where to."""
-    names = (name for name, _ in installation.relocations)
+    names = (name for name, _ in installation.home_overrides)
     return {name: Path(host[name]).absolute() for name in names if host.get(name)}
 
 
@@ -46,7 +46,7 @@ def variables(backend: type[Backend], options: Options) -> dict[str, str]:
     """The agent's own credentials and what the user gave, with no path of this machine."""
     left_out = host_paths(backend.installation)
     given = {name: value for name, value in (options.env or {}).items() if name not in left_out}
-    own = backend.contained_variables(options, host_environment(options))
+    own = backend.container_env(options, host_environment(options))
     return own | given | dict(options.docker_env or options.modal_env or {})
 
 
@@ -69,7 +69,7 @@ def key_files(installation: Installation, env: Mapping[str, str]) -> list[Path]:
 
 def _source(name: str, installation: Installation, host: Mapping[str, str]) -> Path:
     moved = relocated(installation, host)
-    for variable, folder in installation.relocations:
+    for variable, folder in installation.home_overrides:
         if variable in moved and Path(name).is_relative_to(folder):
             return moved[variable] / Path(name).relative_to(folder)
     return home(host).absolute() / name

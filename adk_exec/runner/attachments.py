@@ -17,7 +17,7 @@ from ..places import piped
 def with_readable(turn: Turn) -> tuple[Turn, Path]:
     folder = turn.scratch / "files"
     folder.mkdir(exist_ok=True)
-    return dataclasses.replace(turn, readable=folder), folder
+    return dataclasses.replace(turn, attachments_dir=folder), folder
 
 
 def attach(turn: Turn) -> tuple[Turn, str]:

@@ -68,7 +68,7 @@ class AttemptLog:
             output=answer.output,
             output_json=answer.output_json,
             output_file=answer.file,
-            final_message=(report.message or "") if report.ended or not report.began else "",
+            final_message=report.message or "",
             exit_code=execution.exit_code,
             stdout=execution.stdout,
             stderr=execution.stderr,

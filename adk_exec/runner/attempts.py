@@ -154,7 +154,9 @@ class AttemptLoop:
             failure=execution.failure.error.kind if execution.failure else None,
         )
         switched_because = (
-            self._history[-1].failure.ends_subscription if step.reason == "billing" else None
+            self._history[-1].failure.subscription_limit_reason
+            if step.reason == "billing"
+            else None
         )
         result = log.add_attempt(attempt, switched_because, execution, answer)
         if execution.collect_error:
@@ -169,9 +171,9 @@ class AttemptLoop:
             step,
             execution.failure,
             report.session_id,
-            worked=report.worked,
+            worked=report.called_a_tool,
             has_paid_route=step.route + 1 < len(routes),
-            found_process_dead=execution.was_reused and not report.began,
+            found_process_dead=execution.found_process_dead,
             had_native_schema=execution.had_native_schema,
         )
         return result, execution.label, failed
@@ -191,7 +193,7 @@ class AttemptLoop:
         except RunError as error:
             execution.collect_error = error
         # Plain output would not show a tool call.
-        execution.report.worked |= backend.is_plain and execution.was_started
+        execution.report.called_a_tool |= backend.is_plain and execution.was_started
         return execution
 
     def _build_backend(self, agent: Candidate, blank: Turn) -> Backend:
@@ -205,7 +207,7 @@ class AttemptLoop:
         # The same for every turn, or the process would have to start again.
         env, readable = {**blank.env, **claims.ancestry(turn.run_dir)}, turn.scratch / "files"
         readable.mkdir(exist_ok=True)
-        return warm(dataclasses.replace(turn, is_warm=True, env=env, readable=readable))
+        return warm(dataclasses.replace(turn, is_warm=True, env=env, attachments_dir=readable))
 
     def _follow_up(self) -> FollowUp:
         step, history = self._step, self._history

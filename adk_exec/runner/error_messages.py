@@ -45,7 +45,7 @@ def final_error(
     error, message = last.failure.error, f"{labels[-1]} {last.failure.message}"
     if is_exhausted:
         error, message = BudgetError, f"{message}\nNo budget is left for another attempt."
-    elif last.failure.ends_subscription and result.attempts[-1].route == "subscription":
+    elif last.failure.subscription_limit_reason and result.attempts[-1].route == "subscription":
         why = (
             "It had begun work and named no session, so it cannot go on safely on the paid route."
             if last.has_paid_route

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..backends import Backend, Failure, Report
+from ..backends import Backend, Failure, Outcome, Report
 from ..errors import (
     CrashError,
     LimitError,
@@ -45,7 +45,8 @@ class Execution:
     stderr: str = ""
     seconds: float = 0.0
     was_started: bool = False
-    was_reused: bool = False
+    found_process_dead: bool = False
+    """A kept process never took the prompt."""
     had_native_schema: bool = False
     collect_error: RunError | None = None
     """Why its place could not bring its work back."""
@@ -53,7 +54,7 @@ class Execution:
     @property
     def output_tail(self) -> str:
         """The end of what the agent printed outside its protocol, ready to end a message."""
-        streams = [self.stderr] if self.report.began else [self.stdout, self.stderr]
+        streams = [self.stderr] if self.report.has_started else [self.stdout, self.stderr]
         ends = (_ESCAPES.sub("", stream[-_TAIL_CHARACTERS:]).strip() for stream in streams)
         words = "\n".join(filter(None, ends))
         return words and f"\nIt said: {words}"
@@ -68,15 +69,15 @@ async def execute(
     held: Sequence[int],
 ) -> Execution:
     """`watch` is shown each event, and stops the agent by returning a failure."""
-    turn, began_at = backend.turn, time.monotonic()
+    turn, report, began_at = backend.turn, backend.report, time.monotonic()
     label = (
         backend.name
         if turn.options.backend
         else Path(backend.program(turn.options, turn.env)[0]).name
     )
-    execution = Execution(label, backend.report, had_native_schema=turn.schema is not None)
+    execution = Execution(label, report, had_native_schema=turn.schema is not None)
     captures = stdout, stderr = Capture(turn.options.stdout), Capture(turn.options.stderr)
-    channel = None
+    connection = None
 
     async def emit(event: Event) -> None:
         if (stop := await watch(event)) and not (execution.failure or clock.expired()):
@@ -89,37 +90,42 @@ async def execute(
                 await backend.prepare()
                 command = backend.command()
                 await place.stage(backend)
-                process = resources.process(
-                    backend, place.wrap(command, backend), captures, held, emit
-                )
-                channel = await stack.enter_async_context(process)
-                await backend.converse(channel)
+                process = resources.process(backend, place.wrap(command, backend), captures, held)
+                connection = await stack.enter_async_context(process)
+                backend.connection = connection
+                with connection.serving(backend, emit):
+                    await backend.run_turn(connection)
         except OutputTooLarge:
             too_much = f"wrote more than the limit of {SPOOL_BYTES // MB} MB of output"
             execution.failure = Failure(LimitError, too_much)
         except OSError as error:
             if clock.expired():
-                if not (execution.failure or backend.report.ended):
+                if not (execution.failure or report.has_ended):
                     execution.failure = timed_out(turn.options.timeout)
-            elif channel is None:
+            elif connection is None:
                 execution.failure = _cannot_start(backend, error)
             else:
                 raise
-        backend.report.abandoned |= clock.expired() or execution.failure is not None
+        report.ends_process |= clock.expired() or execution.failure is not None
+        if execution.failure and report.outcome is Outcome.CUT_OFF:
+            report.outcome = Outcome.INTERRUPTED
         # Read now: what we end below has no status of its own.
-        status = channel.child.status if channel else None
-    if not _can_be_resumed(backend.report.session_id):
-        backend.report.session_id = turn.session_id
-    execution.was_started = channel is not None
-    execution.was_reused = channel is not None and not channel.is_new
+        status = connection.child.status if connection else None
+    if not _can_be_resumed(report.session_id):
+        report.session_id = turn.session_id
+    execution.was_started = connection is not None
+    is_silent = not (report.has_started and backend.has_turn_begun)
+    execution.found_process_dead = bool(connection and not connection.is_new and is_silent)
     execution.stdout, execution.stderr = stdout.text(), stderr.text()
     execution.exit_code = 128 - status if status and status < 0 else status
     execution.seconds = time.monotonic() - began_at
     if execution.failure is None and (fault := place.explain(backend, status, execution.stderr)):
         execution.failure = fault
     if execution.failure is None:
-        backend.conclude(execution.exit_code, execution.stderr)
-        execution.failure = _verdict(execution, status)
+        backend.on_exit(execution.exit_code, execution.stderr)
+        execution.failure = _verdict(execution, 0 if backend.parser.excuses_exit_code else status)
+    if report.outcome in (Outcome.CUT_OFF, Outcome.INTERRUPTED):
+        report.message = None  # What it said so far was progress, however it looks.
     if execution.failure is None:
         execution.exit_code = 0
     return execution
@@ -143,21 +149,24 @@ def _cannot_start(backend: Backend, error: OSError) -> Failure:
     elif Path(error.filename).is_absolute() and Path(error.filename).exists():
         advice = ". Check the interpreter in its #! line, and that the line does not end in CRLF"
     else:
-        advice = backend.installation.how and f". To install it: {backend.installation.how}"
+        advice = (
+            backend.installation.install_command
+            and f". To install it: {backend.installation.install_command}"
+        )
     return Failure(ProgramNotFoundError, cause + advice)
 
 
 def _verdict(execution: Execution, status: int | None) -> Failure | None:
-    report = execution.report
+    report, is_cut_off = execution.report, execution.report.outcome is Outcome.CUT_OFF
     if report.failure:
         return replace(report.failure, message=f"failed: {shorten(report.failure.message, 2000)}")
     if status and status < 0:
         fault = f"was killed by signal {-status} ({signal.strsignal(-status)})"
     elif status:
         fault = f"exited with code {status}"
-    elif report.lost_a_line and report.message is None:
+    elif report.skipped_oversize_line and (is_cut_off or report.message is None):
         return Failure(LimitError, f"wrote a line over the limit of {DOCUMENT_BYTES // MB} MB")
-    elif not report.ended and (report.began or status is None):
+    elif is_cut_off or (status is None and not report.has_ended):
         fault = "ended before its turn was complete"
     else:
         return None

@@ -116,7 +116,7 @@ def _repair(rules: Rules, history: History) -> Step | None:
 def _switch_to_paid_route(rules: Rules, history: History) -> Step | None:
     last = history[-1]
     if (
-        last.failure.ends_subscription
+        last.failure.subscription_limit_reason
         and last.has_paid_route
         and not _count_by_reason(_of_current_agent(history))["billing"]
     ):

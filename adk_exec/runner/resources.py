@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..backends import Backend, Channel, Command, Turn
-from ..events import Emit
+from ..backends import Backend, Command, Connection, Turn
 from ..options import SPECS, Options, Trait, names_with
 from ..process import Capture, Child
 from ..settings import state_directory
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class _KeptProcess:
-    channel: Channel
+    connection: Connection
     ending: contextlib.AsyncExitStack
     setup: object
     session_id: str | None
@@ -67,33 +66,37 @@ class SessionResources:
         command: Command,
         captures: tuple[Capture, Capture],
         held: Sequence[int],
-        emit: Emit,
-    ) -> AsyncIterator[Channel]:
+    ) -> AsyncIterator[Connection]:
         """The kept process if it can serve this turn, or else a new one."""
         turn, setup = backend.turn, _setup(backend) if backend.turn.is_warm else None
         kept = self._kept
         fits = kept and (kept.setup, kept.session_id) == (setup, turn.session_id)
-        if not (kept and fits and kept.channel.child.is_running):
+        if not (kept and fits and kept.connection.child.is_running):
             await self.end_process()
         kept, self._kept = self._kept, None
         async with contextlib.AsyncExitStack() as ending:
             if kept:
-                channel = kept.channel
+                connection = kept.connection
                 ending.push_async_exit(kept.ending)
-                channel.child.stdout, channel.child.stderr = captures
-                channel.emit, channel.is_new = emit, False
+                connection.child.stdout, connection.child.stderr = captures
+                connection.is_new = False
             else:
                 own = await ending.enter_async_context(contextlib.AsyncExitStack())
-                await own.enter_async_context(backend.starting())
+                await own.enter_async_context(backend.process_context())
                 # A kept process must not hold this turn's locks through the pauses.
                 locks = () if turn.is_warm else held
                 starting = Child.start(command, turn.run_dir, turn.env, *captures, locks)
-                channel = Channel(await own.enter_async_context(starting), emit)
-                own.push_async_exit(channel.cleanup)
-                kept = _KeptProcess(channel, own, setup, None)
-            yield channel
+                connection = Connection(await own.enter_async_context(starting))
+                own.push_async_exit(connection.cleanup)
+                kept = _KeptProcess(connection, own, setup, None)
+            yield connection
             report = backend.report
-            if turn.is_warm and report.ended and not report.abandoned and channel.child.is_running:
+            if (
+                turn.is_warm
+                and report.has_ended
+                and not report.ends_process
+                and connection.child.is_running
+            ):
                 kept.session_id, self._kept = report.session_id, kept
                 ending.pop_all()
 
@@ -101,7 +104,7 @@ class SessionResources:
         if kept := self._kept:
             self._kept = None
             # The last turn's sinks may be closed by now.
-            kept.channel.child.stdout, kept.channel.child.stderr = Capture(), Capture()
+            kept.connection.child.stdout, kept.connection.child.stderr = Capture(), Capture()
             await kept.ending.aclose()
 
     async def aclose(self) -> None:
@@ -121,4 +124,4 @@ def _setup(backend: Backend) -> object:
     tools = [(tool.name, tool.description, tool.input_schema) for tool in options.tools or ()]
     asks = options.on_permission is not None
     place = (turn.run_dir, dict(turn.env), turn.route)
-    return type(backend), place, shaping, tools, asks, backend.fixed_at_start()
+    return type(backend), place, shaping, tools, asks, backend.restart_key()

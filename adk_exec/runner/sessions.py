@@ -141,7 +141,10 @@ class SessionLock:
                 f"the session {stored.name!r} {_home_mismatch(stored.home, self._home)}, "
                 "or choose another name"
             )
-        if Path(stored.run_dir) != self._run_dir and not self._backend.capabilities.moves:
+        if (
+            Path(stored.run_dir) != self._run_dir
+            and not self._backend.capabilities.resumes_in_any_directory
+        ):
             raise ConfigError(
                 f"the session {stored.name!r} belongs to {stored.run_dir}, and {stored.backend} "
                 "cannot move it; run it there, or choose another name"

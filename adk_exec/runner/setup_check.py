@@ -47,7 +47,9 @@ async def _backend(name: str) -> Setup:
         *(f"~/{file}" for file in installation.credential_files if (Path.home() / file).exists()),
     )
     version = await _version(str(path), "--version") if path else None
-    return Setup(name, str(path) if path else None, version, credentials, installation.how)
+    return Setup(
+        name, str(path) if path else None, version, credentials, installation.install_command
+    )
 
 
 async def _tool(name: str) -> Setup:

@@ -6,7 +6,7 @@ import contextlib
 import uuid
 from typing import Any, Self
 
-from ..backends import Backend, Capabilities, Channel, Command, Failure, Installation, Turn
+from ..backends import Backend, Capabilities, Command, Connection, Failure, Installation, Turn
 from ..backends.registry import registered
 from ..contract import strict_json
 from ..errors import RunError
@@ -47,22 +47,24 @@ class FakeBackend:
 class _Player(Backend):
     fake: FakeBackend
     installation = Installation("true", "")
-    capabilities = Capabilities(options=frozenset(SPECS), moves=True)
+    capabilities = Capabilities(options=frozenset(SPECS), resumes_in_any_directory=True)
 
     def command(self) -> Command:
         return Command([self.installation.program])
 
-    async def converse(self, channel: Channel) -> None:
+    async def run_turn(self, connection: Connection) -> None:
         report = self.report
         self.fake.turns.append(self.turn)
-        await channel.emit(self.started(self.turn.session_id or str(uuid.uuid4())))
+        await connection.emit(self.started(self.turn.session_id or str(uuid.uuid4())))
         while isinstance(item := self.fake._next(self.turn), Event):
-            report.worked |= isinstance(item, ToolCall)
-            await channel.emit(item)
-        report.began = report.ended = True
+            report.called_a_tool |= isinstance(item, ToolCall)
+            await connection.emit(item)
+        report.end()
         if isinstance(item, RunError):
             report.fail(Failure(type(item), str(item), spoils_session=item.session_lost))
             return
         report.message = message = item if isinstance(item, str) else strict_json.dump(item)
-        await channel.emit(Text(message))
-        await channel.emit(self.used(Charge(Tokens(input=100, output=20), self.options.model)))
+        await connection.emit(Text(message))
+        await connection.emit(
+            self.record_usage(Charge(Tokens(input=100, output=20), self.options.model))
+        )

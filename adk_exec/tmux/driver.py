@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..backends import Failure
-from ..backends.tui import End, Mark, Tui
+from ..backends.tui import End, TranscriptEntry, Tui
 from ..errors import CrashError, NoAnswerError, RefusalError
 from . import turns
 from .client import POLL_SECONDS
@@ -35,15 +35,15 @@ class TuiDriver:
     def __init__(self, pane: Pane, tui: Tui, pid: int, subject: str) -> None:
         self.pane, self.tui, self._pid, self._subject = pane, tui, pid, subject
 
-    async def marks(self) -> Sequence[Mark]:
-        return await asyncio.to_thread(self.tui.marks, self._pid)
+    async def entries(self) -> Sequence[TranscriptEntry]:
+        return await asyncio.to_thread(self.tui.entries, self._pid)
 
     async def deliver(self, text: str) -> TurnHandle:
         """Paste into a pane that is ready, and see that the prompt is taken."""
-        pane, marks, began = self.pane, await self.marks(), time.time()
-        start, is_command = len(marks), turns.is_command(text)
-        is_idle = not marks or isinstance(marks[-1], End)
-        match marks[-1:]:
+        pane, entries, began = self.pane, await self.entries(), time.time()
+        start, is_command = len(entries), turns.is_command(text)
+        is_idle = not entries or isinstance(entries[-1], End)
+        match entries[-1:]:
             case [End(failure=Failure(error))] if error is RefusalError and self.tui.clear_key:
                 await pane.press(self.tui.clear_key)
                 await asyncio.sleep(2 * POLL_SECONDS)
@@ -60,13 +60,13 @@ class TuiDriver:
             await asyncio.sleep(POLL_SECONDS)
             if not start:
                 await asyncio.to_thread(self.tui.claim, text, began)
-            marks = await self.marks()
-            if (found := turns.position(marks, start, text)) is not None:
+            entries = await self.entries()
+            if (found := turns.position(entries, start, text)) is not None:
                 return TurnHandle(found)
             await pane.look()
             if start and pane.shows(self.tui.busy):
                 return TurnHandle(start, text)
-            if turns.position(marks, start, None) is not None and pane.still_for > 1:
+            if turns.position(entries, start, None) is not None and pane.still_for > 1:
                 return TurnHandle(start)  # It has reworded the prompt, as for an attached file.
             # A slow TUI reads the paste and the Enter together, and makes a line break of it.
             if min(pane.still_for, time.monotonic() - pressed) > _ENTER_AGAIN_SECONDS:
@@ -83,7 +83,7 @@ class TuiDriver:
 
     async def answer(self, sent: TurnHandle | None) -> str:
         if sent is None:
-            if (latest := turns.latest_prompt(await self.marks())) is None:
+            if (latest := turns.latest_prompt(await self.entries())) is None:
                 await self.pane.look()
                 raise NoAnswerError(f"{self._subject} has been given no prompt")
             sent = TurnHandle(latest)
@@ -103,11 +103,11 @@ class TuiDriver:
                 await pane.look()
             except CrashError as error:
                 gone = error
-            marks = await self.marks()
-            prompt = turns.position(marks, sent.start, sent.text)
+            entries = await self.entries()
+            prompt = turns.position(entries, sent.start, sent.text)
             if prompt is None and pane.still_for > _LOST_SECONDS / 3:  # Reworded, then.
-                prompt = turns.position(marks, sent.start, None)
-            end, is_final = (None, False) if prompt is None else turns.ending(marks, prompt)
+                prompt = turns.position(entries, sent.start, None)
+            end, is_final = (None, False) if prompt is None else turns.ending(entries, prompt)
             if end and (is_final or gone or not busy):
                 return end
             if gone:

@@ -177,7 +177,7 @@ class Launch:
         try:
             program = find_program(command.argv[0], self.run_dir, env)
         except FileNotFoundError as error:
-            how = self._backend.installation.how
+            how = self._backend.installation.install_command
             raise ProgramNotFoundError(
                 f"{command.argv[0]} was {error.strerror}; to install it: {how}"
             ) from None

@@ -106,7 +106,7 @@ class TmuxSession:
             contextlib.AsyncExitStack() as stack,
         ):
             await conversation.pane.until_ready()
-            if not await conversation.marks():
+            if not await conversation.entries():
                 prompt = "\n\n".join(filter(None, [self._instructions(record), prompt]))
                 if conversation.tui.claims:
                     await stack.enter_async_context(locked(lock_path(self.backend)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ..backends.tui import End, Mark, Prompt, holds
+from ..backends.tui import End, Prompt, TranscriptEntry, holds
 from ..errors import InputError
 from ..limits import DOCUMENT_BYTES, MB
 
@@ -36,26 +36,26 @@ def as_typed(prompt: str, *, takes_commands: bool) -> str:
     return f"{text} "
 
 
-def position(marks: Sequence[Mark], start: int, text: str | None) -> int | None:
+def position(entries: Sequence[TranscriptEntry], start: int, text: str | None) -> int | None:
     """Where the first prompt from `start` on is; with `text`, the first that holds it."""
-    for index, mark in enumerate(marks[start:], start):
+    for index, mark in enumerate(entries[start:], start):
         if isinstance(mark, Prompt) and (text is None or holds(mark.text, text)):
             return index
     return None
 
 
-def ending(marks: Sequence[Mark], prompt: int) -> tuple[End | None, bool]:
+def ending(entries: Sequence[TranscriptEntry], prompt: int) -> tuple[End | None, bool]:
     """How the turn of that prompt ended, and whether a later turn has made that final.
 
     A prompt that arrives in mid-turn joins the turn, and shares its end.
     """
     end = None
-    for mark in marks[prompt + 1 :]:
+    for mark in entries[prompt + 1 :]:
         if end and isinstance(mark, Prompt):
             return end, True
         end = mark if isinstance(mark, End) else None
     return end, False
 
 
-def latest_prompt(marks: Sequence[Mark]) -> int | None:
-    return max((i for i, mark in enumerate(marks) if isinstance(mark, Prompt)), default=None)
+def latest_prompt(entries: Sequence[TranscriptEntry]) -> int | None:
+    return max((i for i, mark in enumerate(entries) if isinstance(mark, Prompt)), default=None)

@@ -16,7 +16,7 @@ from adk_exec.usage import Charge, Tokens
 
 class Parrot(Backend):
     name = "parrot"
-    installation = Installation("parrot", how="ask its makers")
+    installation = Installation("parrot", install_command="ask its makers")
     capabilities = Capabilities(options=frozenset({"model"}))
 
     def command(self) -> Command:
@@ -34,8 +34,8 @@ class Parrot(Backend):
                 self.report.extend_message(text)
                 yield Text(text)
             case {"done": {"tokens": int(tokens)}}:
-                self.report.ended = True
-                yield self.used(Charge(Tokens(output=tokens), self.options.model))
+                self.report.end()
+                yield self.record_usage(Charge(Tokens(output=tokens), self.options.model))
             case {"error": str(message)}:
                 self.report.fail(provider_failure(message))
             case _:

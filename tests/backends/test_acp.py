@@ -23,8 +23,8 @@ from adk_exec import (
     RunTimeoutError,
     TruncatedError,
 )
-from adk_exec.backends.acp import session
 from adk_exec.host import Tool
+from adk_exec.protocols.acp import session
 from adk_exec.usage import Tokens
 
 GREET = Invocation(input={"input": "Ada"})

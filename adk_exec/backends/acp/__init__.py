@@ -1,5 +1,3 @@
-"""Any agent that speaks the Agent Client Protocol. Only `link` imports the SDK, which is slow."""
+"""Any agent that speaks the Agent Client Protocol."""
 
-from .backend import Acp
-
-__all__ = ["Acp"]
+from .oneshot import Acp as Acp

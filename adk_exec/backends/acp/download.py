@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from ..._sync import in_daemon_thread
 from ...contract import DocumentError, read
 from ...errors import ConfigError
 
@@ -38,7 +37,3 @@ def download(url: str) -> str:
         raise ConfigError(
             f"{subject} cannot be fetched: {error}; --acp-command needs no registry"
         ) from None
-
-
-async def download_aside(url: str) -> str:
-    return await in_daemon_thread(download, url)

@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...host import SERVER_NAME
-from ..base import Record
+from ...protocols.acp.calls import Call
+from ...protocols.acp.choices import Choice
+from ...protocols.json_lines import Record, dict_at, dicts_in
 from ..turn import Turn
-from .calls import Call
-from .choices import Choice
-from .shapes import part, parts
 
 _READING = {"read", "search", "fetch", "think"}
 _EDITING = {"edit", "delete", "move"}
@@ -21,10 +20,10 @@ _WORKING_MODES = ("default", "build", "agent", "code", "auto")
 
 def is_lent(call: Call) -> bool:
     """By what the agent itself says of the tool. The model can choose a title or an input."""
-    meta = part(call.fields, "_meta")
-    if server := part(meta, "gemini-cli", "mcp").get("server_name"):
-        return bool(server == SERVER_NAME)
-    name = part(meta, "claudeCode").get("toolName") or call.name
+    notes = dicts_in([*dict_at(call.fields, "_meta").values()])  # Each under its maker's name.
+    if servers := {*filter(None, (str(dict_at(n, "mcp").get("server_name") or "") for n in notes))}:
+        return servers == {SERVER_NAME}
+    name = next(filter(None, (note.get("toolName") for note in notes)), call.name)
     return str(name).startswith(f"mcp__{SERVER_NAME}__")
 
 
@@ -44,7 +43,7 @@ def _is_inside(path: str, directory: Path) -> bool:
 
 def option(request: Record, kind: str) -> Record | None:
     """The response that selects the option of this kind, if there is one."""
-    for offered in parts(request.get("options")):
+    for offered in dicts_in(request.get("options")):
         if offered.get("kind") == kind and "optionId" in offered:
             return {"outcome": {"outcome": "selected", "optionId": offered["optionId"]}}
     return None

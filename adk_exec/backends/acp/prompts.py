@@ -6,18 +6,17 @@ import contextlib
 from pathlib import Path
 
 from ...limits import MB
-from ..base import Record
+from ...protocols.json_lines import Record, dict_at
 from ..turn import Turn
-from .shapes import part
 
 _EMBEDDED_BYTES = 1 * MB
 
 
 def files(turn: Turn, abilities: Record) -> list[Record]:
     """Those that the prompt names come too, as an agent may refuse to read outside its folder."""
-    found = sorted(turn.readable.rglob("*")) if turn.readable else []
+    found = sorted(turn.attachments_dir.rglob("*")) if turn.attachments_dir else []
     named = [path for path in found if path.is_file() and str(path) in turn.prompt]
-    can_embed = bool(part(abilities, "promptCapabilities").get("embeddedContext"))
+    can_embed = bool(dict_at(abilities, "promptCapabilities").get("embeddedContext"))
     return [_file(path, can_embed) for path in named]
 
 

@@ -9,17 +9,17 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from ..._sync import in_daemon_thread
 from ...contract import DocumentError, read_path, strict_json
 from ...errors import ConfigError, ProgramNotFoundError, unknown
 from ...options import Options
 from ...options.declared import check_option
 from ...process import Command
+from ...protocols.json_lines import Record, dict_at, dicts_in
 from ...settings import setting
-from ..base import Record
 from ..turn import Turn
-from .download import download, download_aside, shown
+from .download import download, shown
 from .selection import INLINE_REGISTRY
-from .shapes import part, parts
 
 DEFAULT_URL = "https://cdn.agentclientprotocol.com/registry/v1/latest/registry.json"
 
@@ -39,7 +39,7 @@ class Registry:
     async def fetch(self) -> None:
         """Do now what would block in `command`."""
         if not (self._file or self._inline or self._copy.exists()):
-            self._downloaded = await download_aside(self._url)
+            self._downloaded = await in_daemon_thread(download, self._url)
 
     def keep(self) -> None:
         """Let one download serve the whole run, so that a repair meets the same agent."""
@@ -63,10 +63,10 @@ class Registry:
 
     def _find(self, name: str) -> Record:
         try:
-            document = part(strict_json.parse(self._text()))
+            document = dict_at(strict_json.parse(self._text()))
         except DocumentError as problem:
             raise ConfigError(f"the ACP registry {self._place} {problem}") from None
-        agents = [a for a in parts(document.get("agents")) if isinstance(a.get("id"), str)]
+        agents = [a for a in dicts_in(document.get("agents")) if isinstance(a.get("id"), str)]
         if not agents:
             raise ConfigError(f'the ACP registry {self._place} has no list of "agents" with ids')
         for key in ("id", "name"):
@@ -80,12 +80,12 @@ def _launch(agent: Record, env: Mapping[str, str]) -> Command:
     """The first of its distributions that can run here. We download none of them ourselves."""
     target = f"{sys.platform}-{_PROCESSORS.get(platform.machine(), platform.machine())}"
     ways: list[tuple[Command, str]] = []
-    if binary := part(agent, "distribution", "binary", target):
+    if binary := dict_at(agent, "distribution", "binary", target):
         program = Path(_word(binary, "cmd")).name
         advice = f"put {program} on PATH from {binary.get('archive') or 'its maker'}"
         ways.append((_command([program], binary), advice))
     for kind, (runner, maker) in _RUNNERS.items():
-        if entry := part(agent, "distribution", kind):
+        if entry := dict_at(agent, "distribution", kind):
             command = _command([*runner, _word(entry, "package")], entry)
             ways.append((command, f"install {maker} for its {kind}"))
     if not ways:

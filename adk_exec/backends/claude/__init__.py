@@ -1,5 +1,3 @@
 """Anthropic's Claude Code."""
 
-from .cli import Claude
-
-__all__ = ["Claude"]
+from .oneshot import Claude as Claude

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 
 from ...errors import CrashError, RefusalError
 from ...process import Command
-from ..base import Record
-from ..tui import End, Mark, Prompt, Tui, text_of
+from ...protocols.json_lines import Record
+from ..tui import End, Prompt, TranscriptEntry, Tui, text_of
 from ..turn import Failure
 from . import errors
-from .cli import Claude
+from .oneshot import Claude
 from .reply import Reply
 
 # Set when claude is the caller. They would make this one a child, with no transcript of its own.
@@ -41,7 +41,7 @@ class ClaudeTui(Tui):
         self.memory |= {"folder": str(folder), "pattern": f"projects/*/{session}.jsonl"}
         return Command(arguments.ending_with(), env | dict.fromkeys(_NESTING))
 
-    def translate(self, record: Record) -> Iterable[Mark]:
+    def translate(self, record: Record) -> Iterable[TranscriptEntry]:
         match record:
             case {"isSidechain": True} | {"isCompactSummary": True}:
                 pass

@@ -1,5 +1,3 @@
 """OpenAI's Codex CLI."""
 
-from .exec import Codex
-
-__all__ = ["Codex"]
+from .oneshot import Codex as Codex

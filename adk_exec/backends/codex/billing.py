@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from ...errors import BillingError, ConfigError
 from ...files import read_regular
 from ..turn import NATIVE_ROUTE, SUBSCRIPTION_ROUTE
-from .config import OPENAI, Config, codex_home
+from .settings import OPENAI, Config, codex_home
 
 API_ROUTE = "openai-api"
 KEY_VARIABLES = ("CODEX_API_KEY", "OPENAI_API_KEY")

@@ -64,9 +64,11 @@ def failure_of(message: str, code: object = None) -> Failure:
     if error := _BY_CODE.get(str(code)):
         failure = Failure(error, message)
     if re.search(_PLAN_IS_SPENT, message):
-        return dataclasses.replace(failure, ends_subscription="subscription-limit")
+        return dataclasses.replace(failure, subscription_limit_reason="subscription-limit")
     if _PLAN_LACKS_MODEL in message:
-        return dataclasses.replace(failure, ends_subscription="subscription-model-unsupported")
+        return dataclasses.replace(
+            failure, subscription_limit_reason="subscription-model-unsupported"
+        )
     return failure
 
 

@@ -12,12 +12,12 @@ import psutil
 
 from ...errors import ConfigError, CrashError
 from ...process import Command
-from ..base import Record
-from ..tui import End, Mark, Prompt, Tui, text_of
+from ...protocols.json_lines import Record
+from ..tui import End, Prompt, TranscriptEntry, Tui, text_of
 from ..turn import Failure
-from .config import check_profile, codex_home
 from .errors import failure_of
-from .exec import _SANDBOX_FLAGS, SANDBOXES, Codex
+from .oneshot import Codex
+from .settings import codex_home
 
 
 class CodexTui(Tui):
@@ -30,16 +30,9 @@ class CodexTui(Tui):
     dialogs = r"Trust this folder|Do you trust|Sign in with ChatGPT|^ *\u203a \d+\. .*"
 
     def command(self, cli: Codex) -> Command:
-        turn, options, arguments = cli.turn, cli.options, cli.arguments()
+        turn, arguments = cli.turn, cli.arguments()
         arguments.switch("--no-daemon")  # Its daemon and its updater would outlive the session.
-        arguments.value(SANDBOXES[turn.allow], *_SANDBOX_FLAGS)
-        arguments.value(turn.run_dir, "--cd", "-C")
-        arguments.value(options.model, "--model", "-m")
-        if options.profile:
-            check_profile(turn.env, options.profile)
-            arguments.value(options.profile, "--profile", "-p")
-        for setting in cli.settings():
-            arguments.add("-c", setting)
+        cli.add_flags(arguments, is_exec=False)
         if turn.allow == "read-only":
             _refuse_rules(codex_home(turn.env))
         cli.require_sandbox()
@@ -54,7 +47,7 @@ class CodexTui(Tui):
                         return path
         return None
 
-    def translate(self, record: Record) -> Iterable[Mark]:
+    def translate(self, record: Record) -> Iterable[TranscriptEntry]:
         match record["payload"]:
             case {"type": "item_completed", "item": {"type": "UserMessage", "content": content}}:
                 yield Prompt(text_of(content))

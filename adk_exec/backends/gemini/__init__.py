@@ -1,5 +1,3 @@
 """Google's Gemini CLI."""
 
-from .cli import Gemini
-
-__all__ = ["Gemini"]
+from .oneshot import Gemini as Gemini

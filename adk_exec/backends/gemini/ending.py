@@ -60,7 +60,7 @@ def settle_session(turn: Turn, report: Report, transcript: Transcript, *, has_sp
     """gemini drops a prompt that failed at once, but keeps a tool's result that did."""
     if not report.failure:
         return
-    if not (turn.session_id or report.worked or transcript.has_replies):
+    if not (turn.session_id or report.called_a_tool or transcript.has_replies):
         report.session_id = None  # It cannot resume an empty session.
         # A session is saved at its first words, and must then be forgotten.
         report.failure = replace(report.failure, spoils_session=has_spoken)

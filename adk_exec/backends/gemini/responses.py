@@ -28,10 +28,9 @@ def record(arguments: Arguments, turn: Turn) -> None:
 def _can_write_here(arguments: Arguments, turn: Turn) -> bool:
     """A recording that cannot be written fails the turn, and a wrapper may run it anywhere."""
     is_direct = Path(arguments.ending_with()[0]).stem in ("gemini", "node", "npx")
-    is_contained = turn.options.docker or turn.options.modal
     has_sandbox = arguments.given("--sandbox", "-s") is not None
     return is_direct and not (
-        is_contained or has_sandbox or settings.has_sandbox(turn.env, turn.run_dir)
+        turn.options.is_remote or has_sandbox or settings.has_sandbox(turn.env, turn.run_dir)
     )
 
 

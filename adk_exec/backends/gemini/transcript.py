@@ -8,12 +8,11 @@ import glob
 import json
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Literal
 
-from ...files import open_regular
+from ...files import GrowingFile
+from ...protocols.json_lines import Record
 from ...usage import Charge, Tokens
-from ..base import Record
 from .settings import own_folder
 
 CONTEXT = "<session_context>"
@@ -33,11 +32,11 @@ class Transcript:
 
     def __init__(self, env: Mapping[str, str], session: str, *, from_start: bool = False) -> None:
         pattern = f"tmp/*/chats/session-*-{glob.escape(session[:8])}.jsonl"
-        self._offsets: dict[Path, int] = {}
+        self._files: list[GrowingFile] = []
         with contextlib.suppress(OSError, ValueError):
             paths = sorted(own_folder(env).glob(pattern), key=os.path.getmtime) if session else []
-            self._offsets = {path: 0 if from_start else path.stat().st_size for path in paths}
-        self.last: Entry | None = "nothing" if self._offsets else None
+            self._files = [GrowingFile(p, 0 if from_start else p.stat().st_size) for p in paths]
+        self.last: Entry | None = "nothing" if self._files else None
         """The latest entry. An uncounted reply lacks the token counts that earlier ones had."""
         self.reply = ""
         self._steps: dict[str, tuple[str, dict[str, int]]] = {}
@@ -50,13 +49,9 @@ class Transcript:
         return bool(self._steps)
 
     def catch_up(self) -> None:
-        for path, offset in self._offsets.items():
-            with contextlib.suppress(OSError), open_regular(path) as file:
-                file.seek(offset)
-                while (line := file.readline()).endswith(b"\n"):
-                    self._offsets[path] += len(line)
-                    with contextlib.suppress(LookupError, TypeError, ValueError):
-                        self._note(json.loads(line))
+        for line in (line for file in self._files for line in file.new_lines()):
+            with contextlib.suppress(LookupError, TypeError, ValueError):
+                self._note(json.loads(line))
 
     def _note(self, record: Record) -> None:
         match record:

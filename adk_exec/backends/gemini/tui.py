@@ -7,11 +7,11 @@ from collections.abc import Iterable
 
 from ...errors import ConfigError, CrashError, RefusalError, TruncatedError
 from ...process import Command
-from ..base import Record
-from ..tui import End, Mark, Prompt, Tui, Work, text_of
+from ...protocols.json_lines import Record
+from ..tui import End, Prompt, TranscriptEntry, Tui, Work, text_of
 from ..turn import Failure
-from . import confinement, errors
-from .cli import Gemini
+from . import errors, permissions
+from .oneshot import Gemini
 from .settings import own_folder
 from .transcript import CONTEXT
 
@@ -29,19 +29,19 @@ class GeminiTui(Tui):
 
     def command(self, cli: Gemini) -> Command:
         turn, arguments, folder = cli.turn, cli.arguments(), own_folder(cli.turn.env)
-        exposed = confinement.repository_settings(turn.run_dir, folder.parent)
+        exposed = permissions.repository_settings(turn.run_dir, folder.parent)
         if turn.allow == "read-only" and exposed and arguments.given("--skip-trust") is not None:
             raise ConfigError(f"gemini cannot be read-only with --skip-trust and {exposed}")
-        confinement.permit(arguments, turn)
+        permissions.permit(arguments, turn)
         arguments.value(cli.options.model, "--model", "-m")
         session = arguments.given("--session-id", "--resume", "-r") or str(uuid.uuid4())
         arguments.value(session, "--session-id", "--resume", "-r")
         pattern = f"tmp/*/chats/session-*-{session[:8]}.jsonl"
         self.memory |= {"folder": str(turn.run_dir / folder), "pattern": pattern}
-        env = {**confinement.distrust(turn), **dict.fromkeys(_HEADLESS_IF_SET)}
+        env = {**permissions.distrust(turn), **dict.fromkeys(_HEADLESS_IF_SET)}
         return Command(arguments.ending_with(), env)
 
-    def translate(self, record: Record) -> Iterable[Mark]:
+    def translate(self, record: Record) -> Iterable[TranscriptEntry]:
         match record:
             case {"type": "user", "content": content}:
                 text, warning, self._warning = text_of(content), self._warning, None

@@ -7,51 +7,48 @@ from pathlib import Path
 
 from ...options import Options
 from ...process import Command
-from ..acp.conversation import Conversation
-from ..acp.gemini import GeminiManners, trusting
-from ..base import Record
-from ..turn import Turn
-from . import confinement, responses, settings
-from .cli import Gemini
+from ...protocols.json_lines import Record
+from ..acp.turn import AcpBackend
+from . import permissions, responses, settings
+from .description import GeminiDescription
+from .quirks import GeminiQuirks, trusting
 
 _MENTION = re.compile(r"(?<!\S)@([^\s,;!?()\[\]{}]*[^\s,;!?()\[\]{}.])")
 
 
-def can_serve(options: Options) -> bool:
-    """Whether ACP mode would do all that the headless one does."""
-    if options.extra_args or len(options.cmd or ()) > 1 or options.docker or options.modal:
-        return False
-    env = options.environment()
-    # It does not work out a way to log in from the variables, and then cannot load a session.
-    if not settings.names_a_login(env):
-        return False
-    run_dir = Path(options.run_dir or ".").expanduser()
-    repository = confinement.repository_settings(run_dir, settings.own_folder(env).parent)
-    if repository and options.allow == "read-only":  # It would have to ignore GEMINI.md as well.
-        return False
-    # It runs no hooks round a tool call or a session, and a hook may be a safeguard.
-    return not settings.has_hooks(env, run_dir)
-
-
-class WarmGemini(Conversation):
-    name, installation, capabilities = Gemini.name, Gemini.installation, Gemini.capabilities
+class WarmGemini(GeminiDescription, AcpBackend):
+    quirks_type = GeminiQuirks
     shows_thoughts = False  # Its headless mode has none.
 
-    def __init__(self, turn: Turn) -> None:
-        super().__init__(turn)
-        self.manners = GeminiManners(turn)
+    @classmethod
+    def can_stay_warm(cls, options: Options) -> bool:
+        """Whether ACP mode would do all that the headless one does."""
+        if options.extra_args or len(options.cmd or ()) > 1 or options.is_remote:
+            return False
+        env = options.environment()
+        # It does not work out a way to log in from the variables, and then cannot load a session.
+        if not settings.names_a_login(env):
+            return False
+        run_dir = Path(options.run_dir or ".").expanduser()
+        repository = permissions.repository_settings(run_dir, settings.own_folder(env).parent)
+        if (
+            repository and options.allow == "read-only"
+        ):  # It would have to ignore GEMINI.md as well.
+            return False
+        # It runs no hooks round a tool call or a session, and a hook may be a safeguard.
+        return not settings.has_hooks(env, run_dir)
 
-    def fixed_at_start(self) -> object:
-        return self.turn.readable
+    def restart_key(self) -> object:
+        return self.turn.attachments_dir
 
     def command(self) -> Command:
         arguments = self.arguments()
         arguments.switch("--acp")
         trusting(arguments, self.turn, is_wanted=True)
-        confinement.permit(arguments, self.turn)
+        permissions.permit(arguments, self.turn)
         responses.record(arguments, self.turn)
         arguments.value(self.options.model, "--model", "-m")
-        return Command(arguments.ending_with(), confinement.distrust(self.turn))
+        return Command(arguments.ending_with(), permissions.distrust(self.turn))
 
     def blocks(self) -> list[Record]:
         blocks = super().blocks()

@@ -1,5 +1,3 @@
-"""OpenCode."""
+"""The OpenCode CLI."""
 
-from .run import OpenCode
-
-__all__ = ["OpenCode"]
+from .oneshot import OpenCode as OpenCode

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...errors import ContextLimitError, RefusalError, TruncatedError
+from ...protocols.json_lines import Record
 from ...usage import Charge, Tokens
-from ..base import Record
 from ..turn import Failure, Report
 from . import errors
 
@@ -66,7 +66,7 @@ def settle(report: Report, found: str | Failure) -> None:
     if isinstance(found, Failure):
         report.fail(found)
     else:
-        report.ended, report.failure, report.message = True, None, found or None
+        report.answer(found or None)
 
 
 def stop_if_futile(report: Report, steps: Sequence[Step]) -> None:
@@ -81,7 +81,7 @@ def stop_if_futile(report: Report, steps: Sequence[Step]) -> None:
     else:
         return
     settle(report, outcome(steps) or cause)
-    report.abandoned = True
+    report.ends_process = True
 
 
 def _prompt_was_lost(steps: Sequence[Step]) -> bool:

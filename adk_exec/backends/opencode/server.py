@@ -11,7 +11,7 @@ import socket
 from typing import Any
 from urllib.parse import urlencode
 
-from ..base import Record
+from ...protocols.json_lines import Record
 from ..turn import Turn
 from . import settings
 

@@ -27,7 +27,9 @@ def unattended_rules(turn: Turn) -> dict[str, Any]:
     """For a run in which nobody answers its questions."""
     if turn.allow == "yolo":
         return {}
-    outside = {"*": "deny"} | ({f"{turn.readable}/*": "allow"} if turn.readable else {})
+    outside = {"*": "deny"} | (
+        {f"{turn.attachments_dir}/*": "allow"} if turn.attachments_dir else {}
+    )
     return dict.fromkeys(_DENIED[turn.allow], "deny") | {"external_directory": outside}
 
 

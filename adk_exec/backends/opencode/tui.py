@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ...process import Command
-from ..tui import End, Mark, Prompt, Tui, Work, holds
+from ..tui import End, Prompt, TranscriptEntry, Tui, Work, holds
 from ..turn import Failure
 from . import outcomes, settings
-from .run import OpenCode
-from .store import Store, read_messages, read_rows
+from .oneshot import OpenCode
+from .transcript import Transcript, read_messages, read_rows
 
 # `opencode run` gives its sessions permissions of their own, and the TUI does not.
 _NEW_SESSIONS = """
@@ -36,7 +36,7 @@ class OpenCodeTui(Tui):
             arguments.switch("--auto")
         rules = settings.unattended_rules(turn) if arguments.given("--auto") is None else {}
         agents = {arguments.given("--agent") or "build", "build", "plan"}  # Tab changes it.
-        self.memory |= {"database": str(Store(turn.env).path), "directory": str(turn.run_dir)}
+        self.memory |= {"database": str(Transcript(turn.env).path), "directory": str(turn.run_dir)}
         if session := arguments.given("--session", "-s"):
             self.memory["session"] = session
         return Command(arguments.ending_with(), settings.variables(turn, rules, sorted(agents)))
@@ -46,28 +46,28 @@ class OpenCodeTui(Tui):
             if any(isinstance(m, Prompt) and holds(m.text, prompt) for m in self._of(session)):
                 self.memory.setdefault("session", session)
 
-    def marks(self, pid: int) -> Sequence[Mark]:
+    def entries(self, pid: int) -> Sequence[TranscriptEntry]:
         # A busy database gives nothing, which must not pass for an empty conversation.
-        self._marks = self._of(self.memory.get("session", "")) or self._marks
-        return self._marks
+        self._entries = self._of(self.memory.get("session", "")) or self._entries
+        return self._entries
 
-    def _of(self, session: str) -> list[Mark]:
-        marks: list[Mark] = []
+    def _of(self, session: str) -> list[TranscriptEntry]:
+        entries: list[TranscriptEntry] = []
         steps: list[outcomes.Step] = []
         for info, step in read_messages(Path(self.memory["database"]), session):
             if info.get("role") == "user":  # Those that a compaction adds have no text.
-                marks.append(Prompt(step.text) if step.text else Work())
+                entries.append(Prompt(step.text) if step.text else Work())
                 steps = [] if step.text else steps
                 continue
             steps.append(step)
             match outcomes.outcome(steps) if step.finish or step.error else None:
                 case str(answer):
-                    marks.append(End(answer))
+                    entries.append(End(answer))
                 case Failure() as failure:
-                    marks.append(End(failure=failure))
+                    entries.append(End(failure=failure))
                 case _:
-                    marks.append(Work())
-        return marks
+                    entries.append(Work())
+        return entries
 
     def _rows(self, query: str, *keys: object) -> list[Any]:
         return read_rows(Path(self.memory["database"]), query, *keys)

@@ -5,35 +5,33 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncIterator
 from pathlib import Path
 
 from ...files import read_regular
+from ...options import Options
 from ...process import Command
-from ..acp.conversation import Conversation
-from ..acp.opencode import OpenCodeManners
-from ..acp.session import Session
-from ..acp.shapes import part, parts
-from ..base import Channel, Record
-from ..turn import Turn
+from ...protocols.acp.session import Session
+from ...protocols.connection import Connection
+from ...protocols.json_lines import Record, dict_at, dicts_in
+from ..acp.turn import AcpBackend
 from . import settings
-from .run import OpenCode
+from .oneshot import OpenCodeBase
+from .quirks import OpenCodeQuirks
 from .server import Server
 
 _POLL_SECONDS = 0.25
 
 
-class WarmOpenCode(Conversation):
-    name, installation, capabilities = OpenCode.name, OpenCode.installation, OpenCode.capabilities
-
+class WarmOpenCode(OpenCodeBase, AcpBackend):
+    quirks_type = OpenCodeQuirks
     _server: Server
 
-    def __init__(self, turn: Turn) -> None:
-        super().__init__(turn)
-        self._cold = OpenCode(turn)  # It refuses a session from another directory.
-        self.manners = OpenCodeManners(turn)
+    @classmethod
+    def can_stay_warm(cls, options: Options) -> bool:
+        # The user's words are meant for `opencode run`, and a container's port is out of reach.
+        return not (options.extra_args or len(options.cmd or ()) > 1 or options.is_remote)
 
-    def fixed_at_start(self) -> object:
+    def restart_key(self) -> object:
         return settings.unattended_rules(self.turn)
 
     def command(self) -> Command:
@@ -41,18 +39,13 @@ class WarmOpenCode(Conversation):
         env = settings.variables(self.turn, settings.unattended_rules(self.turn))
         return Command(arguments.ending_with(*self._server.flags), env | self._server.variables)
 
-    @contextlib.asynccontextmanager
-    async def starting(self) -> AsyncIterator[None]:
-        async with self._cold.starting():
-            yield
-
-    async def converse(self, channel: Channel) -> None:
-        if channel.is_new:
-            channel.memory["server"] = self._server
-        self._server = channel.memory["server"]
+    async def run_turn(self, connection: Connection) -> None:
+        if connection.is_new:
+            connection.memory["server"] = self._server
+        self._server = connection.memory["server"]
         answering = asyncio.create_task(self._answer_subagents())
         try:
-            await super().converse(channel)
+            await super().run_turn(connection)
         finally:
             answering.cancel()
             await asyncio.wait([answering])
@@ -62,19 +55,19 @@ class WarmOpenCode(Conversation):
         reply = {"reply": "once" if self.turn.allow == "yolo" else "reject"}
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            if any(call.name == "task" for call in self.calls.open.values()):
-                for question in parts(await self._server.ask("/permission")):
+            if any(call.name == "task" for call in self.parser.calls.open.values()):
+                for question in dicts_in(await self._server.ask("/permission")):
                     if question.get("sessionID") != self.report.session_id:
                         await self._server.ask(f"/permission/{question.get('id')}/reply", reply)
 
     async def configure(self, session: Session) -> None:
         """Choose as `opencode run` would. Left alone, ACP mode has other defaults."""
-        self._cold.has_started()
-        config = part(await self._server.ask("/config"))
+        self._first_start.close()
+        config = dict_at(await self._server.ask("/config"))
         name = config.get("default_agent") or "build"
         if session.mode and name in session.mode.offered:  # A loaded session has its last one.
             await session.choose(session.mode, name)
-        agent = part(config, "agent", name)
+        agent = dict_at(config, "agent", name)
         model = self.options.model or agent.get("model")
         if not (model or self.turn.session_id or config.get("model")):
             model = await self._usual_model(config, session)
@@ -92,9 +85,9 @@ class WarmOpenCode(Conversation):
         recent: list[Record] = []
         with contextlib.suppress(OSError, ValueError):
             saved = json.loads(read_regular(state / "opencode/model.json"))
-            recent = parts(part(saved).get("recent"))
-        best = part(await self._server.ask("/config/providers"), "default")
-        configured = part(config, "provider") or best
+            recent = dicts_in(dict_at(saved).get("recent"))
+        best = dict_at(await self._server.ask("/config/providers"), "default")
+        configured = dict_at(config, "provider") or best
         names = [f"{model.get('providerID')}/{model.get('modelID')}" for model in recent]
         names += [f"{provider}/{best[provider]}" for provider in best if provider in configured]
         offered = session.model.offered if session.model else []

@@ -1,5 +1,3 @@
-"""The pi coding agent, under both of its package names."""
+"""The Pi coding agent."""
 
-from .cli import Pi
-
-__all__ = ["Pi"]
+from .oneshot import Pi as Pi

@@ -14,7 +14,7 @@ from ...errors import (
     RefusalError,
     TruncatedError,
 )
-from ..base import Record
+from ...protocols.json_lines import Record
 from ..failures import ErrorPatterns, provider_failure
 from ..turn import Failure
 

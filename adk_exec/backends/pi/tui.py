@@ -8,10 +8,10 @@ import uuid
 from collections.abc import Iterable
 
 from ...process import Command
-from ..base import Record
-from ..tui import End, Mark, Prompt, Tui, Work, text_of
+from ...protocols.json_lines import Record
+from ..tui import End, Prompt, TranscriptEntry, Tui, Work, text_of
 from . import errors
-from .cli import Pi
+from .oneshot import Pi
 
 
 class PiTui(Tui):
@@ -32,7 +32,7 @@ class PiTui(Tui):
         self.memory |= {"folder": str(path.parent), "pattern": glob.escape(path.name)}
         return Command(arguments.ending_with())
 
-    def translate(self, record: Record) -> Iterable[Mark]:
+    def translate(self, record: Record) -> Iterable[TranscriptEntry]:
         match record["message"]:
             case {"role": "user", "content": content}:
                 yield Prompt(text_of(content))

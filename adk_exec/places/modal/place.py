@@ -73,7 +73,7 @@ class ModalSandbox(Place):
     async def stage(self, backend: Backend) -> None:
         self._ended_well = False
         env, installation = backend.turn.env, backend.installation
-        if backend.turn.readable:
+        if backend.turn.attachments_dir:
             backend.prompt()  # It may write copies of files there, which must go too.
         own = [belonging.source for belonging in credentials.files(installation, env)]
         await self._ask(

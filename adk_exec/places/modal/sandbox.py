@@ -28,7 +28,7 @@ def _image(name: str | None) -> modal.Image:
     return (
         modal.Image.from_registry("node:22-bookworm-slim", add_python="3.12")
         .apt_install("ca-certificates", "curl", "git", "procps", "ripgrep")
-        .run_commands(*(get_backend(cli).installation.how for cli in _CLIS))
+        .run_commands(*(get_backend(cli).installation.install_command for cli in _CLIS))
         .entrypoint([])
     )
 

@@ -1,0 +1,84 @@
+"""Any ACP agent, started by a command of the user's or from the registry."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...errors import (
+    CrashError,
+    shorten,
+)
+from ...host import PermissionRequest
+from ...process import Command
+from ...protocols.acp.calls import Call
+from ...protocols.acp.session import Session
+from ...protocols.connection import Connection
+from ...protocols.json_lines import Record
+from ..registry import acp_quirks
+from ..turn import Failure, Turn
+from . import permissions, prompts, selection
+from .description import AcpDescription
+from .quirks import AgentQuirks
+from .registry import Registry
+from .turn import AcpBackend
+
+
+class Acp(AcpDescription, AcpBackend):
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self.parser.labels_by_kind = True
+        self._chosen = selection.selected(self.options, turn.env)
+        self._registry = Registry(self._chosen, turn)
+
+    async def prepare(self) -> None:
+        """Fetch the registry, so that `command` need not block on it."""
+        if self._chosen.acp_agent:
+            await self._registry.fetch()
+
+    def command(self) -> Command:
+        start = Command(self._chosen.acp_command or ())
+        if self._chosen.acp_agent:
+            start = self._registry.command(self._chosen.acp_agent)
+        self.parser.quirks = _quirks_of(start.argv)(self.turn)
+        confined = self.parser.quirks.confined([*start.argv, *(self.options.extra_args or ())])
+        env = {name: value for name, value in start.env.items() if name not in self.turn.env}
+        return Command(confined.argv, {**env, **confined.env})
+
+    async def run_turn(self, connection: Connection) -> None:
+        self._registry.keep()
+        await super().run_turn(connection)
+
+    async def configure(self, session: Session) -> None:
+        if self.options.model:
+            await session.choose_model(self.options.model)
+        if session.mode and (mode := self.parser.quirks.mode(session.mode)):
+            await session.choose(session.mode, mode)
+
+    def blocks(self) -> list[Record]:
+        return super().blocks() + prompts.files(self.turn, self._session.abilities)
+
+    async def is_allowed(self, call: Call) -> bool:
+        turn = self.turn
+        if turn.tool_server and permissions.is_lent(call):
+            return True
+        if self.options.on_permission is None:
+            return permissions.is_allowed(call, turn)
+        if turn.allow == "read-only" and not permissions.is_allowed(call, turn):
+            return False
+        request = PermissionRequest(call.name or call.title, dict(call.input), call.kind)
+        return await turn.is_approved(request)
+
+    def denial_detail(self, call: Call) -> str:
+        return shorten(call.title, 200)
+
+    def on_exit(self, exit_code: int | None, stderr: str) -> None:
+        if exit_code == 0 and not self.report.has_started:
+            words = f"\nIt said: {stderr.strip()[-1000:]}" if stderr.strip() else ""
+            advice = "check that the command starts it in ACP mode"
+            self.report.fail(Failure(CrashError, f"the program ended at once; {advice}{words}"))
+
+
+def _quirks_of(argv: Sequence[str]) -> type[AgentQuirks]:
+    programs = [Path(word).name.partition("@")[0].removesuffix(".js") for word in argv]
+    return next((kind for kind in acp_quirks() if kind.recognises(programs, argv)), AgentQuirks)

@@ -1,0 +1,80 @@
+"""What we know about one agent, beyond the protocol. Each subclass is in its CLI's folder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+from ...host import SERVER_NAME
+from ...process import Command
+from ...protocols.acp.choices import Choice
+from ...protocols.json_lines import Record
+from ...usage import Charge
+from ..failures import ErrorPatterns
+from ..turn import Failure, Report, Turn
+from . import permissions
+
+
+class AgentQuirks:
+    """This class is for an agent that has none that we know. An instance serves one turn."""
+
+    marks_messages = False
+    """Whether a new `messageId` is known to mean that what came before is not the answer."""
+    error_patterns: ClassVar[ErrorPatterns] = {}
+
+    def __init__(self, turn: Turn) -> None:
+        self.turn = turn
+
+    @classmethod
+    def recognises(cls, programs: Sequence[str], argv: Sequence[str]) -> bool:
+        """`programs` has each word of the command as the name of a program or a package."""
+        return False
+
+    def confined(self, argv: list[str]) -> Command:
+        """The user's command, with what makes the agent ask or holds it back."""
+        return Command(argv)
+
+    def servers(self) -> list[Record]:
+        if not self.turn.tool_server:
+            return []
+        program, *arguments = self.turn.tool_server
+        return [{"name": SERVER_NAME, "command": program, "args": arguments, "env": []}]
+
+    def mode(self, choice: Choice) -> str | None:
+        return permissions.fitting_mode(choice, self.turn)
+
+    def text(self, prompt: str) -> list[Record]:
+        return [{"type": "text", "text": prompt}]
+
+    def begin(self, session_id: str) -> None:
+        """The prompt is about to be sent."""
+
+    def amended(self, update: Record) -> Iterable[Record]:
+        """An update, and any that it implies, with the gaps filled.
+
+        A tool call may gain the tool's `name`, and a `denial` if that is why it failed.
+        """
+        yield update
+
+    def review(self, report: Report) -> None:
+        """A look after each update, to abandon a turn that would never end."""
+
+    def unsent(self) -> Iterable[Record]:
+        """The tool calls that the agent has still not told of, now that its turn is over."""
+        return ()
+
+    def charges(self) -> list[Charge]:
+        """What the turn has used so far, by the agent's own records."""
+        return []
+
+    def failure(self, told: Failure | None) -> Failure | None:
+        """How the turn failed. The agent's response may hide or blur that."""
+        return told
+
+    def finish(self, report: Report) -> None:
+        """A last look at how the turn went."""
+
+
+def text_content(text: str) -> list[Record]:
+    """The content of a tool call that gave this text."""
+    return [{"type": "content", "content": {"type": "text", "text": text}}]

@@ -1,0 +1,136 @@
+"""One turn in the Agent Client Protocol, on a process that may be kept for more."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from ...events import Event, Unknown
+from ...protocols import jsonrpc
+from ...protocols.acp.calls import Call
+from ...protocols.acp.session import Session
+from ...protocols.connection import Connection
+from ...protocols.json_lines import Record, dict_at
+from ...protocols.jsonrpc import RpcError
+from ...usage import Charge
+from ..base import Backend
+from ..turn import Turn
+from . import permissions
+from .errors import failure_of, stop_failure
+from .parser import AcpParser
+from .quirks import AgentQuirks
+from .usage import UsageTracker
+
+_WITHDRAWN = {"outcome": {"outcome": "cancelled"}}
+
+
+class AcpBackend(Backend):
+    """Unless told otherwise it acts like a headless CLI, whose questions nobody answers."""
+
+    parser_type = AcpParser
+    quirks_type: ClassVar[type[AgentQuirks]] = AgentQuirks
+    shows_thoughts: ClassVar[bool] = True
+    parser: AcpParser
+    connection: Connection
+    _session: Session
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self.parser.quirks, self.parser.shows_thoughts = self.quirks_type(turn), self.shows_thoughts
+        self._usage = UsageTracker(turn)
+        self._has_prompted = self._is_over = False
+
+    async def configure(self, session: Session) -> None:
+        """Set up a session that has just been opened."""
+
+    def blocks(self) -> list[Record]:
+        return self.parser.quirks.text(self.prompt())
+
+    async def is_allowed(self, call: Call) -> bool:
+        return self.turn.allow == "yolo"
+
+    def denial_detail(self, call: Call) -> str:
+        return str(call.input.get("filePath", ""))
+
+    def standard_input(self) -> str:
+        return ""  # The prompt can be sent only once the agent has named its session.
+
+    async def run_turn(self, connection: Connection) -> None:
+        turn, quirks = self.turn, self.parser.quirks
+        if connection.is_new:
+            connection.memory["session"] = Session(connection)
+            connection.cleanup.callback(connection.end_input)
+            connection.cleanup.push_async_callback(connection.memory["session"].close)
+        self._session = session = connection.memory["session"]
+        try:
+            if not (is_open := session.id == turn.session_id):
+                await session.open(turn.run_dir, turn.session_id, quirks.servers())
+            await connection.emit(self.started(session.id))
+            if not is_open:
+                await self.configure(session)
+            await self._prompt(session, quirks)
+        except RpcError as error:  # With no session ready, the process is of no more use.
+            self.report.abandon(failure_of(error, quirks.error_patterns))
+        finally:
+            self._is_over = True
+
+    async def _prompt(self, session: Session, quirks: AgentQuirks) -> None:
+        report = self.report
+        self._usage.continue_from(session.cost)
+        quirks.begin(session.id)
+        response: Record = {}
+        self._has_prompted = True
+        try:
+            response = await session.prompt(self.blocks())
+            failure = stop_failure(str(response.get("stopReason")))
+        except RpcError as error:
+            failure = failure_of(error, quirks.error_patterns)
+        finally:  # A turn that is cut short has cost something too.
+            model = session.model.current if session.model else None
+            told = self._usage.charges(response, session.id, model)
+            session.cost = self._usage.total
+            report.charges = max(quirks.charges(), told, key=_completeness)
+        for update in quirks.unsent():
+            for event in self.parser.call_events(update):
+                await self.connection.emit(event)
+        report.end()
+        if failure := quirks.failure(failure):
+            report.fail(failure)
+        quirks.finish(report)
+        if report.charges:
+            await self.connection.emit(self.record_usage(*report.charges))
+
+    async def _permit(self, call: Call | None, request: Record) -> Record:
+        # Never "always": an agent may store that, and the next run may allow less.
+        granted = permissions.option(request, "allow_once")
+        if call and granted and await self.is_allowed(call):
+            # A person may have answered too late.
+            return granted if self._session.is_prompting and not self._is_over else _WITHDRAWN
+        if call:
+            self.parser.deny(call, self.denial_detail(call))
+        return (call and permissions.option(request, "reject_once")) or _WITHDRAWN
+
+    def translate(self, record: Record) -> Iterable[Event]:
+        session, calls = self._session, self.parser.calls
+        match record:
+            case {"id": _, "method": "session/request_permission"}:
+                asked = dict_at(record, "params", "toolCall")
+                call = calls.updated(asked, is_asking=True) if session.is_prompting else None
+                jsonrpc.serve(self.connection, record, lambda request: self._permit(call, request))
+                yield from calls.events(call, is_asking=True) if call else ()
+            case {"id": _, "method": str()}:
+                jsonrpc.refuse(self.connection, record)  # We lend no files and no terminal.
+            case {"id": _, "result": _} | {"id": _, "error": _}:
+                pass
+            case {"method": "session/update", "params": {"update": dict(update)} as params}:
+                is_ours = params.get("sessionId") == (session.id or self.turn.session_id)
+                if is_ours and update.get("sessionUpdate") == "usage_update":
+                    self._usage.note(update, is_history=not self._has_prompted)
+                if session.is_prompting:
+                    yield from super().translate(record) if is_ours else [Unknown(record)]
+            case _:
+                yield Unknown(record)
+
+
+def _completeness(charges: list[Charge]) -> tuple[int, int]:
+    return sum(charge.tokens.total for charge in charges), len(charges)

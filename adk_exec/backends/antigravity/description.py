@@ -1,0 +1,26 @@
+"""What is known of antigravity before it starts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ...options import Options
+from ..description import Capabilities, Description, Installation
+
+
+class AntigravityDescription(Description):
+    name = "antigravity"
+    tui = "adk_exec.backends.antigravity.tui:AntigravityTui"
+    installation = Installation(
+        "agy",
+        "see https://antigravity.google/docs/cli/install",
+        overrides=("ANTIGRAVITY_CLI_BIN", "AGY_CLI_BIN"),
+        credential_variables=("GEMINI_API_KEY",),
+        credential_files=(".gemini/antigravity-cli/antigravity-oauth-token",),
+        config_files=(".gemini/antigravity-cli/settings.json",),
+    )
+    capabilities = Capabilities(options=frozenset({"model", "reasoning_effort"}))
+
+    @classmethod
+    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
+        return "google"

@@ -1,0 +1,54 @@
+"""What is known of codex before it starts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...options import Options
+from ..description import Capabilities, Description, Installation
+from . import billing
+from .settings import Config
+
+
+class CodexDescription(Description):
+    name = "codex"
+    warm = "adk_exec.backends.codex.warm:WarmCodex"
+    tui = "adk_exec.backends.codex.tui:CodexTui"
+    skills_home = ("CODEX_HOME", ".codex")
+    installation = Installation(
+        "codex",
+        "npm install -g @openai/codex",
+        credential_variables=billing.KEY_VARIABLES,
+        credential_files=(".codex/auth.json",),
+        config_files=(".codex/config.toml", ".codex/*.config.toml"),
+        endpoint_variables=("CODEX_ACCESS_TOKEN", "OPENAI_BASE_URL"),
+        home_overrides=(("CODEX_HOME", ".codex"),),
+    )
+    capabilities = Capabilities(
+        native_schema="strict",
+        options=frozenset({"model", "reasoning_effort", "profile", "fast", "tools", "billing"})
+        | {"distrust_repository"},
+        resumes_in_any_directory=True,
+        has_sandboxed_shell=True,
+    )
+
+    @classmethod
+    def defaults(cls, env: Mapping[str, str]) -> dict[str, Any]:
+        return {"model": model} if (model := env.get("CODEX_MODEL")) else {}
+
+    @classmethod
+    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
+        return Config(options, env).provider
+
+    @classmethod
+    def billing_routes(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
+        # This machine's keyring is out of the reach of a container or a sandbox.
+        asker = None if options.is_remote else cls.bare_program(options, env)
+        return billing.routes(options.billing or "auto", Config(options, env), env, asker)
+
+    @classmethod
+    def bare_program(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
+        """What another subcommand can follow."""
+        program = cls.program(options, env)
+        return program[: program.index("exec")] if "exec" in program else program

@@ -1,0 +1,152 @@
+"""Codex's own configuration."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...errors import ConfigError, unknown
+from ...files import read_regular
+from ...host import SERVER_NAME, TOOL_SECONDS
+from ...options import Options
+from ..arguments import Arguments
+from ..turn import Turn
+
+OPENAI = "openai"
+_PROFILE = ".config.toml"
+SHARED_FLAGS = ("-c", "--config", "--enable", "--disable")
+"""Those that every subcommand takes."""
+_SYSTEM_CONFIG = Path("/etc/codex/config.toml")
+
+
+def codex_home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+
+
+def check_profile(env: Mapping[str, str], name: str) -> None:
+    """Codex would run without a missing profile, and say nothing."""
+    home = codex_home(env)
+    known = [path.name.removesuffix(_PROFILE) for path in home.glob(f"*{_PROFILE}")]
+    if name not in known:
+        problem = unknown("profile", name, known) if known else f"unknown profile {name!r}"
+        raise ConfigError(f"{problem} (codex would read {home / (name + _PROFILE)})")
+
+
+def overrides(turn: Turn) -> Iterator[str]:
+    """Our `-c` settings, in every mode."""
+    yield "approval_policy=never"
+    # Or an unreachable provider is retried for ever.
+    yield "features.unbounded_connection_retries=false"
+    if turn.allow == "read-only" or turn.options.distrust_repository:
+        yield from _distrust(turn)
+    if turn.tool_server:
+        yield _lend(turn.tool_server)
+    if turn.options.reasoning_effort:
+        yield f"model_reasoning_effort={turn.options.reasoning_effort}"
+    if turn.options.fast:
+        yield "service_tier=fast"
+    elif turn.options.fast is False:
+        yield "service_tier=default"
+        yield "features.fast_mode=false"  # A thread keeps the tier that it began with.
+
+
+def _distrust(turn: Turn) -> Iterator[str]:
+    """The setting that keeps out the config, and so the MCP servers, of a trusted repository."""
+    folders = (turn.run_dir, *turn.run_dir.parents)  # Each can be trusted on its own.
+    own = codex_home(turn.env).resolve()
+    # It costs the model AGENTS.md too, so it is given only where there is config to keep out.
+    if any((path := folder / ".codex").is_dir() and path != own for folder in folders):
+        names = (json.dumps(str(folder), ensure_ascii=False) for folder in folders)
+        yield "projects={" + ",".join(f'{name}={{trust_level="untrusted"}}' for name in names) + "}"
+
+
+def _lend(server: Sequence[str]) -> str:
+    """The setting that adds the MCP server of the lent tools."""
+    table = {
+        "command": server[0],
+        "args": server[1:],
+        "enabled": True,
+        "required": True,  # Or codex would go on without a server that fails to start.
+        "default_tools_approval_mode": "approve",
+        "tool_timeout_sec": TOOL_SECONDS,
+    }
+    pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in table.items())
+    return f"mcp_servers.{SERVER_NAME}={{{','.join(pairs)}}}"
+
+
+class Config:
+    """The top-level settings that codex will use, as far as its flags and files tell."""
+
+    def __init__(self, options: Options, env: Mapping[str, str]) -> None:
+        words = [*(options.cmd or ())[1:], *(options.extra_args or ())]
+        self._words = words
+        self._given = Arguments(["codex"], words).given
+        self._model = options.model
+        self.profile = self._given("--profile", "-p") or options.profile
+        files = [codex_home(env) / (self.profile + _PROFILE)] if self.profile else []
+        if self._given("--ignore-user-config") is None:
+            files.append(codex_home(env) / "config.toml")
+        self._layers = [_overrides(words), *map(_read, [*files, _SYSTEM_CONFIG])]
+
+    def get(self, key: str) -> str | None:
+        return next((str(layer[key]) for layer in self._layers if key in layer), None)
+
+    @property
+    def shared_flags(self) -> list[str]:
+        return [word for pair in _flags(self._words, *SHARED_FLAGS) for word in pair]
+
+    @property
+    def writable_roots(self) -> list[str]:
+        """The folders that the user has added to those that `edit` can write in."""
+        roots = [value for _, value in _flags(self._words, "--add-dir", "--cd", "-C")]
+        given = (_parse(value) for _, value in _flags(self._words, "-c", "--config"))
+        for layer in (*given, *self._layers):
+            match layer:
+                case {"sandbox_workspace_write": {"writable_roots": list(more)}}:
+                    roots += map(str, more)
+        return roots
+
+    @property
+    def model(self) -> str | None:
+        return self._given("--model", "-m") or self._model or self.get("model")
+
+    @property
+    def provider(self) -> str:
+        if self._given("--oss") is not None:
+            return self._given("--local-provider") or self.get("oss_provider") or "oss"
+        return self.get("model_provider") or OPENAI
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return _parse(read_regular(path).decode())
+    except (OSError, ValueError):
+        return {}
+
+
+def _parse(text: str) -> dict[str, Any]:
+    import tomllib  # Only now, as there may be nothing to parse.
+
+    try:
+        return tomllib.loads(text)
+    except ValueError:  # codex will say what is wrong with it.
+        return {}
+
+
+def _flags(words: Sequence[str], *names: str) -> Iterator[tuple[str, str]]:
+    """Each use of these flags, with its value, whether that is attached or follows."""
+    for previous, word in itertools.pairwise(["", *words]):
+        attached = re.fullmatch(r"(--[\w-]+(?==)|-\w)=?(.+)", word, re.S)
+        if previous in names:
+            yield previous, word
+        elif attached and attached[1] in names:
+            yield attached[1], attached[2]
+
+
+def _overrides(words: Sequence[str]) -> dict[str, Any]:
+    settings = (setting.partition("=") for _, setting in _flags(words, "-c", "--config"))
+    return {key.strip(): value.strip().strip("\"'") for key, _, value in settings}

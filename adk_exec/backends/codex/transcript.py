@@ -1,0 +1,163 @@
+"""Codex's transcript of a thread, for what its event stream leaves out.
+
+The stream names no model, gives no usage for a failed turn, counts tokens from the thread's
+beginning, and leaves out error codes, some tool calls, and where each of the model's replies ends.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import glob
+import json
+import re
+from pathlib import Path
+
+from ...files import GrowingFile
+from ...protocols.json_lines import Record
+from ...results import Denial
+from ...usage import Tokens
+
+_WANTED = (
+    *(b"token_", b"turn_context", b"_meta", b"call_output", b"thread_settings", b"task_"),
+    *(b'"role":"assistant"', b'"role":"user"', b'"UserMessage"', b'"user_message"'),
+)
+_HEAD_BYTES = 300
+# A failed command in Linux's words, then in those of macOS. Code mode wraps it in JSON.
+_REFUSALS = {
+    "shell": re.compile(
+        r'(exited with code |"exit_code":)[1-9].*(Read-only file system|Operation not permitted)',
+        re.S,
+    ),
+    "apply_patch": re.compile(r"^patch rejected: ", re.M),
+}
+
+
+def tokens_of(usage: Record) -> Tokens:
+    read, written = usage.get("cached_input_tokens", 0), usage.get("cache_write_input_tokens", 0)
+    return Tokens(
+        input=max(0, usage["input_tokens"] - read - written),
+        cache_read=read,
+        cache_write=written,
+        output=int(usage["output_tokens"]),
+        reasoning=int(usage.get("reasoning_output_tokens", 0)),
+    )
+
+
+@dataclasses.dataclass
+class RecordedTurn:
+    id: str | None = None
+    has_prompt: bool = False
+    called_a_tool: bool = False
+    is_complete: bool = False
+    error_code: object = None
+    last_text: str | None = None
+    closing: list[object] = dataclasses.field(default_factory=list)
+    """The phase of each message of the last reply, which are none if a tool's output came last."""
+    _has_reply_ended: bool = False
+
+    def note(self, payload: Record) -> None:
+        match payload:
+            case {"type": "user_message"} | {"item": {"type": "UserMessage"}}:
+                self.has_prompt = True
+            case {"role": "assistant", "content": content}:
+                if self._has_reply_ended and self.closing[-1:] != ["partial_answer"]:
+                    self.closing.clear()
+                self.closing.append(payload.get("phase"))
+                self.last_text = "".join(part.get("text", "") for part in content)
+                self._has_reply_ended = False
+            case {"role": "user"}:
+                self.closing.clear()
+            case {"type": "function_call_output" | "custom_tool_call_output"}:
+                self.closing, self.called_a_tool = [], True
+            case {"thread_token_usage": _} | {"type": "token_count"}:
+                self._has_reply_ended = True
+            case {"type": "task_complete"}:
+                self.is_complete = True
+                self.error_code = (payload.get("error") or {}).get("codex_error_info")
+
+    @property
+    def was_blocked(self) -> bool:
+        return self.is_complete and not self.has_prompt and self.last_text is None
+
+    def answer_in(self, messages: list[str]) -> list[str]:
+        """Those of the stream's latest messages that make up the answer."""
+        if messages[-1:] != [self.last_text]:  # The transcript is elsewhere, or is behind.
+            return messages[-1:]
+        closing = list(zip(reversed(messages), reversed(self.closing), strict=False))[::-1]
+        answer = [text for text, phase in closing if phase != "commentary"]
+        return answer or [text for text, _ in closing[-1:]]
+
+
+class Transcript:
+    def __init__(self, home: Path, memory: Path) -> None:
+        self._sessions, self._memory = home / "sessions", memory
+        self._file: GrowingFile | None = None
+        self.turn = RecordedTurn()
+        self.previous_turn = RecordedTurn()
+        self.context_tokens = 0
+        """The size of the last request that the model took."""
+        self.total = Tokens()
+        self.model: str | None = None
+        self.provider: str | None = None
+        self.denials: list[Denial] = []
+        self._is_fast = False
+
+    @property
+    def began_without_fast(self) -> bool:
+        """False while nothing is known."""
+        return bool(self._file and self._file.offset) and not self._is_fast
+
+    def catch_up(self, thread: str | None) -> None:
+        """Read the lines written since the last call. A missing transcript tells nothing."""
+        if thread and not self._file:
+            # Each revert goes on in a new file, whose name ends in an id that grows with time.
+            files = self._sessions.glob(f"*/*/*/rollout-*-{glob.escape(thread)}*.jsonl")
+            for path in sorted(files, key=lambda path: path.name.partition("_")[2]):
+                self._file, self.turn = GrowingFile(path), RecordedTurn()
+                self.catch_up(thread)
+        for line in self._file.new_lines() if self._file else ():
+            if any(kind in line[:_HEAD_BYTES] for kind in _WANTED):
+                with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+                    self._note(json.loads(line)["payload"])
+
+    def expect_turn(self) -> None:
+        self.previous_turn, self.turn = self.turn, RecordedTurn()
+        self.denials.clear()
+
+    def count(self, total: Tokens) -> None:
+        """The stream and the transcript both give the thread's total, and either may lag."""
+        self.total = max(total, self.total, key=lambda tokens: tokens.total)
+
+    def remember(self, thread: str | None) -> None:
+        """Keep the total for a later attempt, if the transcript is on another machine."""
+        if thread and not self._file:
+            with contextlib.suppress(OSError):
+                self._memory.write_text(json.dumps({thread: dataclasses.asdict(self.total)}))
+
+    def recall(self, thread: str | None) -> None:
+        if thread and not self._file:
+            with contextlib.suppress(OSError, KeyError):
+                self.count(Tokens(**json.loads(self._memory.read_text())[thread]))
+
+    def _note(self, payload: Record) -> None:
+        self.turn.note(payload)
+        match payload:
+            case {"type": "task_started"}:
+                self.turn = RecordedTurn(payload.get("turn_id"))
+            case {"thread_token_usage": usage}:
+                self.count(tokens_of(usage))
+                self.context_tokens = int(payload["usage"]["input_tokens"])
+            case {"info": {"total_token_usage": usage}}:
+                self.count(tokens_of(usage))
+            case {"type": "function_call_output" | "custom_tool_call_output", "output": output}:
+                parts = [{"text": output}] if isinstance(output, str) else output
+                text = "\n".join(part["text"] for part in parts if "text" in part)
+                ends = text[:1000] + text[1000:][-3000:]
+                self.denials += [Denial(t) for t, words in _REFUSALS.items() if words.search(ends)]
+            case {"thread_settings": {"service_tier": "priority" | "fast"}}:
+                self._is_fast = True
+            case {"model_provider": str(provider)}:
+                self.provider = provider
+            case {"model": str(model)}:
+                self.model = model

@@ -1,0 +1,52 @@
+"""One turn through gemini's headless mode."""
+
+from __future__ import annotations
+
+from ...errors import (
+    InputError,
+)
+from ...limits import MB
+from ...process import Command
+from ..base import Backend
+from . import permissions, responses
+from .description import GeminiDescription
+from .parser import GeminiParser
+
+_STDIN_BYTES = 8 * MB
+_ESCAPE_NOTE = "One backslash was put before each at sign above. It is not part of the text."
+
+
+class Gemini(GeminiDescription, Backend):
+    parser_type = GeminiParser
+    parser: GeminiParser
+
+    def command(self) -> Command:
+        self._prompt = self.prompt()
+        if len(self._prompt.encode(errors="replace")) > _STDIN_BYTES:
+            raise InputError(
+                f"the prompt is over {_STDIN_BYTES // MB} MB, and gemini would drop the rest; "
+                "attach the text as a file"
+            )
+        arguments = self.arguments()
+        # Never its plain output unasked: that runs messages together and hides failures.
+        self.parser.format = arguments.given("--output-format", "-o") or "stream-json"
+        self.is_plain = self.parser.format != "stream-json"
+        arguments.value(self.parser.format, "--output-format", "-o")
+        arguments.switch("--skip-trust")
+        permissions.permit(arguments, self.turn)
+        responses.forget(self.turn)
+        responses.record(arguments, self.turn)
+        arguments.value(self.options.model, "--model", "-m")
+        self.choose_session(arguments)
+        return Command(arguments.ending_with(), permissions.distrust(self.turn), spool=True)
+
+    def prompt(self) -> str:
+        prompt = super().prompt()
+        if not self.turn.is_verbatim or "@" not in prompt:
+            return prompt
+        # Only a backslash stops it attaching a file, and it leaves that in for the model to see.
+        escaped = prompt.replace("@", "\\@")
+        return f"{escaped}\n{_ESCAPE_NOTE}\n"
+
+    def standard_input(self) -> str:
+        return self._prompt

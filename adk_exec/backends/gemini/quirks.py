@@ -1,0 +1,153 @@
+"""What `gemini --acp` does beyond, or against, the protocol."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from ...errors import (
+    ConfigError,
+    CrashError,
+)
+from ...process import Command
+from ...protocols.json_lines import Record, dict_at, dicts_in
+from ...usage import Charge
+from ..acp.errors import STOPS
+from ..acp.quirks import AgentQuirks, text_content
+from ..arguments import Arguments
+from ..turn import Failure, Report, Turn
+from . import ending, errors, permissions, responses
+from .transcript import Transcript
+
+_NOT_OFFERED = re.compile(r'Tool ".*" not found in registry\.')
+_NEWS = {  # What it sends as if the model had said or thought it.
+    "agent_message_chunk": re.compile(r"\[MODE_UPDATE\] \w+$"),
+    "agent_thought_chunk": re.compile(r"\[Retry \d+/\d+\] |_\[Stream interrupted"),
+}
+_DROPPED = Failure(CrashError, "gemini dropped a reply that was empty, malformed or blocked")
+_KINDS = {"run_shell_command": "execute", "write_file": "edit", "replace": "edit"}
+
+
+def trusting(arguments: Arguments, turn: Turn, *, is_wanted: bool) -> None:
+    """Trust the folder, unless a read-only run would then obey the repository."""
+    settings = permissions.repository_settings(turn.run_dir, turn.home)
+    if not settings or turn.allow != "read-only":
+        if is_wanted:
+            arguments.switch("--skip-trust")
+    elif turn.tool_server:
+        raise ConfigError(
+            f"gemini cannot be read-only and use lent tools here: it would obey {settings}; "
+            "use another agent, or --allow edit if you trust the repository"
+        )
+    else:
+        arguments.withdraw("--skip-trust", has_value=False)
+
+
+class GeminiQuirks(AgentQuirks):
+    marks_messages = True
+    error_patterns = errors.PATTERNS
+    _transcript: Transcript
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self._told: set[str] = set()
+        self._steps = self._restarts = 0
+        self._is_retrying = False
+        self._pieces: list[str] = []
+        self._finished_pieces = 0
+
+    @classmethod
+    def recognises(cls, programs: Sequence[str], argv: Sequence[str]) -> bool:
+        return bool(
+            {"gemini", "gemini-cli"} & {*programs} and {"--acp", "--experimental-acp"} & {*argv}
+        )
+
+    def confined(self, argv: list[str]) -> Command:
+        arguments = Arguments(argv, ())
+        # It starts no MCP server in a folder that it does not trust.
+        trusting(arguments, self.turn, is_wanted=bool(self.turn.tool_server))
+        if self.turn.allow == "read-only":
+            permissions.withhold(arguments, self.turn, "read-only")
+        elif arguments.given("--approval-mode") != "plan":
+            permissions.withhold(arguments, self.turn, "yolo")  # It asks about the rest.
+        responses.record(arguments, self.turn)
+        return Command(arguments.ending_with(), permissions.distrust(self.turn))
+
+    def text(self, prompt: str) -> list[Record]:
+        # A space of no width, or it may run a command of its own, such as installing an extension.
+        is_command = prompt.lstrip("\ufeff").lstrip().startswith(("/", "$"))
+        return super().text(f"\u200b{prompt}" if is_command else prompt)
+
+    def begin(self, session_id: str) -> None:
+        self._transcript = Transcript(self.turn.env, session_id)
+        responses.forget(self.turn)
+
+    def amended(self, update: Record) -> Iterable[Record]:
+        what, text = update["sessionUpdate"], str(dict_at(update, "content").get("text"))
+        yield from self._withheld(self._steps)
+        if what in _NEWS and _NEWS[what].match(text):
+            self._is_retrying |= bool(dict_at(update, "_meta").get("retry"))
+            yield {"sessionUpdate": "notice", "title": text}
+        elif what == "agent_message_chunk":
+            self._restarts += bool(dict_at(update, "_meta").get("reset"))
+            self._pieces.append(text)
+            yield update | {"messageId": f"{self._steps}.{self._restarts}"}
+        elif what in ("tool_call", "tool_call_update"):
+            yield self._named(update)
+        else:
+            if what == "usage_update":  # One comes at the end of each of the model's replies.
+                self._steps, self._is_retrying = self._steps + 1, False
+                self._finished_pieces = len(self._pieces)
+            yield update
+
+    def _named(self, update: Record) -> Record:
+        call = str(update.get("toolCallId"))
+        self._told.add(call)
+        _, name, given = self._transcript.calls.get(call, (0, call.partition("__")[0], None))
+        known: Record = {"name": name, "rawInput": given}
+        if update.get("status") == "failed":
+            error = "".join(
+                dict_at(c, "content").get("text", "") for c in dicts_in(update.get("content"))
+            )
+            if name != "run_shell_command" or _NOT_OFFERED.fullmatch(error):  # Not a granted one.
+                known["denial"] = permissions.denial(self.turn, name, error)
+        return update | known
+
+    def _withheld(self, before: float) -> Iterable[Record]:
+        """It says nothing of a call to a tool that it was not offered."""
+        self._transcript.catch_up()
+        # A copy, because handling one call reads the transcript again, and gemini is still writing.
+        for call, (step, name, _) in list(self._transcript.calls.items()):
+            error = self._transcript.errors.get(call, "")
+            if step < before and call not in self._told and _NOT_OFFERED.fullmatch(error):
+                update = {"sessionUpdate": "tool_call", "toolCallId": call, "status": "failed"}
+                yield self._named(
+                    update | {"kind": _KINDS.get(name), "content": text_content(error)}
+                )
+
+    def unsent(self) -> Iterable[Record]:
+        return self._withheld(float("inf"))
+
+    def charges(self) -> list[Charge]:
+        self._transcript.catch_up()
+        return self._transcript.charges()
+
+    def finish(self, report: Report) -> None:
+        if report.message and self._transcript.last == "reply":
+            last = ending.last_message(self._pieces, self._transcript.reply) or ""
+            report.message = min(report.message, last, key=len) or None
+        ending.settle_session(self.turn, report, self._transcript, has_spoken=bool(self._pieces))
+
+    def failure(self, told: Failure | None) -> Failure | None:
+        self._transcript.catch_up()
+        if told == STOPS["max_tokens"]:  # It never means the reply by that.
+            return ending.TOO_LONG
+        if told:
+            return told
+        # It reports an ordinary end when its retries run out, or a stream ends after a tool call.
+        has_new_text = len(self._pieces) > self._finished_pieces
+        seems_broken = self._is_retrying or (self._steps > 0 and has_new_text)
+        unsent = None if has_new_text else ending.STOPPED
+        failure = ending.failure(self.turn, self._transcript, unsent, seems_broken=seems_broken)
+        is_dropped = failure == ending.STOPPED and self._transcript.last == "rollback"
+        return _DROPPED if is_dropped else failure

@@ -1,0 +1,39 @@
+"""What is known of opencode before it starts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ...options import Options
+from ..description import Capabilities, Description, Installation
+
+
+class OpenCodeDescription(Description):
+    name = "opencode"
+    warm = "adk_exec.backends.opencode.warm:WarmOpenCode"
+    tui = "adk_exec.backends.opencode.tui:OpenCodeTui"
+    installation = Installation(
+        "opencode",
+        "npm install -g opencode-ai",
+        credential_variables=(
+            "OPENCODE_API_KEY",
+            "ANTHROPIC_API_KEY",
+            "OPENAI_API_KEY",
+            "GOOGLE_GENERATIVE_AI_API_KEY",
+            "OPENROUTER_API_KEY",
+        ),
+        credential_files=(".local/share/opencode/auth.json",),
+        config_files=(".config/opencode/opencode.json", ".config/opencode/opencode.jsonc"),
+        endpoint_variables=("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"),
+        home_overrides=(("XDG_DATA_HOME", ".local/share"), ("XDG_CONFIG_HOME", ".config")),
+    )
+    capabilities = Capabilities(
+        options=frozenset({"model", "reasoning_effort", "tools"}),
+        reports_cost=True,
+        longest_line=2000,
+    )
+
+    @classmethod
+    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
+        prefix, slash, _ = (options.model or "").partition("/")
+        return prefix if slash else None

@@ -1,0 +1,93 @@
+"""One turn through `opencode run`."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator
+
+from ...errors import (
+    ConfigError,
+)
+from ...events import Event
+from ...files import lock
+from ...process import Command
+from ...protocols.connection import Connection
+from ..base import Backend
+from ..turn import Turn
+from . import settings
+from .description import OpenCodeDescription
+from .parser import OpenCodeParser
+from .transcript import Transcript
+
+
+class OpenCodeBase(OpenCodeDescription, Backend):
+    """What holds in both of its modes."""
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self._first_start = contextlib.ExitStack()
+        self._transcript = Transcript(turn.env)
+        home = self._transcript.directory(turn.session_id) if turn.session_id else None
+        chosen = turn.run_dir / (self.arguments().given("--dir") or "")
+        if home and home.resolve() != chosen.resolve():  # It would work there unseen, then hang.
+            raise ConfigError(
+                f"the session {turn.session_id} belongs to {home}, and opencode cannot move it; "
+                "run it there"
+            )
+
+    @contextlib.asynccontextmanager
+    async def process_context(self) -> AsyncIterator[None]:
+        """Of two processes that create its database at once, one dies: let the first go alone."""
+        data = self._transcript.path.parent
+        with self._first_start:
+            with contextlib.suppress(OSError):
+                data.mkdir(parents=True, exist_ok=True)
+                descriptor = os.open(data, os.O_RDONLY)
+                self._first_start.callback(os.close, descriptor)
+                await lock(descriptor)
+                if self._transcript.path.exists():
+                    self._first_start.close()
+            # Its first line comes only with the model's reply, which may be slow.
+            at_last = asyncio.get_running_loop().call_later(15, self._first_start.close)
+            try:
+                yield
+            finally:
+                at_last.cancel()
+
+
+class OpenCode(OpenCodeBase):
+    parser_type = OpenCodeParser
+
+    def command(self) -> Command:
+        turn, arguments = self.turn, self.arguments("run")
+        output_format = arguments.given("--format") or "json"
+        self.is_plain = output_format != "json"
+        arguments.value(output_format, "--format")
+        if not self.is_plain:
+            arguments.switch("--thinking")
+        arguments.value(turn.run_dir, "--dir")
+        arguments.value(self.options.model, "--model", "-m")
+        arguments.value(self.options.reasoning_effort, "--variant")
+        arguments.value(turn.session_id, "--session", "-s")
+        bypass = ("--auto", "--dangerously-skip-permissions")
+        if turn.allow == "yolo":
+            arguments.switch(*bypass)
+        rules = settings.unattended_rules(turn) if arguments.given(*bypass) is None else {}
+        env = settings.variables(turn, rules, [arguments.given("--agent") or "build"])
+        return Command(arguments.ending_with(), settings.without_questions(turn, env), spool=True)
+
+    def parse_line(self, line: bytes) -> list[Event]:
+        self._first_start.close()
+        return super().parse_line(line)
+
+    async def read_to_exit(self, connection: Connection) -> None:
+        report = self.report
+        await super().read_to_exit(connection)
+        # It is silent from its answer until a summary begins, and must not be ended in between.
+        while report.has_ended and not report.ends_process and connection.child.status is None:
+            if not self._transcript.is_answering(report.session_id or ""):
+                break
+            await asyncio.sleep(0.1)
+            await super().read_to_exit(connection)

@@ -1,0 +1,119 @@
+"""What `opencode acp` does beyond, or against, the protocol."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Sequence
+
+from ...errors import (
+    CrashError,
+)
+from ...process import Command
+from ...protocols.acp.choices import Choice
+from ...protocols.json_lines import Record, dict_at
+from ...usage import Charge
+from ..acp.quirks import AgentQuirks, text_content
+from ..turn import Failure, Report, Turn
+from . import outcomes, settings
+from .transcript import Transcript
+
+
+class OpenCodeQuirks(AgentQuirks):
+    marks_messages = True
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self._transcript = Transcript(turn.env)
+        self._session, self._since = "", 0
+        self._names: dict[str, str | None] = {}
+        self._is_summary: dict[str, bool] = {}
+        self._reviewed = 0
+
+    @classmethod
+    def recognises(cls, programs: Sequence[str], argv: Sequence[str]) -> bool:
+        return any(name.startswith("opencode") for name in programs)
+
+    def confined(self, argv: list[str]) -> Command:
+        """It asks for nothing unless it is told to, and has no mode that withholds its shell."""
+        turn, rules = self.turn, {}
+        asks_of_edits = turn.allow == "read-only" or turn.options.on_permission
+        if asks_of_edits or turn.allow == "edit":
+            # It never passes a subagent's question on, and would wait for the answer for ever.
+            rules = {"bash": "ask", "task": "deny"} | ({"edit": "ask"} if asks_of_edits else {})
+        env = settings.variables(turn, rules, ("build", "plan"), outlasts_refusals=True)
+        return Command(argv, env | settings.acp_variables(turn))
+
+    def servers(self) -> list[Record]:
+        return []  # They are in its config, as only that can lift the limit on a call's time.
+
+    def mode(self, choice: Choice) -> str | None:
+        # Its modes are agents, and the rules hold only for those that we name.
+        return "build" if self.turn.allow == "read-only" else super().mode(choice)
+
+    def text(self, prompt: str) -> list[Record]:
+        # It takes a leading slash for a command. A block meant for the user never reaches a model.
+        screen = {"type": "text", "text": ".", "annotations": {"audience": ["user"]}}
+        is_command = prompt.lstrip("\ufeff").lstrip().startswith("/")
+        return [screen] * is_command + super().text(prompt)
+
+    def begin(self, session_id: str) -> None:
+        self._session, self._since = session_id, self._transcript.latest(session_id)
+
+    def amended(self, update: Record) -> Iterable[Record]:
+        if update["sessionUpdate"] == "agent_message_chunk":
+            if (message := str(update.get("messageId"))) not in self._is_summary:
+                self._is_summary[message] = self._transcript.is_summary(message)
+            if self._is_summary[message]:
+                return
+        if update["sessionUpdate"] not in ("tool_call", "tool_call_update"):
+            yield update
+            return
+        call, given = str(update.get("toolCallId")), dict_at(update, "rawInput")
+        is_shell = update.get("kind") == "execute"  # Any other call's first title is its tool.
+        if not (name := self._names.setdefault(call, "bash" if is_shell else update.get("title"))):
+            return
+        known: Record = {"name": name}
+        result = dict_at(update, "rawOutput")
+        if is_shell and given.get("cwd") == str(self.turn.run_dir):  # Not the model's doing.
+            known["rawInput"] = {key: value for key, value in given.items() if key != "cwd"}
+        if update.get("title") == "invalid" and not is_shell and "tool" in given:
+            # Its stand-in for a tool that was not offered, which then succeeds.
+            self._names[call], name, result, given = None, given["tool"], given, {}
+            known = {"name": name, "title": "", "rawInput": {}, "status": "failed"}
+        if error := result.get("error"):
+            known |= {"content": text_content(error), "denial": settings.denial(name, given, error)}
+        elif "output" in result:
+            known["content"] = text_content(result["output"])
+        yield update | known
+
+    def review(self, report: Report) -> None:
+        if (seen := len(self._is_summary) + len(self._names)) > self._reviewed:
+            self._reviewed = seen  # Once for each message and each call.
+            outcomes.stop_if_futile(report, self._steps())
+
+    def charges(self) -> list[Charge]:
+        """Its response counts only the turn's last request."""
+        with contextlib.suppress(LookupError, TypeError, AttributeError, ValueError):
+            replies = self._transcript.replies(self._session, self._since)
+            done = (step for step in replies if step.get("finish"))
+            charges = [outcomes.charge(step, step["providerID"], step["modelID"]) for step in done]
+            return [charge for charge in charges if charge.tokens.total]
+        return []
+
+    def failure(self, told: Failure | None) -> Failure | None:
+        """Its response leaves out the HTTP status, and calls a reply that was cut complete."""
+        steps = self._steps()
+        found, has_compacted = outcomes.outcome(steps), any(step.is_summary for step in steps)
+        if isinstance(found, Failure):
+            return found
+        if found is None and steps and steps[-1].is_summary:
+            return told or Failure(CrashError, "it stopped after compacting, with no answer")
+        return None if found and has_compacted else told  # A summary may fail after the answer.
+
+    def finish(self, report: Report) -> None:
+        """Its updates keep the text of a request that it then retried."""
+        if not report.failure and isinstance(found := outcomes.outcome(self._steps()), str):
+            report.message = found or None
+
+    def _steps(self) -> list[outcomes.Step]:
+        return self._transcript.steps(self._session, self._since)

@@ -1,0 +1,133 @@
+"""One session on one running agent. It knows nothing of a turn, so it can serve many."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import Awaitable, Sequence
+from pathlib import Path
+
+from ...errors import unknown
+from .. import jsonrpc
+from ..connection import Connection, ProcessExited
+from ..json_lines import Record, dict_at
+from ..jsonrpc import RpcError
+from .choices import Choice
+
+PROTOCOL_VERSION = 1
+GREETING_SECONDS = 120.0
+"""Long, because npx or uvx may have to fetch the agent first."""
+_CLOSING_SECONDS = 2.0
+
+
+class SessionError(RpcError):
+    """Our own finding, in which no provider's words are to be looked for."""
+
+
+class Session:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._call = functools.partial(jsonrpc.call, connection)
+        self.id = ""
+        self.abilities: Record = {}
+        self.model: Choice | None = None
+        self.mode: Choice | None = None
+        self.effort: Choice | None = None
+        self.cost: float | None = None
+        self._is_greeted = self._is_idle = False
+        self.is_prompting = False
+        """Outside a prompt, updates are a replay of history or of no consequence."""
+
+    async def open(self, cwd: Path, resume: str | None, mcp_servers: Sequence[Record] = ()) -> None:
+        if not self._is_greeted:
+            await self._greet()
+        self.id, self.cost = "", None
+        place = {"cwd": str(cwd), "mcpServers": list(mcp_servers)}
+        if resume:
+            opened, self.id = await self._load(resume, place), resume
+        else:
+            opened = await self._call("session/new", **place)
+            if not opened.get("sessionId") or not isinstance(opened["sessionId"], str):
+                raise SessionError("the agent opened a session with no id")
+            self.id = opened["sessionId"]
+        self.model, self.mode = Choice.of(opened, "model"), Choice.of(opened, "mode")
+        self.effort = Choice.of(opened, "effort")
+
+    async def _greet(self) -> None:
+        try:
+            async with asyncio.timeout(GREETING_SECONDS):
+                agent = await self._call(
+                    "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={}
+                )
+        except TimeoutError:
+            raise SessionError(
+                f"the program did not answer within {GREETING_SECONDS:g} s; "
+                "check that the command starts it in ACP mode"
+            ) from None
+        if (version := agent.get("protocolVersion")) != PROTOCOL_VERSION:
+            raise SessionError(f"the agent speaks ACP version {version}, not {PROTOCOL_VERSION}")
+        self.abilities, self._is_greeted = dict_at(agent, "agentCapabilities"), True
+
+    async def _load(self, session_id: str, place: Record) -> Record:
+        if self.abilities.get("loadSession"):
+            method = "session/load"
+        elif self._can("resume"):
+            method = "session/resume"
+        else:
+            raise SessionError(f"the agent cannot load sessions, so {session_id} cannot go on")
+        try:
+            return await self._call(method, sessionId=session_id, **place)
+        except RpcError as error:
+            raise error.within(f"the session {session_id} could not be loaded") from None
+
+    def _can(self, action: str) -> bool:
+        return dict_at(self.abilities, "sessionCapabilities").get(action) is not None
+
+    async def choose_model(self, name: str) -> None:
+        if self.model is None:
+            raise SessionError(
+                "the agent offers no choice of model; name the model in its command instead"
+            )
+        # Only a config option lists every value: a list of models may be a selection.
+        if self.model.config_id and name not in self.model.offered:
+            raise SessionError(unknown("model", name, self.model.offered))
+        await self.choose(self.model, name)
+
+    async def choose(self, choice: Choice, value: str) -> None:
+        if value == choice.current:
+            return
+        try:
+            now = await self._call(choice.method, sessionId=self.id, **choice.params(value))
+        except RpcError as error:
+            raise error.within(f"the agent would not change to {value}") from None
+        choice.current = value
+        if choice is self.model:  # Each model has levels of its own.
+            self.effort = Choice.of(now, "effort")
+
+    async def prompt(self, blocks: list[Record]) -> Record:
+        self.is_prompting, self._is_idle = True, False
+        result = jsonrpc.send(self._connection, "session/prompt", sessionId=self.id, prompt=blocks)
+        try:
+            response = await result()
+            self._is_idle = True
+            return response
+        except asyncio.CancelledError:
+            # An agent may work somewhere that our signals do not reach.
+            self.is_prompting = False
+            jsonrpc.notify(self._connection, "session/cancel", sessionId=self.id)
+            await _briefly(result())
+            raise
+        finally:
+            self.is_prompting = False
+
+    async def close(self) -> None:
+        """Let the agent save the session. Whatever comes of that, the answers stand."""
+        if self._is_idle and self._can("close"):
+            await _briefly(self._call("session/close", sessionId=self.id))
+
+
+async def _briefly(waiting: Awaitable[object]) -> None:
+    with contextlib.suppress(TimeoutError, RpcError, ProcessExited):
+        async with asyncio.timeout(_CLOSING_SECONDS):
+            await waiting
