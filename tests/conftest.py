@@ -56,7 +56,7 @@ def is_thorough(item):
     """`@pytest.mark.thorough(name=[values])` marks only the cases that have all such values."""
     case = item.callspec.params if hasattr(item, "callspec") else {}
     return any(
-        all(case[name] in values for name, values in mark.kwargs.items())
+        all(case.get(name) in values for name, values in mark.kwargs.items())
         for mark in item.iter_markers("thorough")
     )
 

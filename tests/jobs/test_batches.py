@@ -50,7 +50,7 @@ def test_a_failure_stops_nothing_and_only_retry_runs_it_again(work, command):
     )
     assert (rows[3]["output"], rows[3]["usage"]["agent"]) == ({"n": 6}, "exec")
     assert "cannot double 1" in rows[1]["error"]
-    assert len(list(work.glob(".adk-exec/*"))) == 1  # The failed item's files.
+    assert len(list(work.glob(".adk-exec/*/"))) == 1  # The failed item's files.
     assert "3 ok, 1 failed" in cli("batch", "status", "b").stdout
 
     (work / "fail1").unlink()
