@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-from ...errors import (
-    AuthError,
-    CrashError,
-    RefusalError,
-    TruncatedError,
-)
+from ...errors import AuthError, CrashError, RefusalError, TruncatedError
 from ...protocols.acp.session import SessionError
 from ...protocols.jsonrpc import RpcError
 from ..failures import ErrorPatterns, matching_error, provider_failure

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...errors import (
-    CrashError,
-    shorten,
-)
+from ...errors import CrashError, shorten
 from ...host import PermissionRequest
 from ...process import Command
 from ...protocols.acp.calls import Call

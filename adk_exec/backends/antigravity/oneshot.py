@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 
-from ...errors import (
-    ConfigError,
-)
+from ...errors import ConfigError
 from ...process import Command
 from ..arguments import Arguments
 from ..base import Backend
@@ -29,18 +28,18 @@ class Antigravity(AntigravityDescription, Backend):
                 raise ConfigError(f"antigravity reads a prompt only with {flag} stream-json")
             arguments.value("stream-json", flag)
         arguments.value(_A_YEAR, "--print-timeout")
-        self.add_flags(arguments)
-        for folder in filter(None, [turn.run_dir, turn.attachments_dir]):
-            arguments.add("--add-dir", str(folder))
+        self.add_flags(arguments, filter(None, [turn.run_dir, turn.attachments_dir]))
         arguments.value(turn.session_id, "--conversation")
         return Command(arguments.ending_with(), spool=True)
 
-    def add_flags(self, arguments: Arguments) -> None:
+    def add_flags(self, arguments: Arguments, folders: Iterable[object] = ()) -> None:
         """Those that its TUI takes too."""
         if self.turn.allow == "yolo":
             arguments.switch(_BYPASS, "--mode")
         else:
             arguments.value(_MODES[self.turn.allow], "--mode", _BYPASS)
+        for folder in folders:
+            arguments.add("--add-dir", str(folder))
         arguments.value(self.options.model, "--model")
         arguments.value(self.options.reasoning_effort, "--effort")
 

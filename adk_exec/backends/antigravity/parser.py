@@ -5,13 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ...errors import (
-    CapacityError,
-    CrashError,
-    QuotaError,
-    RunTimeoutError,
-    TruncatedError,
-)
+from ...errors import CapacityError, CrashError, QuotaError, RunTimeoutError, TruncatedError
 from ...events import Event, Text, ToolCall, ToolResult, Unknown
 from ...protocols.json_lines import Record
 from ...results import Denial

@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Mapping
 
-from ...errors import (
-    BillingError,
-)
+from ...errors import BillingError
 from ...options import Options
 from ..description import Capabilities, Description, Installation
 from ..turn import NATIVE_ROUTE

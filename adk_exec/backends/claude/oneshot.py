@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import json
 
-from ...errors import (
-    ConfigError,
-)
+from ...errors import ConfigError
 from ...host import SERVER_NAME, TOOL_SECONDS
 from ...process import Command
 from ..arguments import Arguments

@@ -9,10 +9,7 @@ import json
 import uuid
 from collections.abc import Sequence
 
-from ...errors import (
-    ConfigError,
-    ContextLimitError,
-)
+from ...errors import ConfigError, ContextLimitError
 from ...process import Capture, Child, Command
 from ...protocols.connection import Connection, ProcessExited
 from ...protocols.jsonrpc import RpcError
@@ -66,9 +63,8 @@ class Codex(CodexDescription, Backend):
         turn = self.turn
         # A resumed thread forgets all of these but the directory, which it would not change.
         arguments.value(SANDBOXES[turn.allow], *_SANDBOX_FLAGS)
-        if (
-            is_exec and turn.allow == "read-only"
-        ):  # A command that a rule allows runs outside the sandbox.
+        # A command that a rule allows runs outside the sandbox.
+        if is_exec and turn.allow == "read-only":
             arguments.switch("--ignore-rules")
         arguments.value(turn.run_dir, "--cd", "-C")
         arguments.value(self.options.model, "--model", "-m")

@@ -6,9 +6,7 @@ import dataclasses
 import re
 from collections.abc import Iterable
 
-from ...errors import (
-    ProgramNotFoundError,
-)
+from ...errors import ProgramNotFoundError
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...protocols.json_lines import Record
 from ...usage import Charge, Tokens

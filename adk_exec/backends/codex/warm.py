@@ -5,11 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ...errors import (
-    AuthError,
-    ContextLimitError,
-    CrashError,
-)
+from ...errors import AuthError, ContextLimitError, CrashError
 from ...events import Event
 from ...options import Options
 from ...process import Command

@@ -6,13 +6,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from ...errors import (
-    AuthError,
-    CapacityError,
-    ContextLimitError,
-    CrashError,
-    QuotaError,
-)
+from ...errors import AuthError, CapacityError, ContextLimitError, CrashError, QuotaError
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...protocols.json_lines import Record
 from ...results import Denial

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from ...errors import (
-    InputError,
-)
+from ...errors import InputError
 from ...limits import MB
 from ...process import Command
 from ..base import Backend

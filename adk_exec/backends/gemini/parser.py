@@ -7,12 +7,7 @@ import json
 import re
 from collections.abc import Iterable
 
-from ...errors import (
-    AuthError,
-    CrashError,
-    RefusalError,
-    shorten,
-)
+from ...errors import AuthError, CrashError, RefusalError, shorten
 from ...events import Event, Notice, Text, ToolCall, ToolResult, Unknown
 from ...protocols.json_lines import Record
 from ..parser import Parser

@@ -5,10 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from ...errors import (
-    ConfigError,
-    CrashError,
-)
+from ...errors import ConfigError, CrashError
 from ...process import Command
 from ...protocols.json_lines import Record, dict_at, dicts_in
 from ...usage import Charge

@@ -7,9 +7,7 @@ import contextlib
 import os
 from collections.abc import AsyncIterator
 
-from ...errors import (
-    ConfigError,
-)
+from ...errors import ConfigError
 from ...events import Event
 from ...files import lock
 from ...process import Command

@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Sequence
 
-from ...errors import (
-    CrashError,
-)
+from ...errors import CrashError
 from ...process import Command
 from ...protocols.acp.choices import Choice
 from ...protocols.json_lines import Record, dict_at

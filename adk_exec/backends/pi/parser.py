@@ -5,12 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ...errors import (
-    AuthError,
-    CrashError,
-    RefusalError,
-    shorten,
-)
+from ...errors import AuthError, CrashError, RefusalError, shorten
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...protocols.json_lines import Record
 from ...results import Denial

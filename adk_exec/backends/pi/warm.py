@@ -5,9 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Iterable
 
-from ...errors import (
-    CrashError,
-)
+from ...errors import CrashError
 from ...events import Event
 from ...options import Options
 from ...process import Command
@@ -46,11 +44,11 @@ class WarmPi(Pi):
         self.report.start()
         if not isinstance(session, str):
             self.report.abandon(Failure(CrashError, "it did not name its session"))
-            return None
+            return
         await connection.emit(self.started(session))
         if not (accepted := await self._ask("prompt", message=self.prompt())).get("success"):
             self.report.fail(errors.from_words(str(accepted.get("error"))))
-            return None
+            return
         parser, idle_for = self.parser, 0.0
         while await connection.read_until(lambda: not parser.is_working):
             # Only its state tells that no compaction, retry or hook is to follow.
@@ -60,7 +58,7 @@ class WarmPi(Pi):
             if state.get("isStreaming") or state.get("isCompacting"):
                 idle_for = 0
             elif self.report.has_ended:
-                return None
+                return
             elif parser.has_lifecycle:
                 parser.judge()
                 return
