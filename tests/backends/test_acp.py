@@ -48,7 +48,7 @@ def runner(code="", **options):
     return ExecRunner(backend="acp", acp_command=[acp_agent(code)], capacity_delays=[], **options)
 
 
-def test_the_sdk_is_not_imported_until_an_agent_runs():
+def test_it_needs_neither_the_sdk_nor_pydantic():
     code = "import sys, adk_exec.backends.acp; print({'acp', 'pydantic'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 
 import pexpect
@@ -17,7 +18,11 @@ from adk_exec.serving import console
 
 def test_a_chat_outlives_a_failure_and_ctrl_c(agents, hanging):
     env = os.environ | {"NO_COLOR": "1", "TERM": "dumb"}
-    chat = pexpect.spawn(sys.executable, ["agents.py", "console"], env=env, encoding="utf-8")
+    # A shell starts a background job with Ctrl-C ignored, and the console would respect that.
+    usual = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    chat = pexpect.spawn(
+        sys.executable, ["agents.py", "console"], env=env, encoding="utf-8", **usual
+    )
 
     def until_prompt():
         chat.expect_exact("\n> ", timeout=60)

@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from support import fake
 
 from adk_exec import ConfigError, Invocation, RunTimeoutError
 from adk_exec.results import Denial
@@ -88,6 +89,27 @@ def test_the_timeout_does_not_wait_for_a_function_that_waits_for_a_person(runner
             runner.run("Go.", on_permission=lambda request: answered.wait(), timeout=5)
     finally:
         answered.set()
+
+
+def test_its_output_is_read_while_a_question_waits(runner, work):
+    asking = {"subtype": "can_use_tool", "tool_name": "Write", "input": {}}
+    meanwhile = {"type": "assistant", "message": {"content": [{"type": "text", "text": "Still"}]}}
+    body = f"""
+        sys.stdin.readline()
+        say({{"type": "control_request", "request_id": "1", "request": {asking}}}, {meanwhile})
+        verdict = json.loads(sys.stdin.readline())["response"]["response"]["behavior"]
+        say({{"type": "result", "result": verdict}})
+    """
+    has_spoken = threading.Event()
+
+    result = runner.run(
+        "Go.",
+        cmd=[fake(body, reads=False)],
+        on_permission=lambda request: has_spoken.wait(60),
+        on_event=lambda event: event.kind == "text" and has_spoken.set(),
+    )
+
+    assert result.final_message == "allow"
 
 
 def test_a_format_that_cannot_carry_questions_is_refused(runner):
