@@ -325,7 +325,7 @@ def test_an_answer_stands_though_the_agent_fails_to_close():
 
 
 def test_a_timeout_cancels_the_turn_first():
-    runner().run("Go")  # The SDK's import must not use up the time.
+    runner().run("Go")
     with pytest.raises(RunTimeoutError) as raised:
         runner(WAITS).run("Go", timeout=2)
     assert heard("session/cancel") == [{"sessionId": "s1"}]
