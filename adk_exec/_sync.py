@@ -6,6 +6,7 @@ import asyncio
 import concurrent.futures
 import contextvars
 import functools
+import inspect
 import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, Self, TypeVar
@@ -60,26 +61,42 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
         return portal.call(coroutine)
 
 
-def blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
-    """The sync form of an async function, with its signature and documentation."""
+def blocking(function: Callable[P, Coroutine[Any, Any, T]], name: str = "") -> Callable[P, T]:
+    """The sync form of an async function. By default, that of `arun` is named `run`."""
 
-    @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         return run_blocking(function(*args, **kwargs))
 
+    note = f"This call blocks. Its async form is `{function.__name__}`."
+    _describe(call, function, name or function.__name__.removeprefix("a"), note)
     return call
 
 
 def threaded(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
-    """The async form of a sync function, with its signature and documentation."""
+    """The async form of a sync function. That of `status` is named `astatus`."""
 
-    @functools.wraps(function)
     async def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        # Not to_thread, whose context would make DBOS take an enqueue for part of the step.
-        bound = functools.partial(function, *args, **kwargs)
-        return await asyncio.get_running_loop().run_in_executor(None, bound)
+        return await in_thread(function, *args, **kwargs)
 
+    note = f"This is the async form of `{function.__name__}`. Cancelling it does not stop the work."
+    _describe(call, function, f"a{function.__name__}", note)
     return call
+
+
+def _describe(form: Callable[..., Any], function: Callable[..., Any], name: str, note: str) -> None:
+    """Give `form` the signature and documentation of `function`, under a name of its own."""
+    functools.update_wrapper(form, function)
+    form.__name__ = form.__qualname__ = name
+    form.__doc__ = f"{inspect.getdoc(function) or ''}\n\n{note}".lstrip()
+
+
+async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Like `asyncio.to_thread`, but without the caller's context variables.
+
+    With those, DBOS would take an enqueue for a part of the step that is running.
+    """
+    bound = functools.partial(function, *args, **kwargs)
+    return await asyncio.get_running_loop().run_in_executor(None, bound)
 
 
 async def in_daemon_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -35,7 +35,7 @@ def _example(*lines: str) -> str:
 
 
 class _MixedFlagsCommand(click.Command):
-    """Its own flags may stand anywhere in a one-shot command line, up to a `--`."""
+    """A command whose own flags may be anywhere in a one-shot command line, up to a `--`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         from .oneshot import backend_command, exec_command
@@ -216,10 +216,9 @@ def _report(job: CronJob) -> None:
 
 def _warn_if_no_worker(found: list[CronJob]) -> None:
     from adk_exec.jobs import workers
-    from adk_exec.jobs.database import database
 
     if any(job.state == "active" for job in found) and not workers.list_all():
-        remedy = "cron start" if database().is_local else "worker"
+        remedy = "cron start" if workers.starts_on_demand() else "worker"
         click.echo(f"adk-exec: no worker is running; jobs wait for `adk-exec {remedy}`", err=True)
 
 

@@ -18,7 +18,7 @@ _TEXTS = ("prompt", "input_schema", "output_schema")
 
 
 def parse_one_shot(words: Sequence[str], also: Collection[str] = ()) -> dict[str, Any]:
-    """The options that the words give, and those of the parameters `also`. Others are refused."""
+    """The values of the run options, and of the parameters in `also`. Any other flag is refused."""
     name = words[0] if words and (words[0] == "exec" or is_backend(words[0])) else None
     command = oneshot.exec_command if name == "exec" else oneshot.backend_command(name)
     context = command.make_context(name or "", list(words[1:] if name else words))

@@ -45,7 +45,7 @@ def node_flags() -> list[click.Parameter]:
 
 
 def take_node_flags(given: dict[str, Any]) -> dict[str, Any] | None:
-    """Take those flags out of `given`. None if the command is in no run."""
+    """Remove the values of `node_flags` from `given`, and return them. None without --run."""
     node_settings = {name: given.pop(name) for name in ("run", "node", "team", "coordination")}
     if node_settings["run"] is not None:
         if given["tmux"]:
@@ -57,7 +57,7 @@ def take_node_flags(given: dict[str, Any]) -> dict[str, Any] | None:
 
 
 class NodeRunner(ExecRunner):
-    """Its run is recorded, and a lead's team is reported on stderr."""
+    """A runner whose run is recorded as a node. It reports a lead's team on stderr."""
 
     def __init__(self, node_settings: dict[str, Any], output: Output, **options: Any) -> None:
         super().__init__(**options)
@@ -75,6 +75,8 @@ class NodeRunner(ExecRunner):
 
 
 class _RelayingGroup(click.Group):
+    """In a lead's shell, its commands are relayed to the process that runs the lead."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         from adk_exec.jobs import teams
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import sqlalchemy as sa
 
 from .. import settings
-from .._sync import threaded
+from .._sync import in_thread
 from ..errors import ConfigError, DatabaseError, shorten
 
 if TYPE_CHECKING:
@@ -43,7 +43,10 @@ facts = sa.Table(
 
 
 class Database:
-    """Begin a transaction that reads and then writes with a write: SQLite locks only then."""
+    """Connections, transactions and the queue.
+
+    A transaction that reads and then writes must begin with a write, as SQLite locks only then.
+    """
 
     def __init__(self, url: sa.URL) -> None:
         self.url = url
@@ -75,7 +78,7 @@ class Database:
             raise self._database_error(error) from None
 
     def run(self, work: Callable[[sa.Connection], T]) -> T:
-        """In one transaction. After an outage it runs again, so it must be safe to repeat."""
+        """Call `work` in one transaction. It must be safe to repeat, as an outage retries it."""
         deadline = time.monotonic() + _OUTAGE_SECONDS
         while True:
             try:
@@ -93,7 +96,7 @@ class Database:
                 time.sleep(0.5)
 
     async def arun(self, work: Callable[[sa.Connection], T]) -> T:
-        return await threaded(self.run)(work)
+        return await in_thread(self.run, work)
 
     def rows(self, query: sa.Executable) -> Sequence[Row]:
         return self.run(lambda connection: connection.execute(query).all())
@@ -109,8 +112,8 @@ class Database:
     ) -> None:
         """Have a worker call the handler for `kind`, once this transaction commits.
 
-        A second job with one id is dropped. Jobs in one lane run one at a time, in the order of
-        their ids.
+        A second job with one id is dropped. Jobs in one partition run one at a time, in the order
+        of their ids.
         """
         options: Any = {
             "queue_name": QUEUE,
@@ -122,12 +125,15 @@ class Database:
         self.client.enqueue_in_transaction(connection, options, kind, list(arguments))
 
     def cancel(self, ids: list[str]) -> None:
-        """Outside any transaction. A running job hears in a second, but its lane is free now."""
+        """Cancel these jobs. Call it outside any transaction.
+
+        A running job is told within a second, but the next in its partition may start at once.
+        """
         if ids:
             self.client.cancel_workflows(ids)
 
     def broken(self, prefix: str = "") -> dict[str, str]:
-        """The cause, by id, for each job that a worker gave up and could record nothing of."""
+        """The cause, by id, of each job that a worker gave up without recording an outcome."""
         found = self.client.list_workflows(
             name=WORKFLOW, status="ERROR", workflow_id_prefix=prefix or None, load_input=False
         )
@@ -135,7 +141,7 @@ class Database:
 
     @functools.cached_property
     def client(self) -> DBOSClient:
-        from dbos import DBOSClient, DBOSPortableJSONSerializer  # Slow, and listing needs none.
+        from dbos import DBOSClient, DBOSPortableJSONSerializer  # Slow; listing needs no DBOS.
 
         return DBOSClient(
             system_database_url=self.address,
@@ -154,7 +160,7 @@ class Database:
             for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
                 connection.execute(f"PRAGMA {pragma}")
             return
-        # Or a process that stalls in a transaction would keep its rows from every other one.
+        # Otherwise a process that stalls in a transaction would keep its rows locked.
         milliseconds = int(min(max(self.lease_seconds, 1), 3600) * 1000)
         connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
         connection.commit()
@@ -184,6 +190,7 @@ class Database:
 
     @contextlib.contextmanager
     def _setup_lock(self) -> Iterator[sa.Connection]:
+        """A connection, while no other process is creating tables."""
         with contextlib.ExitStack() as stack:
             if self.is_local:
                 descriptor = os.open(f"{self.url.database}.lock", os.O_RDWR | os.O_CREAT, 0o600)
@@ -193,8 +200,8 @@ class Database:
                     os.close(os.open(str(self.url.database), os.O_CREAT, 0o600))
             connection = stack.enter_context(self.engine.connect())
             if not self.is_local:
-                stack.callback(connection.invalidate)  # Which releases the lock.
-                # Polled: a session that waits has a snapshot, which would stall a new index.
+                stack.callback(connection.invalidate)  # Closing it releases the lock.
+                # Polled, as a blocked query holds a snapshot, which would stall index creation.
                 while not connection.scalar(sa.select(sa.func.pg_try_advisory_lock(_SETUP_LOCK))):
                     connection.commit()
                     time.sleep(0.05)
@@ -210,9 +217,13 @@ class Database:
         return DatabaseError(f"cannot use the database {self._safe_url}: {cause}")
 
 
+def configured_address() -> str:
+    return os.environ.get("ADK_EXEC_DATABASE_URL", "").strip()
+
+
 def database() -> Database:
-    """The one that ADK_EXEC_DATABASE_URL names, or else SQLite in the state directory."""
-    if not (address := os.environ.get("ADK_EXEC_DATABASE_URL", "").strip()):
+    """The database that ADK_EXEC_DATABASE_URL names, or else SQLite in the state directory."""
+    if not (address := configured_address()):
         path = settings.state_directory("jobs") / "jobs.sqlite"
         return _open(sa.URL.create("sqlite", database=str(path)))
     url = None

@@ -4,20 +4,39 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import pkgutil
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..errors import CrashError, ExecError, shorten
-from .context import FAILURE_HANDLERS, HANDLERS, JobContext
+from .batches.work import fail_item, run_item
+from .context import JobContext
+from .cron.work import execute, tick
 from .leases import LeaseLost
 from .stored import storable
+from .teams.work import deliver, fail_message
+
+Handler = Callable[..., Awaitable[None]]
+
+HANDLERS: dict[str, Handler] = {"item": run_item, "tick": tick, "cron": execute, "message": deliver}
+"""`async def handler(context, *arguments)`, by the kind of job.
+
+A handler is called again if its worker dies, so it must find out from our tables what is left to
+do. It records its own failures. It is cancelled when its job is cancelled or its worker stops.
+"""
+
+FAILURE_HANDLERS: dict[str, Handler] = {"item": fail_item, "message": fail_message}
+"""`async def handler(context, cause, *arguments)`, which records that a job's handler has raised.
+
+For a kind that has none, the job's handler is called again. A job that goes on raising is given
+up, and `Database.broken` has its cause.
+"""
 
 _RETRY_DELAYS = (0, 1, 4)
 _log = logging.getLogger("adk_exec.worker")
 
 
 async def run_job(context: JobContext, kind: str, arguments: list[Any]) -> None:
-    """Handlers record an agent's failures, so what one raises is a fault of ours."""
+    """Handlers record an agent's failures, so an exception from one is a fault in adk-exec."""
     if kind not in HANDLERS:
         raise CrashError(f"the worker {context.worker} knows no job of the kind {kind}; upgrade it")
     cause = None
@@ -25,9 +44,9 @@ async def run_job(context: JobContext, kind: str, arguments: list[Any]) -> None:
         await asyncio.sleep(delay)
         try:
             if cause and kind in FAILURE_HANDLERS:
-                await _call(FAILURE_HANDLERS[kind], context, cause, *arguments)
+                await FAILURE_HANDLERS[kind](context, cause, *arguments)
             else:
-                await _call(HANDLERS[kind], context, *arguments)
+                await HANDLERS[kind](context, *arguments)
         except LeaseLost:
             raise
         except (Exception, asyncio.CancelledError) as error:
@@ -41,7 +60,3 @@ async def run_job(context: JobContext, kind: str, arguments: list[Any]) -> None:
         else:
             return
     raise CrashError(str(cause))
-
-
-async def _call(name: str, *arguments: Any) -> None:
-    await pkgutil.resolve_name(f"{__package__}.{name}")(*arguments)

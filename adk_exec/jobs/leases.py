@@ -22,7 +22,7 @@ table = sa.Table(
 
 
 class LeaseLost(Exception):
-    """This worker has been declared dead, so its jobs are another's."""
+    """This worker has been declared dead, so its jobs belong to other workers."""
 
 
 class Lease:
@@ -42,7 +42,7 @@ class Lease:
         )
 
     def renew(self, connection: sa.Connection) -> bool:
-        """False if another worker has declared this one dead. It declares the lapsed ones so."""
+        """Extend our lease and delete expired ones. False if another worker has deleted ours."""
         ours = table.update().where(table.c.id == self.id)
         if not connection.execute(ours.values(expires=self._db.now + self.seconds)).rowcount:
             return False

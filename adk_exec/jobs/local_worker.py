@@ -1,4 +1,4 @@
-"""The per-user worker: starting it on demand, and handing it a command's environment.
+"""The local worker, which a SQLite database has one of: starting it, and sending it environments.
 
 Jobs store no values of variables. So that a job still runs as its command would have, the
 environment goes to the worker's memory, through a socket in a folder that only this user can enter.
@@ -38,10 +38,10 @@ def worker_command(*arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", f"{__package__}.worker_main", *arguments]
 
 
-def ensure_worker(db: Database, owner: str | None = None, options: Options | None = None) -> None:
-    """With SQLite, start the worker if need be, and give it our environment for `owner`'s jobs.
+def ensure_worker(db: Database, key: str | None = None, options: Options | None = None) -> None:
+    """With SQLite, start the worker if need be, and send it our environment for the jobs of `key`.
 
-    Call it before enqueueing, and now and then while waiting: it also revives a dead worker.
+    Call it before enqueueing, and now and then while waiting, as it also replaces a dead worker.
     """
     given = variables_of(options) if options else {}
     if not db.is_local:
@@ -51,7 +51,7 @@ def ensure_worker(db: Database, owner: str | None = None, options: Options | Non
                 "only its name"
             )
         return
-    message = json.dumps({owner: os.environ | given} if owner else {}).encode() + b"\n"
+    message = json.dumps({key: os.environ | given} if key else {}).encode() + b"\n"
     deadline, started = time.monotonic() + _START_SECONDS, None
     while not _send(message):
         if time.monotonic() > deadline or (started and started.returncode):
@@ -67,7 +67,7 @@ def ensure_worker(db: Database, owner: str | None = None, options: Options | Non
 async def listening(
     environments: Environments, on_message: Callable[[], None]
 ) -> AsyncIterator[None]:
-    """The worker's end. Its holder must have `lock_path()` locked."""
+    """In the worker, receive environments. The caller must hold the lock on `lock_path()`."""
 
     async def receive(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(OSError, ValueError):
@@ -131,5 +131,5 @@ def _spawn() -> subprocess.Popen[bytes]:
             env=os.environ | {"ADK_EXEC_HOME": str(settings.home())},
             start_new_session=True,
         )
-    threading.Thread(target=worker.wait, daemon=True).start()  # Or it would stay a zombie.
+    threading.Thread(target=worker.wait, daemon=True).start()  # So that it leaves no zombie.
     return worker

@@ -21,7 +21,7 @@ _VARIABLES = names_with(Trait.VARIABLES)
 
 
 def store(options: Options) -> StoredOptions:
-    """Paths become absolute, since a worker has a directory of its own."""
+    """The options as JSON. Paths become absolute, as a worker runs in another directory."""
     run_dir = existing_directory(options.run_dir)
     for source in filter(piped.is_piped, options.files or ()):
         raise ConfigError(f"a job cannot attach {piped.label(source)}, which can be read only once")
@@ -60,13 +60,13 @@ def variables_of(options: Options) -> dict[str, str]:
 
 
 def masker(stored: StoredOptions) -> Masker:
-    """For the job's variables, with the values that they have in the current environment."""
+    """A masker of the values that the job's variables have in the current environment."""
     environment = settings.environment()
     return Masker([environment.get(name, "") for name in variable_names(stored)], environment)
 
 
 def storable(text: str) -> str:
-    """PostgreSQL's text holds no NUL and no lone surrogate."""
+    """Escape NUL and lone surrogates, which PostgreSQL's text cannot hold."""
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 

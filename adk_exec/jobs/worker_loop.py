@@ -1,4 +1,7 @@
-"""The worker. It needs a process of its own, as DBOS takes over the event loop's executor."""
+"""The worker: it holds a lease, runs jobs from the queue, and recovers those of dead workers.
+
+It needs a process of its own, as DBOS takes over the event loop's executor.
+"""
 
 from __future__ import annotations
 
@@ -15,10 +18,11 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSPortableJSONSerializer
 
 from .. import settings
-from .._sync import threaded
+from .._sync import in_thread
 from . import leases
 from .context import JobContext
 from .database import APPLICATION, APPLICATION_VERSION, QUEUE, WORKFLOW, Database
+from .dbos_private import reserve_slots
 from .dispatch import run_job
 from .local_worker import listening
 from .workers import MOST_SLOTS
@@ -44,7 +48,7 @@ class Worker:
         self._stop_reason: asyncio.Future[StopReason] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> StopReason:
-        """Afterwards the process must end at once, so that DBOS records nothing more."""
+        """Work until stopped. The process must then end at once, before DBOS records more."""
         loop = asyncio.get_running_loop()
         async with contextlib.AsyncExitStack() as stack:
             if self._is_local:
@@ -55,7 +59,7 @@ class Worker:
             self._renewed = time.monotonic()
             background = [asyncio.create_task(self._renew_lease())]
             await self._launch()
-            # Until here it has run nothing, and a signal ends it even while the database is away.
+            # Only now, so that until it has jobs a signal ends it even during an outage.
             for number in (signal.SIGINT, signal.SIGTERM):
                 loop.add_signal_handler(number, self._on_signal)
             _log.info("worker %s is ready, with %d slots", self._lease.id, self._slots)
@@ -94,13 +98,10 @@ class Worker:
                 "log_level": "ERROR",
             }
         )
-        # DBOS keeps one limit for all of a queue's workers. Ours is met by counting the slots
-        # that this worker lacks as taken, for which it has no public hook.
-        active: Any = engine._active_workflows_set
-        taken = active.count_for_queue
-        active.count_for_queue = lambda queue: taken(queue) + MOST_SLOTS - self._usable_slots()
-        await self._db.arun(lambda _: None)
-        await threaded(self._db.client.register_queue)(
+        reserve_slots(engine, lambda: MOST_SLOTS - self._usable_slots())
+        await self._db.arun(lambda _: None)  # Wait out any outage before DBOS starts.
+        await in_thread(
+            self._db.client.register_queue,
             QUEUE,
             worker_concurrency=MOST_SLOTS,
             partition_concurrency=1,
@@ -124,6 +125,7 @@ class Worker:
         await asyncio.Future()  # The job stays pending, for the next worker.
 
     def _usable_slots(self) -> int:
+        """Zero once the worker is stopping or its lease has expired."""
         is_healthy = (
             not self._stop_reason.done() and time.monotonic() - self._renewed < self._lease.seconds
         )
@@ -134,7 +136,7 @@ class Worker:
             asked = time.monotonic()
             return asked if self._lease.renew(connection) else None
 
-        # The shared threads may all be waiting for a row.
+        # A thread of its own, as the shared ones may all be waiting for locked rows.
         loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1)
         while True:
             try:
@@ -143,11 +145,11 @@ class Worker:
                 self._renewed = renewed
             except Exception as error:  # If it goes on failing, the lease lapses.
                 _log.warning("cannot renew the lease: %s", error)
-            # Renewing also finds the lapsed, whose leases may be shorter than ours.
+            # At most 2 s, as renewing also deletes expired leases, which may be shorter than ours.
             await asyncio.sleep(min(self._lease.seconds / 6, 2))
 
     async def _watch_lease(self) -> None:
-        """Others may be running our jobs by now, and DBOS would let both copies go on."""
+        """Stop once the lease has expired: others may have our jobs, and DBOS would run both."""
         while self._usable_slots():
             await asyncio.sleep(0.2)
         self._stop("lease lost")
@@ -155,7 +157,7 @@ class Worker:
     async def _maintain_queue(self) -> None:
         while True:
             try:
-                if await threaded(self._recover_and_prune)():
+                if await in_thread(self._recover_and_prune):
                     self._reset_idle_time()
             except Exception as error:
                 _log.warning("cannot look after the queue: %s", error)
@@ -168,7 +170,7 @@ class Worker:
             await asyncio.sleep(1)
 
     def _recover_and_prune(self) -> bool:
-        """Take back the jobs of dead workers, drop finished ones, and say if any is left."""
+        """Requeue the jobs of dead workers, delete finished ones, and say whether any is left."""
 
         def listed(status: list[str], limit: int | None = None) -> list[dbos.WorkflowStatus]:
             return DBOS.list_workflows(

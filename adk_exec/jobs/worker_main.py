@@ -30,7 +30,7 @@ async def main(argument: str, is_restart: bool) -> NoReturn:
         is_local = db.is_local and stack.enter_context(locked_now(lock_path())) is not None
         if is_on_demand and not is_local:
             sys.exit()
-        from .worker_loop import Worker
+        from .worker_loop import Worker  # Slow, and a process that lost the lock needs none.
 
         # On demand, each batch's own concurrency is the only limit.
         slots = MOST_SLOTS if is_on_demand else int(argument)
@@ -42,13 +42,13 @@ async def main(argument: str, is_restart: bool) -> NoReturn:
             if not (restarts := not db.is_local):
                 os._exit(1)
             time.sleep(1)
-    if restarts:  # As a new worker, since its old name is given up for dead.
+    if restarts:  # With a new id, as the old one has been declared dead.
         os.execv(sys.executable, worker_command(argument, "--again"))
     os._exit(0)
 
 
 def _connect(*, retries: bool) -> Database:
-    """A worker that has been running outlasts any outage. A new one may have a wrong address."""
+    """With `retries`, wait out an outage. A new worker does not, as its address may be wrong."""
     logged = None
     while True:
         try:
@@ -62,7 +62,7 @@ def _connect(*, retries: bool) -> Database:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Until it has jobs to hand back.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Until it has jobs to requeue.
     logging.basicConfig(format="%(asctime)s %(message)s")
     _log.setLevel(logging.INFO)
     with contextlib.suppress(ValueError, OSError):  # Each agent takes several descriptors.

@@ -15,7 +15,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ..._sync import blocking, threaded
+from ..._sync import blocking, in_thread, threaded
 from ...contract import Schema, time_limit
 from ...errors import ConfigError, CrashError, unknown
 from ...files import replacing
@@ -47,8 +47,13 @@ async def arun(
 ) -> Batch:
     """Run each input, or resume the batch of this name, and wait for the end.
 
+        batch = batches.run(runner, "tickets.csv", out="results.jsonl", concurrency=8)
+        print(batch.ok, batch.failed)
+
     `inputs` is the path of a JSON Lines or CSV file, or the values themselves. With no `name`,
-    `out` identifies the batch. Cancelling this call cancels the batch, which can be resumed.
+    `out` identifies the batch. No item starts once the batch has cost `max_cost` dollars, and
+    `restart` discards its earlier results. Ctrl-C or cancellation stops the batch, which can be
+    resumed.
     """
     source = Path(inputs) if isinstance(inputs, str | os.PathLike) else inputs
     results = _results_path(Path(out), source) if out is not None else None
@@ -60,17 +65,17 @@ async def arun(
     texts = await time_limit.off_loop(lambda: read_inputs(source, schema))
     if max_cost is not None and not options.backend:
         raise ConfigError("a cost cap needs a backend: a literal command reports no cost")
-    # Whatever would fail every item alike is better said once, now.
+    # A mistake that would fail every item is reported once, now.
     first, checker = Invocation(input_json=texts[0]), ExecRunner(**options.given())
     await time_limit.off_loop(lambda: checker.check(first, max_cost=max_cost))
-    db = await threaded(database)()
-    row = await threaded(_register)(db, settings, job, texts, restart)
+    db = await in_thread(database)
+    row = await in_thread(_register, db, settings, job, texts, restart)
     return await _run_to_end(db, row, options, settings, on_progress)
 
 
 async def aretry(name: str, *, on_progress: OnProgress | None = None) -> Batch:
     """Run the failed and unfinished items again, wait, and write the results file anew."""
-    db = await threaded(database)()
+    db = await in_thread(database)
 
     def reset(connection: sa.Connection) -> Row:
         batch = _lock_by_name(connection, name)
@@ -86,18 +91,19 @@ async def aretry(name: str, *, on_progress: OnProgress | None = None) -> Batch:
 
 
 def status(name: str) -> Batch:
+    """The batch of this name, with its progress so far."""
     db = database()
     return Batch.of(db, db.run(lambda connection: _lock_by_name(connection, name)))
 
 
 def list_all() -> list[Batch]:
-    """The newest first."""
+    """Every batch, the newest first."""
     db, query = database(), batches.select().order_by(batches.c.created.desc())
     return [Batch.of(db, row) for row in db.rows(query)]
 
 
 def cancel(name: str) -> Batch:
-    """Stop its running items. Finished ones stay, and running the batch again resumes it."""
+    """Stop a batch's running items. Finished ones stay, and running the batch again resumes it."""
     db = database()
     db.cancel(db.run(lambda connection: stop_items(connection, _lock_by_name(connection, name))))
     return status(name)
@@ -126,7 +132,7 @@ def _checked_settings(
     if name is None and out:
         stem = re.sub(r"[^A-Za-z0-9_]+", "_", out.stem)[:40]
         name = f"{stem}-{hashlib.sha256(bytes(out)).hexdigest()[:6]}"
-    workers.command(concurrency)  # It has the same bounds.
+    workers.command(concurrency)  # Only to check the number, which has the same bounds.
     try:
         subject = "name"
         checks.name(name)
@@ -144,7 +150,7 @@ def _register(
     texts: list[str],
     restart: bool,
 ) -> Row:
-    """The batch of this name, made with all its items if it is new. It is not started."""
+    """Find the batch of this name, or create it with all its items. It is not started."""
     digest = hashlib.sha256("\0".join(texts).encode()).hexdigest()
     named, new_id = batches.c.name == settings["name"], os.urandom(8).hex()
     abandoned: list[str] = []
@@ -188,6 +194,7 @@ async def _run_to_end(
     settings: dict[str, Any],
     on_progress: OnProgress | None,
 ) -> Batch:
+    """Start or resume the batch, wait for it, and write its results."""
     ours = batches.c.id == row.id
 
     def start(connection: sa.Connection) -> None:
@@ -197,16 +204,16 @@ async def _run_to_end(
             )
 
     if row.state != "finished" or not settings:
-        await threaded(ensure_worker)(db, row.id, options)
+        await in_thread(ensure_worker, db, row.id, options)
     starting = asyncio.ensure_future(db.arun(start))
     try:
         await asyncio.shield(starting)
         batch = await _wait(db, row, options, on_progress)
     except asyncio.CancelledError:
         await starting
-        await threaded(_write_results)(await acancel(row.name))
+        await in_thread(_write_results, await acancel(row.name))
         raise
-    await threaded(_write_results)(batch)
+    await in_thread(_write_results, batch)
     return batch
 
 
@@ -224,18 +231,18 @@ async def _wait(
         if batch.state != "running":
             return batch
         if time.monotonic() - checked > 1:
-            await threaded(ensure_worker)(db, row.id, options)
+            await in_thread(ensure_worker, db, row.id, options)
             if not has_warned and (has_warned := not await workers.alist_all()):
                 _log.warning("no worker is running; the batch waits for `adk-exec worker`")
-            if cause := await threaded(_why_stuck)(db, row):
-                await threaded(_write_results)(await acancel(row.name))
+            if cause := await in_thread(_why_stuck, db, row):
+                await in_thread(_write_results, await acancel(row.name))
                 raise CrashError(f"the batch {row.name} was stopped, as {cause}")
             checked = time.monotonic()
         await asyncio.sleep(_POLL_SECONDS)
 
 
 def _why_stuck(db: Database, batch: Row) -> str | None:
-    """A worker gave up one of its jobs, and could not even mark the item as failed."""
+    """The cause, if a worker gave up an active item and could not even mark it as failed."""
     if not (broken := db.broken(f"item/{batch.id}/")):
         return None
     active = sa.select(items.c.job_id).where(items.c.batch == batch.id, items.c.status == "active")

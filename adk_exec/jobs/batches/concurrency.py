@@ -27,7 +27,7 @@ _CHANGE_BATCH = batches.update().where(batches.c.id == sa.bindparam("of"))
 
 
 def lock_batch(connection: sa.Connection, which: sa.ColumnElement[bool]) -> Row | None:
-    """The batch's row, held until the transaction ends."""
+    """The batch's row, locked until the transaction ends."""
     connection.execute(batches.update().where(which).values(state=batches.c.state))
     return connection.execute(batches.select().where(which)).first()
 
@@ -52,7 +52,7 @@ def update_and_enqueue(db: Database, connection: sa.Connection, batch: Row, **ch
 
 
 def stop_items(connection: sa.Connection, batch: Row) -> list[str]:
-    """Put a locked batch's active items back to wait, and give the ids of their jobs."""
+    """Mark a locked batch's active items as waiting, and return the ids of their jobs."""
     active = (items.c.batch == batch.id) & (items.c.status == "active")
     job_ids = list(connection.scalars(sa.select(items.c.job_id).where(active)))
     connection.execute(items.update().where(active).values(status="waiting", job_id=None))

@@ -22,7 +22,7 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?")
 
 
 def read_inputs(source: Path | Iterable[Any], schema: Schema) -> list[str]:
-    """From a file, or from values that can be written as JSON."""
+    """Each input as JSON text, from a file or from values that can be written as JSON."""
     name, unit = (str(source), "line") if isinstance(source, Path) else ("the inputs", "item")
     inputs, problems = [], []
     try:
@@ -113,7 +113,7 @@ def _separator(text: str) -> str:
 
 
 def _columns(cells: list[str], properties: dict[str, Any]) -> list[str]:
-    """A heading stands for the property of that name, whatever its letter case."""
+    """The column names. A heading matches a property in any letter case."""
     by_folded_name = {name.casefold(): name for name in properties}
     names = [
         c.strip()

@@ -1,4 +1,4 @@
-"""A batch's tables, and what callers are shown of them."""
+"""A batch's tables, and the public classes that describe their rows."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ batches = sa.Table(
     sa.Column("concurrency", sa.Integer, nullable=False),
     sa.Column("max_cost", sa.Float),
     sa.Column("state", sa.Text, nullable=False),
-    sa.Column("round", sa.Integer, nullable=False, default=0),  # It makes each resume's ids new.
+    sa.Column("round", sa.Integer, nullable=False, default=0),  # Gives a resume new job ids.
     *(
         sa.Column(count, sa.Integer, nullable=False, default=0)
         for count in ("total", "active", "ok", "failed")
@@ -56,6 +56,8 @@ _PAGE = 500
 
 @dataclass(frozen=True)
 class Item:
+    """The outcome of one input."""
+
     index: int
     status: Literal["ok", "failed"]
     output: Any
@@ -67,7 +69,7 @@ class Item:
     branch: str | None
 
     def to_line(self) -> str:
-        """As the results file has it. The answer's numbers keep their digits."""
+        """Its line in the results file. The answer's numbers keep their digits."""
         rest = {"usage": self.usage} | ({"branch": self.branch} if self.branch else {})
         if self.output_json is None:
             outcome = json.dumps({"error": self.error, "error_kind": self.error_kind})[1:-1]
@@ -80,6 +82,8 @@ class Item:
 
 @dataclass(frozen=True)
 class Batch:
+    """A batch's state and counts, as they were when it was read."""
+
     name: str
     state: State
     total: int
@@ -99,7 +103,7 @@ class Batch:
         return cls(row.name, row.state, *counts, row.out and Path(row.out), row.id, db, schema)
 
     def items(self, *, typed: bool = True) -> Iterator[Item]:
-        """In input order. One that has not finished counts as failed, of the kind `not_run`."""
+        """The outcomes, in input order. An unfinished item has failed, with the kind `not_run`."""
         wanted = sa.select(*(column for column in items.c if column.name != "input"))
         for start in range(0, self.total, _PAGE):
             page = wanted.where(

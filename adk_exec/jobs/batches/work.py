@@ -94,12 +94,12 @@ def _finish(
     cost: float,
 ) -> None:
     batch, status = lock_batch(connection, batches.c.id == which["of"]), outcome["status"]
-    if status == "failed":  # A stall can itself be the cause, as of a timeout.
+    if status == "failed":  # A stalled worker may itself have caused the failure, by a timeout.
         context.check_lease(connection)
     if batch and connection.execute(_END, which | outcome | {"holder": context.worker}).rowcount:
         counted = {} if status == "waiting" else {status: getattr(batch, status) + 1}
         counted |= {"active": batch.active - 1, "cost": batch.cost + cost}
-        if status == "waiting":  # The cap may be higher by now, and its old job's id is taken.
+        if status == "waiting":  # It may be enqueued again, which needs a new job id.
             counted["round"] = batch.round + 1
         update_and_enqueue(context.db, connection, batch, **counted)
 
@@ -108,12 +108,12 @@ async def _run(item: Row) -> Result:
     if item.starts > MOST_STARTS:
         raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
     options: dict[str, Any] = stored.restore(item.job) | {"private_io": True}
-    if item.max_cost is not None:  # No single item may pass what is left of the batch's.
+    if item.max_cost is not None:  # No item may spend more than the batch has left.
         left = item.max_cost - item.cost
         options["max_cost"] = min(left, options.get("max_cost", left))
     result = await ExecRunner(**options).arun(Invocation(input_json=item.input))
     if result.output_file and result.output_file.parent.parent.name == ".adk-exec":
-        with contextlib.suppress(OSError):  # Thousands would pile up. A failed item's stay.
+        with contextlib.suppress(OSError):  # Otherwise thousands would pile up.
             for name in ("input.json", "output.json"):
                 result.output_file.with_name(name).unlink()
             result.output_file.parent.rmdir()

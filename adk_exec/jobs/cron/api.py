@@ -21,7 +21,7 @@ from .. import leases, stored
 from ..database import Database, Row, database
 from ..local_worker import ensure_worker
 from . import transitions
-from .records import CronExecution, CronJob, execution_table, jobs
+from .records import CronExecution, CronJob, history, jobs
 from .task import split_task
 from .timing import Timing
 
@@ -43,11 +43,16 @@ def add(
 ) -> CronJob:
     """Have `runner.run(task)` done at an interval or on a schedule, and start cron.
 
-    `prompt_file` is read at each execution. It is the task or, with an Invocation, the
-    instructions. The `log_` switches are the command's --json, --debug and --usage.
+        cron.add(ExecRunner(backend="codex"), "Sort the inbox", every="1h", name="inbox")
+
+    Give `every`, such as "90s", or `schedule`, such as "0 9 * * mon-fri". `prompt_file` is read at
+    each execution. It is the task or, with an Invocation, the instructions. The `log_` switches are
+    the command's --json, --debug and --usage.
     """
     timing, job_id = Timing.of(every, schedule), os.urandom(8).hex()
-    options, work = split_task(runner.options, task, prompt_file, (log_trace, log_debug, log_usage))
+    options, stored_task = split_task(
+        runner.options, task, prompt_file, (log_trace, log_debug, log_usage)
+    )
     try:
         name = checks.name(f"{options.backend or 'exec'}-{job_id[:6]}" if name is None else name)
     except ValueError as problem:
@@ -60,9 +65,9 @@ def add(
                 f"a cron job stores no value for {variable}: export it, and give only its name"
             )
     row = {"id": job_id, "scope": _scope(), "name": name, "options": stored.store(options)}
-    row |= {"task": dataclasses.asdict(work), "timing": dataclasses.asdict(timing)}
-    # Whatever would fail every execution alike is better said now.
-    ExecRunner(**options.given()).check(work.load())
+    row |= {"task": dataclasses.asdict(stored_task), "timing": dataclasses.asdict(timing)}
+    # A mistake that would fail every execution is reported now.
+    ExecRunner(**options.given()).check(stored_task.load())
     db = database()
 
     def register(connection: sa.Connection) -> None:
@@ -82,11 +87,13 @@ def add(
 
 
 def list_all() -> list[CronJob]:
-    """By name."""
+    """Every cron job, sorted by name."""
     return database().run(lambda connection: _read_jobs(connection, jobs.c.scope == _scope()))
 
 
 def status(name: str) -> CronJob:
+    """The cron job of this name, with its state and its next and last runs."""
+
     def read(connection: sa.Connection) -> CronJob:
         return _read_jobs(connection, jobs.c.id == _lock_by_name(connection, name).id)[0]
 
@@ -94,15 +101,11 @@ def status(name: str) -> CronJob:
 
 
 def executions(name: str, last: int = transitions.KEPT_EXECUTIONS) -> list[CronExecution]:
-    """The newest first, with the one that is running."""
+    """A job's `last` executions, the newest first, including one that is running."""
 
     def read(connection: sa.Connection) -> list[CronExecution]:
-        begun = execution_table.select().where(
-            execution_table.c.job == _lock_by_name(connection, name).id
-        )
-        begun = begun.where(execution_table.c.status != "queued").order_by(
-            execution_table.c.number.desc()
-        )
+        begun = history.select().where(history.c.job == _lock_by_name(connection, name).id)
+        begun = begun.where(history.c.status != "queued").order_by(history.c.number.desc())
         most = max(0, min(last, transitions.KEPT_EXECUTIONS))
         return [CronExecution.of(row) for row in connection.execute(begun.limit(most))]
 
@@ -110,13 +113,13 @@ def executions(name: str, last: int = transitions.KEPT_EXECUTIONS) -> list[CronE
 
 
 def pause(name: str) -> CronJob:
-    """Start no more executions. One that is running goes on."""
+    """Start no more executions of a job. One that is running goes on."""
     _suspend(database(), name, "paused")
     return status(name)
 
 
 def resume(name: str) -> CronJob:
-    """Make a paused or disabled job active. What it missed meanwhile is not made up."""
+    """Make a paused or disabled job active. The times that it missed are skipped."""
     db = database()
 
     def activate(connection: sa.Connection) -> None:
@@ -150,7 +153,7 @@ def remove(name: str, *, force: bool = False) -> None:
         ticks = transitions.unschedule(db, connection, job)
         if transitions.unfinished_execution(connection, job):
             raise ConfigError(f"the cron job {name} is running; --force kills and removes it")
-        connection.execute(execution_table.delete().where(execution_table.c.job == job.id))
+        connection.execute(history.delete().where(history.c.job == job.id))
         connection.execute(jobs.delete().where(jobs.c.id == job.id))
         return ticks
 
@@ -189,7 +192,7 @@ akill, aremove, astart, astop = threaded(kill), threaded(remove), threaded(start
 
 
 def _scope() -> str:
-    """Each cron directory stands for a set of jobs, though they are all in the database."""
+    """The cron directory's path, which selects a set of jobs in the database."""
     if (found := settings.setting("CRON_DIR")) is None:
         return ""
     return stored.storable(os.path.abspath(os.path.expanduser(found[1])))  # noqa: PTH100, PTH111
@@ -208,17 +211,12 @@ def _lock_by_name(connection: sa.Connection, name: str) -> Row:
 
 def _read_jobs(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[CronJob]:
     is_stopped = transitions.is_stopped(connection, _scope())
-    latest = sa.select(
-        execution_table.c.status,
-        execution_table.c.started,
-        execution_table.c.ended,
-        execution_table.c.exit_code,
-    )
-    latest = latest.order_by(execution_table.c.number.desc()).limit(3)
+    latest = sa.select(history.c.status, history.c.started, history.c.ended, history.c.exit_code)
+    latest = latest.order_by(history.c.number.desc()).limit(3)
     return [
         CronJob.of(
             job,
-            list(connection.execute(latest.where(execution_table.c.job == job.id))),
+            list(connection.execute(latest.where(history.c.job == job.id))),
             is_stopped=is_stopped,
         )
         for job in connection.execute(jobs.select().where(which).order_by(jobs.c.name)).all()
@@ -243,7 +241,7 @@ def _recover_broken(db: Database) -> None:
 
 
 def _send_environment(db: Database, job: Row) -> None:
-    """A shell that lacks one of the job's variables must not replace one that had it."""
+    """Send ours unless it lacks one of the job's variables, which the worker's copy may have."""
     missing = sorted(stored.variable_names(job.options) - os.environ.keys())
     if missing and db.is_local:
         _log.warning("the cron job %s needs %s, not set here", job.name, ", ".join(missing))
@@ -256,9 +254,7 @@ def _suspend(db: Database, name: str, state: Literal["paused", "disabled"]) -> R
         ticks = transitions.unschedule(db, connection, job)
         transitions.update_job(connection, job, state=state, due=None)
         if state == "disabled":
-            running = execution_table.update().where(
-                execution_table.c.job == job.id, execution_table.c.ended.is_(None)
-            )
+            running = history.update().where(history.c.job == job.id, history.c.ended.is_(None))
             connection.execute(running.values(is_killed=True))
         return job, ticks
 
@@ -271,20 +267,15 @@ def _wait_until_killed(db: Database, killed: Row) -> None:
     workers = leases.table
 
     def has_ended(connection: sa.Connection) -> bool:
-        # A worker ends its agents when its lease lapses, and none may come to record that.
+        # A worker whose lease has expired has ended its agents, but cannot record that.
         alive = sa.select(workers.c.id).where(workers.c.expires > db.now)
         for job in transitions.lock_jobs(connection, jobs.c.id == killed.id):
-            is_abandoned = execution_table.c.is_killed & execution_table.c.worker.not_in(alive)
+            is_abandoned = history.c.is_killed & history.c.worker.not_in(alive)
             transitions.finish_execution(db, connection, job, is_abandoned, transitions.KILLED)
         still_running = (
-            (execution_table.c.job == killed.id)
-            & execution_table.c.is_killed
-            & execution_table.c.ended.is_(None)
+            (history.c.job == killed.id) & history.c.is_killed & history.c.ended.is_(None)
         )
-        return (
-            connection.execute(sa.select(execution_table.c.number).where(still_running)).first()
-            is None
-        )
+        return connection.execute(sa.select(history.c.number).where(still_running)).first() is None
 
     deadline = time.monotonic() + _KILL_SECONDS
     while not db.run(has_ended):
@@ -292,5 +283,5 @@ def _wait_until_killed(db: Database, killed: Row) -> None:
             raise DatabaseError(
                 f"the cron job {killed.name} is disabled, but its worker has not ended the run"
             )
-        ensure_worker(db)  # If it has died, the next one says so sooner than its lease would.
+        ensure_worker(db)  # If it has died, its replacement ends its lease early.
         time.sleep(0.2)

@@ -1,4 +1,4 @@
-"""Cron's tables, and what callers are shown of them."""
+"""Cron's tables, and the public classes that describe their rows."""
 
 from __future__ import annotations
 
@@ -23,18 +23,18 @@ jobs = sa.Table(
     sa.Column("timing", sa.JSON, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("due", sa.Float),
-    sa.Column("tick_id", sa.Text),  # The one tick that counts. Any other finds nothing to do.
+    sa.Column("tick_id", sa.Text),  # Its next tick. A tick with another id does nothing.
     sa.Column("ticks", sa.Integer, nullable=False, default=0),
     sa.Column("newest", sa.Integer, nullable=False, default=0),  # Its last execution's number.
     sa.Column("is_pending", sa.Boolean, nullable=False, default=False),
     sa.UniqueConstraint("scope", "name"),
 )
-execution_table = sa.Table(
+history = sa.Table(
     "adk_exec_cron_executions",
     metadata,
     sa.Column("job", sa.Text, primary_key=True),
     sa.Column("number", sa.Integer, primary_key=True),
-    sa.Column("status", sa.Text, nullable=False),  # As in Execution, or "queued" before that.
+    sa.Column("status", sa.Text, nullable=False),  # As in CronExecution, or "queued".
     sa.Column("is_killed", sa.Boolean, nullable=False, default=False),
     sa.Column("worker", sa.Text),
     sa.Column("starts", sa.Integer, nullable=False, default=0),
@@ -51,6 +51,8 @@ execution_table = sa.Table(
 
 @dataclass(frozen=True)
 class CronJob:
+    """A cron job, as it was when it was read."""
+
     name: str
     state: Literal["active", "paused", "disabled", "stopped"]
     """It is "stopped" if it would be active, but cron as a whole is stopped."""
@@ -62,7 +64,7 @@ class CronJob:
     last_run: datetime | None
     last_exit_code: int | None
     options: dict[str, Any] = field(repr=False)
-    """The runner's, with only the names of its variables."""
+    """The runner's options, with only the names of its variables."""
     text: str | None = field(repr=False)
     input_json: str | None = field(repr=False)
     prompt_file: Path | None
@@ -89,6 +91,8 @@ class CronJob:
 
 @dataclass(frozen=True)
 class CronExecution:
+    """One run of a cron job."""
+
     number: int
     status: Literal["running", "ok", "failed", "killed"]
     started: datetime

@@ -23,7 +23,7 @@ class StoredTask:
     logs_usage: bool
 
     def load(self) -> Invocation | str:
-        """With the prompt file as it is now."""
+        """The task to run, with the prompt file as it is now."""
         try:
             prompt = read_path(Path(self.prompt_file)) if self.prompt_file else None
         except DocumentError as problem:
@@ -39,7 +39,7 @@ def split_task(
     prompt_file: str | os.PathLike[str] | None,
     logs: tuple[bool, bool, bool],
 ) -> tuple[Options, StoredTask]:
-    """An invocation's directory, prompt and schemas go with the options."""
+    """Move an invocation's directory, prompt and schemas into the options, and keep the rest."""
     path = None if prompt_file is None else str(Path(prompt_file).absolute())
     if given is None and path is None:
         raise InputError("there is no task: give a prompt, an Invocation or a prompt_file")

@@ -38,7 +38,7 @@ class Timing:
         return cls(schedule=_checked(str(schedule)), zone=local_zone())
 
     def after(self, now: float, last: float | None = None) -> float:
-        """The first time due after `now` and after `last`, with which an interval keeps step."""
+        """The first time due after `now` and after `last`. An interval counts from `last`."""
         last = now if last is None else last
         now = max(now, last)  # A worker whose clock is fast must not fire one tick twice.
         if self.every:
@@ -60,7 +60,7 @@ class Timing:
 
 
 def local_zone() -> str:
-    """By name, so that a worker on another machine finds the same rules."""
+    """This machine's time zone, by name, so that a worker elsewhere finds the same rules."""
     name = os.environ.get("TZ", str(_LOCALTIME)).removeprefix(":") or "UTC"
     if name == str(_LOCALTIME) and not _LOCALTIME.is_symlink():
         if not _LOCALTIME.exists():

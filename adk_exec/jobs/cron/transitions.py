@@ -1,4 +1,4 @@
-"""A job's changes of state. Each is made in one transaction, which holds the job's row.
+"""A job's changes of state. Each is made in one transaction, which locks the job's row.
 
 An active job has one delayed tick on the queue, and each tick enqueues the next. So downtime leaves
 one late tick, however long it was.
@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from ...errors import ConfigError
 from ..database import Database, Row, facts
 from ..stored import storable
-from .records import execution_table, jobs
+from .records import history, jobs
 from .timing import Timing
 
 KEPT_EXECUTIONS = 50
@@ -21,7 +21,7 @@ KILLED = {"status": "killed", "exit_code": 143}  # As a command that SIGTERM end
 
 
 def lock_jobs(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[Row]:
-    """These jobs' rows, held until the transaction ends."""
+    """These jobs' rows, locked until the transaction ends."""
     connection.execute(jobs.update().where(which).values(state=jobs.c.state))
     return list(connection.execute(jobs.select().where(which).order_by(jobs.c.name)))
 
@@ -47,7 +47,7 @@ def set_stopped(connection: sa.Connection, scope: str, stopped: bool) -> None:
 def schedule_tick(
     db: Database, connection: sa.Connection, job: Row, due: float | None = None
 ) -> None:
-    """Enqueue its next tick: at `due`, or else at the next time from now."""
+    """Enqueue the job's next tick, for `due` or else for its next time from now."""
     now = clock(db, connection)
     due = Timing(**job.timing).after(now) if due is None else due
     tick_id = f"tick/{job.id}/{job.ticks + 1:09}"
@@ -56,10 +56,8 @@ def schedule_tick(
 
 
 def unschedule(db: Database, connection: sa.Connection, job: Row) -> list[str]:
-    """Withdraw its tick and whatever has not started, and give the ids to cancel."""
-    queued = execution_table.delete().where(
-        execution_table.c.job == job.id, execution_table.c.status == "queued"
-    )
+    """Drop the job's next tick and any queued execution, and return the ids to cancel."""
+    queued = history.delete().where(history.c.job == job.id, history.c.status == "queued")
     was_due = connection.execute(queued).rowcount or job.is_pending
     due = clock(db, connection) if was_due else job.due
     update_job(connection, job, due=due, tick_id=None, is_pending=False)
@@ -67,24 +65,22 @@ def unschedule(db: Database, connection: sa.Connection, job: Row) -> list[str]:
 
 
 def unfinished_execution(connection: sa.Connection, job: Row) -> Row | None:
-    """Its one execution that is queued or running."""
-    wanted = sa.select(execution_table.c.number, execution_table.c.status, execution_table.c.worker)
+    """The job's execution that is queued or running. There is at most one."""
+    wanted = sa.select(history.c.number, history.c.status, history.c.worker)
     return connection.execute(
-        wanted.where(execution_table.c.job == job.id, execution_table.c.ended.is_(None))
+        wanted.where(history.c.job == job.id, history.c.ended.is_(None))
     ).first()
 
 
 def request_execution(db: Database, connection: sa.Connection, job: Row) -> None:
-    """Have it run: now, or else when the execution that is running has ended."""
+    """Enqueue an execution now, or else when the one that is running has ended."""
     if current := unfinished_execution(connection, job):
         update_job(connection, job, is_pending=current.status == "running")
         return
     number = job.newest + 1
     update_job(connection, job, newest=number, is_pending=False)
-    connection.execute(
-        execution_table.insert().values(job=job.id, number=number, status="queued", log="")
-    )
-    # The lane goes by name, so that a job which replaces another waits for that one's agent.
+    connection.execute(history.insert().values(job=job.id, number=number, status="queued", log=""))
+    # By name and not by id, so that a job which replaces another waits for that one's agent.
     partition = f"cron/{job.scope}/{job.name}"
     db.enqueue(connection, _execution_id(job, number), "cron", job.id, number, partition=partition)
 
@@ -97,16 +93,12 @@ def finish_execution(
     outcome: dict[str, Any],
 ) -> None:
     """Record the end of an execution, prune the old ones, and start the pending one."""
-    ours = execution_table.c.job == job.id
-    running = execution_table.update().where(ours, which, execution_table.c.status == "running")
+    ours = history.c.job == job.id
+    running = history.update().where(ours, which, history.c.status == "running")
     if connection.execute(running.values(ended=db.now, **outcome)).rowcount:
-        kept = (
-            sa.select(execution_table.c.number)
-            .where(ours)
-            .order_by(execution_table.c.number.desc())
-        )
+        kept = sa.select(history.c.number).where(ours).order_by(history.c.number.desc())
         oldest = min(connection.scalars(kept.limit(KEPT_EXECUTIONS)))
-        connection.execute(execution_table.delete().where(ours, execution_table.c.number < oldest))
+        connection.execute(history.delete().where(ours, history.c.number < oldest))
         if job.is_pending:
             request_execution(db, connection, job)
 
@@ -118,23 +110,19 @@ def disable(db: Database, connection: sa.Connection, job: Row, error: ConfigErro
     failure = {"status": "failed", "exit_code": 2, "error": str(error), "error_kind": error.kind}
     times = {"started": db.now, "ended": db.now}
     connection.execute(
-        execution_table.insert().values(
-            job=job.id, number=job.newest + 1, log="", **failure, **times
-        )
+        history.insert().values(job=job.id, number=job.newest + 1, log="", **failure, **times)
     )
 
 
 def recover(db: Database, connection: sa.Connection, job: Row, broken: dict[str, str]) -> None:
-    """Get past a tick or an execution that a worker gave up, and could record nothing of."""
+    """Replace a tick, or fail an execution, that a worker gave up without recording it."""
     if job.tick_id in broken:
         schedule_tick(db, connection, job, job.due)
     current = unfinished_execution(connection, job)
     if current and (cause := broken.get(_execution_id(job, current.number))):
-        this = (execution_table.c.job == job.id) & (execution_table.c.number == current.number)
-        started = sa.func.coalesce(execution_table.c.started, db.now)
-        connection.execute(
-            execution_table.update().where(this).values(status="running", started=started)
-        )
+        this = (history.c.job == job.id) & (history.c.number == current.number)
+        started = sa.func.coalesce(history.c.started, db.now)
+        connection.execute(history.update().where(this).values(status="running", started=started))
         failure = {"status": "failed", "exit_code": 1, "error_kind": "database"}
         finish_execution(db, connection, job, this, failure | {"error": storable(cause)})
 

@@ -17,7 +17,7 @@ from ..context import MOST_STARTS, JobContext
 from ..database import Row
 from . import transitions
 from .log import MOST_CHARACTERS, ExecutionLog
-from .records import execution_table, jobs
+from .records import history, jobs
 from .task import StoredTask
 from .timing import Timing
 
@@ -34,7 +34,7 @@ async def tick(context: JobContext, job_id: str, tick_id: str) -> None:
             now = transitions.clock(db, connection)
             try:
                 due = Timing(**job.timing).after(now, job.due)
-            except ConfigError as error:  # This machine lacks the zone. Raising would stop it.
+            except ConfigError as error:  # This machine lacks the time zone.
                 transitions.disable(db, connection, job, error)
                 return
             transitions.request_execution(db, connection, job)
@@ -44,24 +44,20 @@ async def tick(context: JobContext, job_id: str, tick_id: str) -> None:
 
 
 async def execute(context: JobContext, job_id: str, number: int) -> None:
-    db, this = context.db, (execution_table.c.job == job_id) & (execution_table.c.number == number)
-    is_ours = this & (execution_table.c.worker == context.worker)
+    db, this = context.db, (history.c.job == job_id) & (history.c.number == number)
+    is_ours = this & (history.c.worker == context.worker)
 
     def begin(connection: sa.Connection) -> tuple[Row, int] | None:
         for job in transitions.lock_jobs(connection, jobs.c.id == job_id):
             # It was killed while its last worker was gone.
             transitions.finish_execution(
-                db, connection, job, this & execution_table.c.is_killed, transitions.KILLED
+                db, connection, job, this & history.c.is_killed, transitions.KILLED
             )
-            due = execution_table.update().where(this, execution_table.c.ended.is_(None))
+            due = history.update().where(this, history.c.ended.is_(None))
             begun = {"status": "running", "worker": context.worker, "started": db.now, "log": ""}
-            if connection.execute(
-                due.values(starts=execution_table.c.starts + 1, **begun)
-            ).rowcount:
+            if connection.execute(due.values(starts=history.c.starts + 1, **begun)).rowcount:
                 context.check_lease(connection)
-                return job, connection.execute(
-                    sa.select(execution_table.c.starts).where(this)
-                ).scalar_one()
+                return job, connection.execute(sa.select(history.c.starts).where(this)).scalar_one()
         return None
 
     if (begun := await db.arun(begin)) is None:
@@ -94,14 +90,14 @@ async def _watch(
 ) -> None:
     """Save the log as it grows, until the run ends or is no longer wanted.
 
-    `kill` does not cancel the DBOS job, which would free its lane while the agent still lived.
+    `kill` does not cancel the DBOS job, which would free its partition while the agent still lived.
     """
     saved = ""
 
     def is_wanted(connection: sa.Connection) -> bool:
         if text != saved:
-            connection.execute(execution_table.update().where(is_ours).values(log=text))
-        return connection.scalar(sa.select(execution_table.c.is_killed).where(is_ours)) is False
+            connection.execute(history.update().where(is_ours).values(log=text))
+        return connection.scalar(sa.select(history.c.is_killed).where(is_ours)) is False
 
     while not (await asyncio.wait([running], timeout=_POLL_SECONDS))[0]:
         text = log.text()
@@ -126,7 +122,7 @@ async def _outcome(job: Row, starts: int, log: ExecutionLog) -> dict[str, Any]:
         )
         outcome = {"status": "failed", "exit_code": exit_code_for(error)}
         outcome |= {"error": masked(text), "error_kind": kind}
-        if result:  # What it said last is progress, and not an answer.
+        if result:  # Its last message is progress, and not an answer.
             outcome["final_message"] = masked(result.final_message)
         log.line(f"adk-exec: {text}")
     else:

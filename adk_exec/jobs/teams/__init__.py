@@ -1,4 +1,4 @@
-"""Agents that work together: a run has named nodes, and each takes its messages in order."""
+"""Agents that work together: a team run has named nodes, and each takes its messages in order."""
 
 from .api import (
     alist_all,

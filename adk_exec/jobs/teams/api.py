@@ -1,4 +1,4 @@
-"""The run commands."""
+"""Viewing a team run, sending messages to its nodes, and waiting for them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from ... import errors
-from ..._sync import blocking, threaded
+from ..._sync import blocking, in_thread, threaded
 from ...errors import ConfigError, ExecError, InputError, RunError, RunTimeoutError, unknown
 from ...options import Options, check_option
 from .. import stored, workers
@@ -36,7 +36,7 @@ _log = logging.getLogger("adk_exec")
 
 
 def list_all() -> list[TeamRun]:
-    """The most recently active first."""
+    """Every team run, the most recently active first."""
     db = database()
     transactions.fail_abandoned(db)
     query = sa.select(nodes.c.run).group_by(nodes.c.run)
@@ -47,13 +47,14 @@ def list_all() -> list[TeamRun]:
 
 
 def view(run: str) -> TeamRun:
+    """The team run of this name, with the status of each node."""
     db = database()
     transactions.fail_abandoned(db)
     return _read_run(db, run)
 
 
 def messages(run: str, node: str) -> list[Message]:
-    """All that a node has been sent, in order, with its replies."""
+    """All the messages that a node has been sent, in order, with its replies."""
     db, query = database(), message_table.select().where(transactions.is_message_to(run, node))
     if node not in (known := view(run).nodes):
         raise ConfigError(unknown("node", node, known))
@@ -61,7 +62,7 @@ def messages(run: str, node: str) -> list[Message]:
 
 
 def mark(run: str, node: str, status: Status) -> Node:
-    """Set a status by hand. It stands until a message to the node is sent, begun or answered."""
+    """Set a node's status by hand. It lasts until a message to it is sent, begun or answered."""
     if status not in STATUSES:
         raise ConfigError(unknown("status", str(status), STATUSES))
     db = database()
@@ -76,39 +77,41 @@ def mark(run: str, node: str, status: Status) -> Node:
 async def amessage(
     run: str, node: str, prompt: str, *, wait: bool = True, timeout: Timeout = None
 ) -> Message:
-    """Queue a prompt for a node and, unless `wait` is False, give its reply or raise its error.
+    """Queue a prompt for a node and, unless `wait` is False, return its reply or raise its error.
 
-    Cancelling this call withdraws the message. After a timeout it is still delivered.
+        print(teams.message("auth", "worker-1", "Add token refresh").reply)
+
+    Ctrl-C or cancellation withdraws the message. After a timeout it is still delivered.
     """
     caller, id = await Caller.of_this_process(run), os.urandom(8).hex()
     try:
         return await caller.message(node, prompt, wait=wait, timeout=timeout, id=id)
     except asyncio.CancelledError:
-        await threaded(transactions.cancel_messages)(caller.db, message_table.c.id == id)
+        await in_thread(transactions.cancel_messages, caller.db, message_table.c.id == id)
         raise
 
 
 async def wait_async(run: str, *, timeout: Timeout = None) -> TeamRun:
-    """Wait until no node is starting or busy, and give the nodes that were waited for.
+    """Wait until no node is starting or busy, and return the nodes that were waited for.
 
     Called from inside a node, it leaves out that node and its lead.
     """
     return await (await Caller.of_this_process(run)).wait(timeout)
 
 
-message, wait = blocking(amessage), blocking(wait_async)
+message, wait = blocking(amessage), blocking(wait_async, "wait")
 alist_all, aview = threaded(list_all), threaded(view)
 amessages, amark = threaded(messages), threaded(mark)
 
 
 def environment_key(run: str, sender: str | None) -> str:
-    """A message runs in its sender's environment, which a worker keeps under this name."""
+    """The key under which a worker keeps a sender's environment, in which its messages run."""
     return f"team/{run}/{sender or ''}"
 
 
 @dataclass
 class Caller:
-    """Whoever sends messages and waits: a node of the run, or with no name the user."""
+    """Whoever sends messages and waits: a node of the run, or the user if `name` is None."""
 
     db: Database
     run: str
@@ -122,7 +125,7 @@ class Caller:
     async def of_this_process(cls, run: str) -> Caller:
         is_inside = os.environ.get(RUN_VARIABLE) == run
         name = os.environ.get(NODE_VARIABLE) if is_inside else None
-        return cls(await threaded(database)(), run, name)
+        return cls(await in_thread(database), run, name)
 
     async def message(
         self, node: str, prompt: str, *, wait: bool, timeout: Timeout = None, id: str | None = None
@@ -145,13 +148,13 @@ class Caller:
         try:
             sent = Message.of(await asyncio.shield(sending))
         finally:
-            await asyncio.wait([sending])  # Or a withdrawal could come before the message.
+            await asyncio.wait([sending])  # So that a cancellation finds the message stored.
         query = message_table.select().where(message_table.c.id == id)
         async with _time_limit(seconds, f"{node} has not replied yet, and keeps the message"):
             while wait and sent.state in ("queued", "running"):
                 await asyncio.sleep(POLL_SECONDS)
                 await self._ensure_worker()
-                sent = Message.of((await threaded(self.db.rows)(query))[0])
+                sent = Message.of((await in_thread(self.db.rows, query))[0])
         if sent.state == "failed":
             raise _ERRORS.get(sent.error_kind or "", RunError)(f"{node}: {sent.error}")
         return sent
@@ -168,7 +171,7 @@ class Caller:
                 await asyncio.sleep(POLL_SECONDS)
 
     def _blocked_nodes(self, team: dict[str, Node]) -> set[str | None]:
-        """Those whose turn may be waiting for this call."""
+        """The nodes whose turn may be waiting for this call: the caller and its lead."""
         itself = team.get(self.name or "")
         return {itself.name, itself.lead} if itself else set()
 
@@ -177,7 +180,7 @@ class Caller:
             self._worker_checked and time.monotonic() - self._worker_checked < 1
         ):
             return
-        await threaded(ensure_worker)(self.db, environment_key(self.run, self.name), self.options)
+        await in_thread(ensure_worker, self.db, environment_key(self.run, self.name), self.options)
         self._worker_checked = time.monotonic()
         if not (self.db.is_local or self._has_warned or await workers.alist_all()):
             self._has_warned = True

@@ -12,22 +12,23 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def strip_control_chars(text: str) -> str:
-    """An agent's text, with nothing left in it that could drive a terminal."""
+    """Replace each character of an agent's text that could control a terminal with U+FFFD."""
     return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def render(run: TeamRun) -> str:
-    """The tree of leads and their teams."""
+    """The run as a tree of leads and their teams, as `adk-exec run view` prints it."""
     return strip_control_chars("\n".join([run.name, *_tree_lines(run, None, "")]))
 
 
 def replies(run: TeamRun) -> str:
-    """Each node's status, and its last message in full."""
+    """Each node's status and its last message in full, as text."""
     parts = (_quoted(f"{n.name}: {n.status}", n.last_message) for n in run.nodes.values())
     return strip_control_chars("\n".join(parts))
 
 
 def transcript(messages: Sequence[Message]) -> str:
+    """A node's messages and its replies to them, as text."""
     parts = []
     for message in messages:
         parts.append(_quoted(f"{message.number}. from {message.sender or 'you'}", message.prompt))

@@ -8,15 +8,16 @@ import os
 import re
 import socket
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Unpack
 
 import sqlalchemy as sa
 
 from ... import settings
-from ..._sync import blocking, threaded
+from ..._sync import blocking, in_thread
 from ...config import Config
 from ...contract import time_limit
 from ...errors import ConfigError, DatabaseError, shorten
+from ...options.keywords import RunOptions
 from ...results import Result
 from ...runner import ExecRunner, Invocation
 from .. import stored
@@ -43,12 +44,15 @@ async def astart(
     team: Sequence[str] = (),
     coordination: Coordination | None = None,
     on_status: OnStatus | None = None,
-    **keywords: Any,
+    **keywords: Unpack[RunOptions],
 ) -> Result:
-    """Like `runner.arun`, as a node of a run. `team` holds specs such as "codex/worker=3".
+    """Run a task as `runner` would, but as a node of the team run `run`.
 
-    While a lead runs, `on_status` is called with each node whose status has changed. Cancelling
-    this call also withdraws the messages that the node has sent.
+        teams.start(ExecRunner(backend="codex"), "Build auth", run="auth", team=["worker=2"])
+
+    `team` names the teammates for it to lead, such as "codex/worker=3", and `keywords` are options
+    for this run. While a lead runs, `on_status` is called with each node whose status has changed.
+    Ctrl-C or cancellation also withdraws the messages that the node has sent.
     """
     run, team = checked_name("run", run), [team] if isinstance(team, str) else team
     options = runner.options.updated(**keywords)
@@ -58,17 +62,17 @@ async def astart(
     )
     if team and options.backend:
         access_method(options, has_team=True)
-    definitions = plan_nodes(run, options, node, team, coordination)
-    name, interval = definitions[0].name, _status_interval()
+    members = plan_nodes(run, options, node, team, coordination)
+    name, interval = members[0].name, _status_interval()
     await time_limit.off_loop(lambda: ExecRunner(**options.given()).check(task))
-    db, id = await threaded(database)(), os.urandom(8).hex()
+    db, id = await in_thread(database), os.urandom(8).hex()
     lease = db.lease_seconds
-    await threaded(transactions.fail_abandoned)(db)
+    await in_thread(transactions.fail_abandoned, db)
     environment = {**settings.environment(), **stored.variables_of(options)}
 
     def begin(connection: sa.Connection) -> tuple[Row, Row]:
         if not connection.scalar(sa.select(message_table.c.id).where(message_table.c.id == id)):
-            register_nodes(db, connection, run, definitions)
+            register_nodes(db, connection, run, members)
         transactions.update_node(db, connection, run, name, log=str(log_path(run, name)))
         row = transactions.lock_existing(connection, run, name)
         prompt = task if isinstance(task, str) else task.system_prompt or "a typed task"
@@ -93,7 +97,7 @@ async def astart(
             turn.fail(error)
             if isinstance(error, asyncio.CancelledError):
                 sent_by_node = (message_table.c.run == run) & (message_table.c.sender == name)
-                await threaded(transactions.cancel_messages)(db, sent_by_node)
+                await in_thread(transactions.cancel_messages, db, sent_by_node)
             raise
         finally:
             for routine in background:
@@ -125,14 +129,14 @@ class _StatusWatcher:
             return
         with contextlib.suppress(DatabaseError):
             for node in (await aview(self._run)).nodes.values():
-                # With the count, a turn that fell between two looks still shows.
+                # With the count, a turn that fell between two polls still shows.
                 if self._seen.get(node.name) != (now := (node.status, node.received)):
                     self._seen[node.name] = now
                     self._on_status(node)
 
 
 async def _renew_lease(db: Database, id: str, lease: float) -> None:
-    """Tell other machines that this command lives."""
+    """Show other machines that this command is still running."""
     renewal = message_table.update().where(message_table.c.id == id).values(expires=db.now + lease)
     while True:
         await asyncio.sleep(lease / 6)

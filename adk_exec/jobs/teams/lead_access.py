@@ -1,4 +1,4 @@
-"""Giving a lead the narrowest means that its CLI has to reach the team, and telling it how."""
+"""Giving a lead the narrowest access to its team that its CLI allows, and telling it how."""
 
 from __future__ import annotations
 
@@ -18,9 +18,10 @@ from .records import TeamRun
 
 
 def access_method(options: Options, *, has_team: bool) -> Literal["shell", "tools"] | None:
+    """How this lead can reach its team. If it cannot, raise, or return None if it has no team."""
     backend = get_backend(options.backend or "")
     options, capabilities = Config.load().applied(options, backend), backend.capabilities
-    # A rule matches a command as it is spelt, and a model may quote a path in any way.
+    # An allow rule matches a command's exact text, and a model may quote a path in any way.
     has_rule = "allowed_commands" in capabilities.options and _needs_no_quoting(
         str(settings.home())
     )
@@ -28,7 +29,7 @@ def access_method(options: Options, *, has_team: bool) -> Literal["shell", "tool
     has_shell = allow == "yolo" or (
         allow == "edit" and (capabilities.has_sandboxed_shell or has_rule)
     )
-    # Tools go to a stand-in too, and a rule would not.
+    # A fallback gets the lent tools too, but would not get the allow rule.
     if has_shell and (allow == "yolo" or not options.fallback):
         return "shell"
     if "tools" in capabilities.options:
@@ -45,7 +46,7 @@ def access_method(options: Options, *, has_team: bool) -> Literal["shell", "tool
 
 @contextlib.asynccontextmanager
 async def team_access(caller: api.Caller, options: Options) -> AsyncIterator[dict[str, Any]]:
-    """Yields the options to add for one turn. `prompt` is the briefing alone."""
+    """Yield the options to add for one turn. Their `prompt` has only the text about the team."""
     run, commands = await api.aview(caller.run), LeadCommands(caller)
     has_team = any(node.lead == caller.name for node in run.nodes.values())
     if (method := access_method(options, has_team=has_team)) is None:

@@ -1,4 +1,4 @@
-"""What a lead may ask for: to view, mark, message and wait, in its own run and nowhere else."""
+"""The commands of a lead: view, mark, message and wait, in its own run and nowhere else."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class LeadCommands:
         self._caller, self._run = caller, caller.run
 
     def usage(self, program: str) -> str:
-        """How to use it from a shell."""
+        """How to give the commands from a shell."""
         run = self._run
         lines = {
             f"message {run} NODE --prompt 'TASK'": _DESCRIPTIONS["message"],
@@ -64,7 +64,7 @@ class LeadCommands:
         )
 
     def tools(self) -> list[Tool]:
-        """The same for a CLI that has no shell to use."""
+        """The commands as lent tools, for a CLI that has no shell to use."""
         text = {"type": "string"}
         switch = {"type": "boolean", "description": "Return at once; team_wait gets the reply."}
         return [
@@ -75,6 +75,7 @@ class LeadCommands:
         ]
 
     async def serve(self, words: list[str], stdin: str | None) -> tuple[int, str, str]:
+        """Run one relayed command line, and return its exit code, stdout and stderr."""
         usage = self.usage("adk-exec")
         if words[-1:] in (["--help"], ["-h"]) and len(words) <= 3:
             return 0, f"{usage}\n", ""

@@ -1,4 +1,4 @@
-"""The folder through which a lead's shell reaches us: a sandbox lets files through, and no socket.
+"""The folder through which a lead's shell reaches us, as a sandbox allows files but no socket.
 
 The agent can put anything there, or replace the folder. So we hold it by a descriptor, follow no
 link, and write only files that we create.
@@ -32,20 +32,23 @@ _MOST_AT_ONCE = 128
 
 
 def relay(words: list[str]) -> int | None:
-    """In a lead's shell, have its `adk-exec` command served, and give the exit code."""
+    """In a lead's shell, pass an `adk-exec` command's arguments to the process that runs the lead.
+
+    It returns the command's exit code, or None outside a lead's shell.
+    """
     folder = os.environ.get(VARIABLE)
     return relay_main.relay(Path(folder), words) if folder else None
 
 
 @contextlib.asynccontextmanager
 async def serving(serve: Serve, program: Path) -> AsyncIterator[Path]:
-    """Yields the folder. Meanwhile `program` is a command that can only relay to it."""
+    """Yield the folder, and serve it. Meanwhile `program` is a command that only relays to it."""
     with contextlib.ExitStack() as stack:
         folder = Path(tempfile.mkdtemp(prefix="adk-exec-mailbox-"))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         stack.callback(os.close, descriptor)
-        fcntl.flock(descriptor, fcntl.LOCK_EX)  # By which a relay knows that we live.
+        fcntl.flock(descriptor, fcntl.LOCK_EX)  # It tells a relay that we are running.
         stack.callback(shutil.rmtree, program.parent, ignore_errors=True)
         _install(program, folder)
         watching = asyncio.create_task(_watch(descriptor, serve))

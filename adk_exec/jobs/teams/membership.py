@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from ... import tmux
 from ...backends import get_backend
 from ...config import Config
 from ...errors import ConfigError, shorten
@@ -46,7 +47,7 @@ def checked_name(what: str, name: object) -> str:
 def plan_nodes(
     run: str, options: Options, node: str | None, team: Sequence[str], coordination: str | None
 ) -> list[NodeDefinition]:
-    """The node that is being started, and then its team."""
+    """Define the node that is being started, followed by its teammates."""
     if options.backend is None:
         raise ConfigError("a node needs a backend: a literal command cannot take messages")
     config, is_chosen = Config.load(), coordination is not None
@@ -71,16 +72,16 @@ def plan_nodes(
     own_mode = "session" if leads and mode == "tmux" else mode
     found = [NodeDefinition(name, stored.store(own), own_mode, leads=leads)]
     for teammate, backend, role in _teammates(team, options.backend):
-        if teammate in (definition.name for definition in found):
+        if teammate in (member.name for member in found):
             raise ConfigError(f"two nodes would be named {teammate}; choose another --node or role")
-        theirs = _options_of(backend, role, own, config)
+        teammate_options = _options_of(backend, role, own, config)
         found.append(
-            NodeDefinition(checked_name("node", teammate), stored.store(theirs), mode, lead=name)
+            NodeDefinition(
+                checked_name("node", teammate), stored.store(teammate_options), mode, lead=name
+            )
         )
-    for definition in (definition for definition in found if definition.coordination == "tmux"):
-        from ... import tmux
-
-        given = definition.job | {"env": None, "session": tmux_name(run, definition.name)}
+    for member in (member for member in found if member.coordination == "tmux"):
+        given = member.job | {"env": None, "session": tmux_name(run, member.name)}
         tmux.Launch(**given)
     return found
 
@@ -92,47 +93,36 @@ def tmux_name(run: str, node: str) -> str:
 
 
 def register_nodes(
-    db: Database, connection: sa.Connection, run: str, definitions: Sequence[NodeDefinition]
+    db: Database, connection: sa.Connection, run: str, members: Sequence[NodeDefinition]
 ) -> None:
     """Add these nodes. One that exists is redefined, and keeps its history."""
-    for definition in definitions:
-        old = transactions.lock_node(connection, run, definition.name)
-        values = {
-            "job": definition.job,
-            "coordination": definition.coordination,
-            "leads": definition.leads,
-        }
+    for member in members:
+        old = transactions.lock_node(connection, run, member.name)
+        values = {"job": member.job, "coordination": member.coordination, "leads": member.leads}
         if old is None:
             count = connection.scalar(sa.select(sa.func.count()).where(nodes.c.run == run))
-            where = {
-                "run": run,
-                "name": definition.name,
-                "position": count,
-                "lead": definition.lead,
-            }
+            where = {"run": run, "name": member.name, "position": count, "lead": member.lead}
             connection.execute(nodes.insert().values(updated=db.now, **where, **values))
             continue
-        is_same = (old.job, old.coordination) == (definition.job, definition.coordination)
-        if transactions.oldest_open(connection, run, definition.name) and not (
-            definition.lead and is_same
-        ):
+        is_same = (old.job, old.coordination) == (member.job, member.coordination)
+        if transactions.oldest_open(connection, run, member.name) and not (member.lead and is_same):
             raise ConfigError(
-                f"{definition.name} is at work in the run {run}; `adk-exec run message` queues a "
+                f"{member.name} is at work in the run {run}; `adk-exec run message` queues a "
                 "prompt for it, and `adk-exec run wait` waits for it"
             )
-        keeps_session = old.coordination == definition.coordination and all(
-            old.job[key] == definition.job[key] for key in ("backend", "run_dir")
+        keeps_session = old.coordination == member.coordination and all(
+            old.job[key] == member.job[key] for key in ("backend", "run_dir")
         )
         # A lead is always a root, so that the tree has no cycle.
-        lead = definition.lead or (None if definition.leads else old.lead)
+        lead = member.lead or (None if member.leads else old.lead)
         session = old.session if keeps_session else None
         transactions.update_node(
-            db, connection, run, definition.name, lead=lead, session=session, **values
+            db, connection, run, member.name, lead=lead, session=session, **values
         )
 
 
 def _teammates(team: Sequence[str], default_backend: str) -> Iterator[tuple[str, str, str]]:
-    """Each one's name, backend and role. A role that several share is numbered."""
+    """Each teammate's name, backend and role. Those that share a role are numbered."""
     wanted: list[tuple[str, str]] = []
     for spec in team:
         if not (parts := _SPEC.fullmatch(spec.strip()) if isinstance(spec, str) else None):
@@ -155,7 +145,7 @@ def _options_of(backend: str, role: str, lead: Options, config: Config) -> Optio
     options = ExecRunner(backend=backend, role=role, **inherited).options
     allow = config.applied(options, get_backend(backend)).allow or "edit"
     is_granted = "allow" in config.roles.get(role, {})
-    if not is_granted:  # Or delegating would widen what a lead can do.
+    if not is_granted:  # Otherwise delegating would widen what a lead can do.
         allow = min(allow, lead.allow or "edit", key=ALLOW_LEVELS.index)
     if allow != "edit" or lead.allow == "yolo":
         return options.updated(allow=allow)

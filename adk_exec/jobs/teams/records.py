@@ -1,4 +1,4 @@
-"""A team's tables, and what callers are shown of them."""
+"""A team's tables, and the public classes that describe their rows."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ message_table = sa.Table(
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("worker", sa.Text),
     sa.Column("starts", sa.Integer, nullable=False, default=0),
-    # Of a turn in the foreground, which no worker would take over if its command died.
+    # Only for a turn in the foreground: they show whether its command has died.
     sa.Column("host", sa.Text),
     sa.Column("pid", sa.Integer),
     sa.Column("expires", sa.Float),
@@ -61,6 +61,8 @@ IS_OPEN = message_table.c.state.in_(("queued", "running"))
 
 @dataclass(frozen=True)
 class Message:
+    """A prompt that was sent to a node, with its reply or error once there is one."""
+
     node: str
     number: int
     """Its place among the node's messages, from 1."""
@@ -82,6 +84,8 @@ class Message:
 
 @dataclass(frozen=True)
 class Node:
+    """One agent of a team run, as it was when it was read."""
+
     name: str
     backend: str
     role: str | None
@@ -119,10 +123,13 @@ class Node:
 
     @property
     def is_active(self) -> bool:
+        """Whether it has a message that is queued or running."""
         return self.status in ("starting", "busy")
 
 
 @dataclass(frozen=True)
 class TeamRun:
+    """A named set of agents, which are its nodes."""
+
     name: str
     nodes: dict[str, Node]

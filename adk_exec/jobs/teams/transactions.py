@@ -1,6 +1,6 @@
-"""The transactions that move a message, and its node's status, along.
+"""The transactions that change a message's state and its node's status.
 
-Each locks the node's row first, so that they cannot deadlock or number two messages alike.
+Each locks the node's row first, so that they cannot deadlock or give two messages one number.
 """
 
 from __future__ import annotations

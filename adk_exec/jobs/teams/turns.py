@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 from typing import Any
 
-from ... import settings
+from ... import settings, tmux
 from ...errors import ExecError, RunError
 from ...events import Event, Fallback, Started, Text, ToolCall
 from ...options import Options
@@ -29,7 +29,7 @@ class NodeTurn:
         self._started_session: str | None = None
         self._has_fallen_back = False
         self.outcome: dict[str, Any] = {}
-        """Keywords for `post.record_outcome`."""
+        """Keywords for `transactions.record_outcome`."""
         self._log.record({"type": "message", "from": message.sender, "prompt": message.prompt})
 
     async def run(self, caller: Caller, options: Options, task: Invocation | str) -> Result:
@@ -59,8 +59,6 @@ class NodeTurn:
         return result
 
     async def run_in_tmux(self, options: Options, prompt: str) -> None:
-        from ... import tmux
-
         name = tmux_name(self._node.run, self._node.name)
         given = options.updated(session=name, env=self._variables(options)).given()
         launch = tmux.Launch(**given)

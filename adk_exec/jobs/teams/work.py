@@ -7,7 +7,7 @@ import asyncio
 import sqlalchemy as sa
 
 from ... import settings
-from ..._sync import threaded
+from ..._sync import in_thread
 from ...errors import CrashError
 from ...files import locked
 from ...options import Options
@@ -22,7 +22,7 @@ from .turns import NodeTurn
 
 
 async def deliver(context: JobContext, run: str, name: str, number: int) -> None:
-    """Any earlier message goes first, so the order does not rest on how jobs are recovered."""
+    """Run the node's messages up to `number`, oldest first, whatever order jobs recover in."""
     db, log = context.db, log_path(run, name)
 
     def begin(connection: sa.Connection) -> tuple[Row, Row | None]:
@@ -39,7 +39,7 @@ async def deliver(context: JobContext, run: str, name: str, number: int) -> None
             transactions.update_node(db, connection, run, name, status="busy", log=str(log))
         return node, message
 
-    # A cancelled job frees its lane before its agent has ended.
+    # A cancelled job frees its partition before its agent has ended.
     async with locked(log.with_suffix(".lock")):
         while True:
             node, message = await db.arun(begin)
@@ -49,11 +49,11 @@ async def deliver(context: JobContext, run: str, name: str, number: int) -> None
                 await _run_turn(context, node, message)
             else:  # The node is having a turn in the foreground.
                 await asyncio.sleep(POLL_SECONDS)
-                await threaded(transactions.fail_abandoned)(db)
+                await in_thread(transactions.fail_abandoned, db)
 
 
-async def give_up(context: JobContext, cause: str, run: str, name: str, number: int) -> None:
-    """`deliver` itself has raised, and a sender must not wait for ever."""
+async def fail_message(context: JobContext, cause: str, run: str, name: str, number: int) -> None:
+    """Fail a message for which `deliver` has raised, so that its sender stops waiting."""
     error = {"kind": "error", "message": stored.storable(cause)}
     query = message_table.select().where(
         transactions.is_message_to(run, name), message_table.c.number == number

@@ -1,0 +1,42 @@
+"""The private members of DBOS that we use still do what we need."""
+
+import subprocess
+import sys
+
+# In a process of its own, as DBOS is a singleton that takes over the process.
+PROBE = """
+import os, threading
+from dbos import DBOS
+from adk_exec.jobs.dbos_private import reserve_slots
+
+engine = DBOS(config={"name": "probe", "system_database_url": "sqlite:///probe.sqlite"})
+polls, reserved = threading.Semaphore(0), 1
+
+@DBOS.workflow()
+def job():
+    return "ran"
+
+def count_reserved():
+    polls.release()
+    return reserved
+
+reserve_slots(engine, count_reserved)
+DBOS.launch()
+queue = DBOS.register_queue("q", worker_concurrency=1, polling_interval_sec=0.05)
+handle = queue.enqueue(job)
+while polls.acquire(blocking=False):
+    pass
+was_asked = all(polls.acquire(timeout=60) for _ in range(3))
+status, reserved = handle.get_status().status, 0
+print(was_asked, status, handle.get_result(polling_interval_sec=0.05), flush=True)
+os._exit(0)
+"""
+
+
+def test_reserved_slots_hold_a_job_back():
+    done = subprocess.run([sys.executable, "-c", PROBE], capture_output=True, text=True)
+
+    assert done.stdout.split() == ["True", "ENQUEUED", "ran"], (
+        "DBOS no longer limits a worker through `_active_workflows_set.count_for_queue`; "
+        f"update adk_exec/jobs/dbos_private.py\n{done.stderr}"
+    )
