@@ -12,7 +12,7 @@ from adk_exec.places.container import DEFAULT_IMAGE, DOCKERFILE, build_image, ch
 
 from .inspection import print_table
 
-_image = click.option(
+_image_option = click.option(
     "--image",
     "--docker-image",
     metavar="IMAGE",
@@ -28,7 +28,7 @@ def docker() -> None:
 
 
 @docker.command(epilog="\b\nExample:\n  adk-exec docker doctor --image my-agents")
-@_image
+@_image_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def doctor(image: str, as_json: bool) -> None:
     """Say whether an engine answers and has the image. Exits with 1 if not."""
@@ -43,7 +43,7 @@ def doctor(image: str, as_json: bool) -> None:
 
 
 @docker.command(epilog="\b\nExample:\n  adk-exec docker build")
-@_image
+@_image_option
 @click.option("--file", metavar="PATH", help="A Dockerfile to build instead of ours.")
 @click.option("--no-cache", is_flag=True, help="Run every step again.")
 def build(image: str, file: str | None, no_cache: bool) -> None:

@@ -20,7 +20,7 @@ from .stdin import warning_if_unread
 from .tasks import take_task
 
 _OUTPUT_FLAGS = {"native": "--json", "events": "--events", "usage": "--usage", "debug": "--debug"}
-_TYPED = ("input", "input_schema", "output_schema")
+_TYPED_MODE_FLAGS = ("input", "input_schema", "output_schema")
 _STDIN_ADVICE = "a TUI takes only a prompt, which --prompt-file - reads; --file - needs a plain run"
 
 
@@ -29,7 +29,7 @@ def run(given: dict[str, Any], *, name: str | None, wait: bool, delete: bool) ->
     for key, flag in _OUTPUT_FLAGS.items():
         if given.pop(key):
             raise ConfigError(f"{flag} cannot be used with --tmux: a TUI has no trace to read")
-    if any(given[key] is not None or given[f"{key}_file"] is not None for key in _TYPED):
+    if any(given[key] is not None or given[f"{key}_file"] is not None for key in _TYPED_MODE_FLAGS):
         raise ConfigError("--tmux takes a prompt; an input or a schema needs a run without it")
     if given["files"]:
         raise ConfigError("--file cannot be used with --tmux; name the file in the prompt")
@@ -44,7 +44,7 @@ def run(given: dict[str, Any], *, name: str | None, wait: bool, delete: bool) ->
     else:
         timeout = launch.options.timeout if wait else None
         with warning_if_unread(_STDIN_ADVICE):
-            until_signalled(_converse(launch, prompt, wait, delete, timeout))
+            until_signalled(_send_prompt(launch, prompt, wait, delete, timeout))
 
 
 def _check_waiting(wait: bool, delete: bool, timeout: float | None) -> None:
@@ -52,7 +52,7 @@ def _check_waiting(wait: bool, delete: bool, timeout: float | None) -> None:
         raise ConfigError(f"{'--delete' if delete else '--timeout'} needs --wait")
 
 
-async def _converse(
+async def _send_prompt(
     target: tmux.Launch | tmux.TmuxSession,
     prompt: str,
     wait: bool,
@@ -62,7 +62,7 @@ async def _converse(
     clock = asyncio.get_running_loop().time
     began = clock()
 
-    def left() -> float | None:
+    def time_left() -> float | None:
         return max(timeout - (clock() - began), 0.001) if timeout else None
 
     if isinstance(target, tmux.Launch):
@@ -72,11 +72,11 @@ async def _converse(
     else:
         session = target
     try:
-        sent = await session.asend(prompt, timeout=left())
+        turn = await session.asend(prompt, timeout=time_left())
         if not delete:
             click.echo(f"{session.name}\nattach: {session.attach_hint}", err=wait)
         if wait:
-            message = await session.wait_async(sent, timeout=left())
+            message = await session.wait_async(turn, timeout=time_left())
             click.echo(message.encode(errors="backslashreplace"))
     except tmux.BlockedError:
         delete = False  # The error says how to attach.
@@ -115,17 +115,17 @@ def print_sessions(backend: str | None, as_json: bool) -> None:
 
 @click.command(epilog="\b\nExample:\n  adk-exec attach review\n  adk-exec attach --all")
 @click.argument("name", required=False)
-@click.option("--all", "everything", is_flag=True, help="Show every session, tiled.")
-def attach(name: str | None, everything: bool) -> None:
+@click.option("--all", "show_all", is_flag=True, help="Show every session, tiled.")
+def attach(name: str | None, show_all: bool) -> None:
     """Attach to a tmux session: by default, the last one active."""
-    if name and everything:
+    if name and show_all:
         raise ConfigError("give a name or --all, not both")
     sessions = [tmux.find(name)] if name else tmux.list_sessions()
     if not sessions:
         raise ConfigError("there is no session to attach to; --tmux starts one")
     if not (sys.stdin and sys.stdin.isatty()):
         raise ConfigError("attach needs a terminal")
-    argv = tmux.attach_all_command() if everything else sessions[0].attach_command()
+    argv = tmux.attach_all_command() if show_all else sessions[0].attach_command()
     os.execvp(argv[0], argv)
 
 
@@ -140,7 +140,7 @@ def _send(name: str, wait: bool, delete: bool, timeout: float | None, **given: A
         config = Config.load()
         timeout = (config.general | config.agents.get(session.backend, {})).get("timeout")
     with warning_if_unread(_STDIN_ADVICE):
-        until_signalled(_converse(session, prompt, wait, delete, timeout))
+        until_signalled(_send_prompt(session, prompt, wait, delete, timeout))
 
 
 send = flags.Command(

@@ -1,4 +1,4 @@
-"""Real podman with an image made from busybox, and shell scripts that stand in for agents."""
+"""Real podman with an image made from busybox, and shell scripts that act as agents."""
 
 import json
 import os
@@ -79,7 +79,7 @@ def script(name, body, folder="bin"):
 
 
 def codex(body):
-    """The options that run this stand-in in a container."""
+    """The options that run this fake agent in a container."""
     script("codex", CODEX + textwrap.dedent(body))
     return {"backend": "codex", "docker": True, "docker_env": {"PATH": f"{Path.cwd()}/bin:/bin"}}
 

@@ -1,6 +1,4 @@
-"""Where a turn runs, apart from which CLI runs: here, a worktree, a container, Modal or tmux."""
+"""Where a turn runs, whichever CLI runs it: on this machine, in a container or on Modal."""
 
-from .base import Place
-from .location import Location
-
-__all__ = ["Location", "Place"]
+from .base import Place as Place
+from .location import Location as Location

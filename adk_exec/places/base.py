@@ -1,11 +1,10 @@
-"""The seam. This class itself is the machine that we run on."""
+"""The interface of a place. The base class itself runs the agent on this machine."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
 
-from .. import settings
 from ..backends import Backend, Command, Failure
 from ..frozen import frozen
 from ..options import Options
@@ -14,7 +13,7 @@ from ..results import Changes
 
 @frozen
 class CloseResult:
-    """What a run has left for its user."""
+    """The changes that a run made, and what the user should be told about them."""
 
     changes: Changes | None = None
     notes: tuple[str, ...] = ()
@@ -22,27 +21,28 @@ class CloseResult:
 
 
 class Place:
-    """An instance serves one invocation, with all its attempts. Making one starts nothing.
+    """An instance serves one run, with all its attempts. Creating one starts nothing.
 
-    A place wraps an agent's command in one of this machine's, so the guard, the streams and the
-    backends work as they do here. The run directory and the scratch folder keep their paths.
+    A place wraps the agent's command in a local command, such as `docker run`, so the guard, the
+    streams and the backends work the same everywhere. The run directory and the scratch folder
+    have the same paths in every place.
     """
 
     def __init__(self, options: Options) -> None:
         self.options = options
 
     async def open(self, run_dir: Path, scratch: Path) -> None:
-        """Raises ConfigError, or RunError, if the place cannot be had."""
+        """Raises ConfigError, or RunError, if the place is not available."""
 
     def environment(self, backend: type[Backend], options: Options) -> Mapping[str, str]:
-        """The agent's variables there, which become `Turn.env`."""
-        return {**settings.environment(), **(options.env or {})}
+        """The agent's variables in this place, which become `Turn.env`."""
+        return options.environment()
 
     async def stage(self, backend: Backend) -> None:
-        """Put there what an attempt needs. Called after the backend has made its command."""
+        """Copy in what an attempt needs. Called after the backend has built its command."""
 
     def wrap(self, command: Command, backend: Backend) -> Command:
-        """The command to start here, on top of `Turn.env`. A preview calls it without `open`."""
+        """The local command to start, with `Turn.env`. A preview calls it without `open`."""
         return command
 
     def explain(self, backend: Backend, exit_code: int | None, stderr: str) -> Failure | None:
@@ -50,7 +50,7 @@ class Place:
         return None
 
     async def collect(self) -> None:
-        """After an attempt, however it ended: make the run directory here show what it did."""
+        """After an attempt, however it ended, copy its changes to the local run directory."""
 
     async def close(self, *, succeeded: bool) -> CloseResult:
         """Always called, even after a cancellation or an `open` that failed."""

@@ -25,7 +25,8 @@ _SETTINGS = (
     "submodule.recurse=false",
 )
 _SUBMODULE_MODE = "160000"
-OURS = ".adk-exec"
+RESERVED_FOLDER = ".adk-exec"
+"""Our folder in a work directory. It is never a part of the agent's changes."""
 
 
 async def git(
@@ -43,7 +44,7 @@ async def git(
     return os.fsdecode(output).removesuffix("\n")
 
 
-def names(listing: str) -> list[str]:
+def split_names(listing: str) -> list[str]:
     """The entries of a listing that git made with -z."""
     return listing.split("\0")[:-1]
 
@@ -59,7 +60,7 @@ class Snapshot:
 class Checkout:
     path: Path
     git_dir: Path
-    """Noted once, as an agent could point a .git file at a config of its own."""
+    """Resolved only once, as an agent could point the .git file at a config of its own."""
 
     @classmethod
     async def at(cls, path: Path) -> Checkout:
@@ -73,7 +74,10 @@ class Checkout:
         return await git(*self.flags, *arguments, stdin=stdin)
 
     async def snapshot(self, message: str, *, with_hidden_edits: bool = False) -> Snapshot:
-        """A commit of the files as they are. assume-unchanged and skip-worktree hide an edit."""
+        """Commit the files as they are, without moving HEAD.
+
+        `with_hidden_edits` includes the edits that assume-unchanged and skip-worktree hide.
+        """
         with tempfile.TemporaryDirectory() as folder:
             index = _Index(self, Path(folder, "index"))
             repositories = await index.add_all(with_hidden_edits=with_hidden_edits)
@@ -106,12 +110,13 @@ class _Index:
             await self.git("update-index", *flags, "-z", "--stdin", stdin=listing)
 
     async def add_all(self, *, with_hidden_edits: bool) -> tuple[str, ...]:
-        """Returns the nested repositories.
+        """Stage every change, and return the nested repositories.
 
-        `git add --all` fails on one with no commit, and in the others runs what their config names.
+        `git add --all` will not do: it fails on a nested repository that has no commit, and in the
+        others it runs the programs that their config names.
         """
-        listing = names(await self.git("ls-files", "-z", "-v", "--stage"))
-        entries = {name: about.split() for about, name in (e.split("\t", 1) for e in listing)}
+        listing = split_names(await self.git("ls-files", "-z", "-v", "--stage"))
+        entries = {name: fields.split() for fields, name in (e.split("\t", 1) for e in listing)}
         if with_hidden_edits:
             hidden = [name for name, (tag, *_) in entries.items() if tag != "H"]
             assumed = (name for name in hidden if entries[name][0].islower())
@@ -123,14 +128,14 @@ class _Index:
         if len(entries) > len(submodules):
             await self.git("add", "--update", *(f":(exclude,literal){n}" for n in submodules))
         await self._update(submodules, "--remove")
-        untracked = names(await self.git("ls-files", "-z", "--others", "--exclude-standard"))
-        new = [name for name in untracked if not is_ours(name)]
+        untracked = split_names(await self.git("ls-files", "-z", "--others", "--exclude-standard"))
+        new = [name for name in untracked if not in_reserved_folder(name)]
         await self._update(
             (n for n in new if not n.endswith("/")), "--add", "--remove", "--replace"
         )
-        await self._update(filter(is_ours, entries), "--force-remove")
+        await self._update(filter(in_reserved_folder, entries), "--force-remove")
         return (*submodules, *(name.removesuffix("/") for name in new if name.endswith("/")))
 
 
-def is_ours(name: str) -> bool:
-    return OURS in name.split("/")[:-1]
+def in_reserved_folder(name: str) -> bool:
+    return RESERVED_FOLDER in name.split("/")[:-1]

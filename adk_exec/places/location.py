@@ -1,61 +1,50 @@
-"""The directory and the place that a run's options ask for."""
+"""The directory and the place that a run's options ask for.
+
+Each kind is imported only when it is asked for, as a plain run's start-up is a benchmark target.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import logging
-import pkgutil
 from collections.abc import Mapping
 from pathlib import Path
 
 from .. import settings
 from ..backends import Backend
-from ..errors import ConfigError
-from ..options import SPECS, Options
+from ..options import Options
 from .base import CloseResult, Place
 
-_REMOTE = {"docker": "container:Container", "modal": "modal:ModalSandbox"}
 _log = logging.getLogger(__package__)
 
 
 def remote_name(options: Options) -> str | None:
-    return next((name for name in _REMOTE if getattr(options, name)), None)
+    return "docker" if options.docker else "modal" if options.modal else None
 
 
 def is_disposable(options: Options) -> bool:
-    """Whether the CLI's session is left behind with the place, unless it has a name."""
+    """Whether the CLI's session, unless it is a named one, is lost when the run ends."""
     return bool(options.worktree or remote_name(options))
 
 
-def check_combination(options: Options) -> None:
-    given, remote = options.given(), remote_name(options)
-    if options.docker and options.modal:
-        raise ConfigError("docker and modal are two places; choose one")
-    for name in given:
-        if (needed := SPECS[name].requires) and not given.get(needed):
-            raise ConfigError(f"{name} has no effect without {needed}")
-    if remote and options.tools is not None:
-        raise ConfigError(
-            f"tools cannot be lent under {remote}: the agent cannot reach this program"
-        )
-    if remote and options.use_tty:
-        raise ConfigError(f"a terminal is not available under {remote}; leave use_tty unset")
-    if options.resume and is_disposable(options):
-        advice = "; a named session lasts" if options.docker and not options.worktree else ""
-        raise ConfigError(f"resume cannot go on in a new {remote or 'worktree'} place{advice}")
-    if options.session and (options.worktree or options.modal):
-        place = "worktree" if options.worktree else "Modal sandbox"
-        raise ConfigError(f"a session cannot outlast its {place}, and each run gets a new one")
+def _place(options: Options) -> Place:
+    if options.docker:
+        from .container import Container
+
+        return Container(options)
+    if options.modal:
+        from .modal import ModalSandbox
+
+        return ModalSandbox(options)
+    return Place(options)
 
 
 class Location:
-    """A worktree is a directory, so it can be combined with any place."""
+    """A place, and perhaps a worktree: that is only a directory, so it goes with any place."""
 
     def __init__(self, options: Options, run_dir: Path) -> None:
         self.run_dir = run_dir
-        remote = remote_name(options)
-        kind = pkgutil.resolve_name(f"{__package__}.{_REMOTE[remote]}") if remote else Place
-        self.place: Place = kind(options)
+        self.place = _place(options)
         self._worktree = None
         if options.worktree:
             from .worktree import Worktree
@@ -71,24 +60,24 @@ class Location:
         """The agent's variables, which become `Turn.env`."""
         if self._worktree is None:
             return self.place.environment(backend, options)
-        from .credentials import host_paths
+        from .credentials import path_variables
 
-        inherited = self._worktree.environment(unchanged=host_paths(backend.installation))
+        inherited = self._worktree.environment(unchanged=path_variables(backend.installation))
         with settings.using_environment(inherited):
             return self.place.environment(backend, options)
 
     async def close(self, *, succeeded: bool, contract_files: tuple[Path, ...]) -> CloseResult:
-        """`contract_files` are the contract's files, which are no part of the agent's changes."""
+        """The `contract_files` are left out of the agent's changes."""
         try:
-            left = await self.place.close(succeeded=succeeded)
+            closed = await self.place.close(succeeded=succeeded)
         except BaseException:
-            _report(await self._finish_worktree(contract_files))
+            _log_notes(await self._finish_worktree(contract_files))
             raise
-        work = await self._finish_worktree(contract_files)
-        return CloseResult(work.changes or left.changes, left.notes + work.notes)
+        finished = await self._finish_worktree(contract_files)
+        return CloseResult(finished.changes or closed.changes, closed.notes + finished.notes)
 
     async def _finish_worktree(self, contract_files: tuple[Path, ...]) -> CloseResult:
-        """One cancellation waits for it. A second does not, and the worktree stays."""
+        """The first cancellation waits for this. A second does not, and the worktree stays."""
         if self._worktree is None:
             return CloseResult()
         finishing = asyncio.ensure_future(self._worktree.finish(contract_files))
@@ -96,14 +85,14 @@ class Location:
             return await asyncio.shield(finishing)
         except asyncio.CancelledError:
             try:
-                _report(await finishing)
+                _log_notes(await finishing)
             except asyncio.CancelledError:
                 if (path := self._worktree.path) and path.exists():
                     _log.warning("the worktree %s stays as it is", path)
             raise
 
 
-def _report(left: CloseResult) -> None:
+def _log_notes(closed: CloseResult) -> None:
     """For when an exception leaves no result to carry the notes."""
-    for note in left.notes:
+    for note in closed.notes:
         _log.warning("%s", note)

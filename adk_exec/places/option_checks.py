@@ -8,10 +8,11 @@ from ..backends import Backend, get_backend
 from ..backends.raw_command import RawCommand
 from ..errors import ConfigError
 from ..options import SPECS, Options
-from .location import check_combination
+from .location import is_disposable, remote_name
 
 
 def checked_backend(options: Options) -> type[Backend]:
+    """Return the backend, or raise a ConfigError for an option that cannot be honoured."""
     if options.backend is None and options.cmd is None:
         raise ConfigError('give cmd, such as ["my-agent"], or backend, such as "codex"')
     backend = get_backend(options.backend) if options.backend else RawCommand
@@ -26,10 +27,10 @@ def checked_backend(options: Options) -> type[Backend]:
             )
         if applies_to == "command" and backend is not RawCommand:
             raise ConfigError(f"{name} is for a literal command; {backend.name} runs without it")
-        is_lacking = applies_to == "some" and name not in backend.capabilities.options
-        if is_lacking and name != "reasoning_effort":
+        is_unsupported = applies_to == "some" and name not in backend.capabilities.options
+        if is_unsupported and name != "reasoning_effort":
             raise ConfigError(f"{backend.name} has no {name} setting; leave it unset")
-    check_combination(options)
+    _check_combination(options)
     for name in options.fallback or ():
         get_backend(name)
     if options.session and options.resume:
@@ -43,9 +44,30 @@ def checked_backend(options: Options) -> type[Backend]:
 
 
 def drop_unsupported(options: Options) -> tuple[Options, list[str]]:
-    """Check options that settings have completed. An effort that is lacking is only a warning."""
+    """Check the options once config is applied. An unsupported effort only gives a warning."""
     backend = checked_backend(dataclasses.replace(options, resume=None))
     if options.reasoning_effort and "reasoning_effort" not in backend.capabilities.options:
         warning = f"{backend.name} has no reasoning effort setting, and runs without it"
         return dataclasses.replace(options, reasoning_effort=None), [warning]
     return options, []
+
+
+def _check_combination(options: Options) -> None:
+    given, remote = options.given(), remote_name(options)
+    if options.docker and options.modal:
+        raise ConfigError("docker and modal are two places; choose one")
+    for name in given:
+        if (needed := SPECS[name].requires) and not given.get(needed):
+            raise ConfigError(f"{name} has no effect without {needed}")
+    if remote and options.tools is not None:
+        raise ConfigError(
+            f"tools cannot be lent under {remote}: the agent cannot reach this program"
+        )
+    if remote and options.use_tty:
+        raise ConfigError(f"a terminal is not available under {remote}; leave use_tty unset")
+    if options.resume and is_disposable(options):
+        advice = "; a named session lasts" if options.docker and not options.worktree else ""
+        raise ConfigError(f"resume cannot go on in a new {remote or 'worktree'} place{advice}")
+    if options.session and (options.worktree or options.modal):
+        place = "worktree" if options.worktree else "Modal sandbox"
+        raise ConfigError(f"a session cannot outlast its {place}, and each run gets a new one")

@@ -19,17 +19,19 @@ _DESCRIPTORS = (Path("/dev/fd"), Path("/proc/self/fd"))
 
 
 def is_stdin(source: str | Path) -> bool:
+    """Whether it is `-`, or a path of stdin such as `/dev/stdin`."""
     return str(source) in _STDIN
 
 
 def is_piped(source: Path) -> bool:
     """Whether only this process can read it, and only once."""
-    with contextlib.suppress(OSError, RuntimeError):  # Attaching it will name the fault.
+    with contextlib.suppress(OSError, RuntimeError):  # Attaching it will report the error.
         return is_stdin(source) or source.parent in _DESCRIPTORS or source.expanduser().is_fifo()
     return False
 
 
 def label(source: Path) -> str:
+    """What to call an attachment in a message."""
     return "stdin" if is_stdin(source) else str(source)
 
 
@@ -41,7 +43,7 @@ async def save(sources: Iterable[Path], scratch: Path) -> None:
     """Read each pipe among a run's files to its end, so that every attempt gets the same bytes."""
     for number, source in enumerate(sources, start=1):
         saved = saved_path(scratch, number)
-        saved.unlink(missing_ok=True)  # That of a session's last turn.
+        saved.unlink(missing_ok=True)  # A session's previous turn may have left one.
         if not is_piped(source):
             continue
         try:

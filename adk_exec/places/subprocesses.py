@@ -1,4 +1,4 @@
-"""Running git, docker and the like, which end by themselves."""
+"""Running git and other short commands, which need no guard."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..errors import ConfigError, shorten
 
 # `git rev-parse --local-env-vars` and what else git sets for a hook. Settings such as
 # GIT_CONFIG_COUNT name no repository, and git itself keeps them when it enters another.
-_OF_ONE_REPOSITORY = {
+_REPOSITORY_VARIABLES = {
     *("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_INDEX_FILE"),
     *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH"),
     *("GIT_CONFIG", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_PREFIX", "GIT_NAMESPACE"),
@@ -26,7 +26,9 @@ _OF_ONE_REPOSITORY = {
 
 def git_environment() -> dict[str, str]:
     """Without the variables that, inside a hook, name the repository that called it."""
-    return {n: value for n, value in settings.environment().items() if n not in _OF_ONE_REPOSITORY}
+    return {
+        n: value for n, value in settings.environment().items() if n not in _REPOSITORY_VARIABLES
+    }
 
 
 async def output_of(
@@ -35,7 +37,10 @@ async def output_of(
     stdin: bytes = b"",
     can_be_killed: bool = False,
 ) -> bytes:
-    """Its stdout, or a ConfigError with its own words. A cancellation waits for it to end."""
+    """Return the command's stdout, or raise a ConfigError with its stderr.
+
+    A cancellation waits for the command to end, and first kills it if `can_be_killed`.
+    """
     pipe = subprocess.PIPE
     try:
         # In its own session, so that Ctrl-C does not leave its work half done.
@@ -54,6 +59,6 @@ async def output_of(
         await asyncio.wait([running])
         raise
     if process.returncode:
-        words = shorten(os.fsdecode(stderr).strip(), 1000)
-        raise ConfigError(f"{Path(argv[0]).name} failed: {words or process.returncode}")
+        message = shorten(os.fsdecode(stderr).strip(), 1000)
+        raise ConfigError(f"{Path(argv[0]).name} failed: {message or process.returncode}")
     return stdout

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import ConfigError
-from .checkout import OURS, Checkout, Snapshot, is_ours, names
+from .checkout import RESERVED_FOLDER, Checkout, Snapshot, in_reserved_folder, split_names
 
-# Tools write these unasked, and make them again.
+# Tools generate these, and can do so again.
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
-_MOVES = ("checkout:", "reset:")
+_NON_COMMIT_ACTIONS = ("checkout:", "reset:")
 
 
-def some(items: Sequence[str]) -> str:
+def abbreviate(items: Sequence[str]) -> str:
     more = f" and {len(items) - 5:,} more" if len(items) > 5 else ""
     return ", ".join(items[:5]) + more
 
@@ -25,29 +25,33 @@ async def repositories(checkout: Checkout, snapshot: Snapshot) -> list[str]:
     found = {name for name in snapshot.repositories if _has_entries(checkout.path / name)}
     # git takes no notice of a repository in a folder that has tracked files.
     folders = await checkout.git("ls-tree", "-r", "-d", "-z", "--name-only", snapshot.commit)
-    found |= {name for name in names(folders) if (checkout.path / name / ".git/HEAD").exists()}
+    found |= {
+        name for name in split_names(folders) if (checkout.path / name / ".git/HEAD").exists()
+    }
     return sorted(f"{name}/" for name in found)
 
 
 def has_submodule_history(checkout: Checkout) -> bool:
-    """It is in the worktree's own git directory, even after `git submodule deinit`."""
+    """git keeps it in the worktree's own git directory, even after `git submodule deinit`."""
     return _has_entries(checkout.git_dir / "modules")
 
 
 async def ignored_files(checkout: Checkout) -> list[str]:
     listing = await checkout.git("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
-    return [name for name in names(listing) if _may_be_work(name)]
+    return [name for name in split_names(listing) if _may_be_work(name)]
 
 
 def _may_be_work(ignored: str) -> bool:
-    if is_ours(ignored):  # A Modal run sets the agent's files aside there.
-        return f"{OURS}/ignored/" in ignored or f"{OURS}/conflicts/" in ignored
+    if in_reserved_folder(ignored):  # A Modal run sets the agent's files aside there.
+        return (
+            f"{RESERVED_FOLDER}/ignored/" in ignored or f"{RESERVED_FOLDER}/conflicts/" in ignored
+        )
     return not CACHES & {*ignored.split("/")}
 
 
 async def filtered_files(checkout: Checkout, since_ns: int) -> list[str]:
-    """Those written since then whose clean filter may drop the edit, as a notebook's does."""
-    found = names(await checkout.git("ls-files", "-z", ":(exclude,attr:!filter)"))
+    """The files written since then whose clean filter may drop an edit, as a notebook's does."""
+    found = split_names(await checkout.git("ls-files", "-z", ":(exclude,attr:!filter)"))
     paths = {name: checkout.path / name for name in found}
     return [n for n, path in paths.items() if path.is_file() and path.stat().st_mtime_ns > since_ns]
 
@@ -62,23 +66,23 @@ async def stashes(checkout: Checkout) -> dict[str, str]:
     return {}
 
 
-class History:
-    """Where the worktree's HEAD has been."""
+class Reflog:
+    """The commits that the worktree's HEAD has pointed to, and those that the agent made."""
 
     def __init__(self, checkout: Checkout) -> None:
         self._checkout = checkout
         self.visited: set[str] = set()
-        self._made: list[str] = []
+        self._created: list[str] = []
         with contextlib.suppress(FileNotFoundError):
             for line in os.fsdecode((checkout.git_dir / "logs/HEAD").read_bytes()).split("\n")[:-1]:
                 commit, action = line.split(" ")[1], line.partition("\t")[2]
                 self.visited.add(commit)
-                if action and not action.startswith(_MOVES) and commit.strip("0"):
-                    self._made.append(commit)
+                if action and not action.startswith(_NON_COMMIT_ACTIONS) and commit.strip("0"):
+                    self._created.append(commit)
 
     async def branches_besides(self, commit: str) -> list[str]:
-        """The branches with commits of the agent's that this one lacks."""
-        if not (others := await self._made_outside(commit)):
+        """The branches that hold commits of the agent's which `commit` does not include."""
+        if not (others := await self._unreachable_from(commit)):
             return []
         containing = (f"--contains={other}" for other in others)
         listing = await self._checkout.git(
@@ -87,13 +91,13 @@ class History:
         return listing.split()
 
     async def commits_without_branch(self, commit: str) -> list[str]:
-        return [other[:12] for other in await self._made_outside(commit, "--branches")]
+        return [other[:12] for other in await self._unreachable_from(commit, "--branches")]
 
-    async def _made_outside(self, *tips: str) -> list[str]:
-        if not self._made:
+    async def _unreachable_from(self, *tips: str) -> list[str]:
+        if not self._created:
             return []
-        listing = await self._checkout.git("rev-list", *self._made, "--not", *tips, "--")
-        return [commit for commit in listing.split() if commit in self._made]
+        listing = await self._checkout.git("rev-list", *self._created, "--not", *tips, "--")
+        return [commit for commit in listing.split() if commit in self._created]
 
 
 def _has_entries(folder: Path) -> bool:

@@ -1,4 +1,4 @@
-"""A git worktree of the run's own, which starts from the user's files and ends as a branch."""
+"""A separate git worktree for one run, which starts from the user's files and ends as a branch."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from ..limits import DOCUMENT_BYTES, MB
 from ..results import Changes
 from . import uncommitted
 from .base import CloseResult
-from .checkout import Checkout, git, names
+from .checkout import Checkout, git, split_names
 from .subprocesses import git_environment
-from .uncommitted import some
+from .uncommitted import abbreviate
 
 
 class Worktree:
@@ -26,13 +26,13 @@ class Worktree:
         self._run_dir = run_dir
         self._name = f"{agent}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
         self.path: Path | None = None
-        """Set before git is asked to make it."""
+        """Set before git creates it, so that a half-made worktree can be removed."""
         self._checkout: Checkout | None = None
         """Set once an agent can work there."""
-        self._counterparts: dict[str, str] = {}
+        self._path_map: dict[str, str] = {}
 
     async def create(self) -> Path:
-        """The directory in the worktree that stands for the run directory."""
+        """Create the worktree, and return the run directory's equivalent in it."""
         try:
             top = await git("-C", self._run_dir, "rev-parse", "--show-toplevel")
         except ConfigError as error:
@@ -43,21 +43,21 @@ class Worktree:
         start = await origin.snapshot("Work in progress")
         self._base, self._stashes = start.commit, await uncommitted.stashes(origin)
         self.path = path = settings.state_directory("worktrees").resolve() / self._name
-        await self._manage("add", "--detach", "--no-checkout", path, self._base)
+        await self._git_worktree("add", "--detach", "--no-checkout", path, self._base)
         checkout = await Checkout.at(path)
         # A smudge filter, as Git LFS has, can take any time.
         await git(*checkout.flags, "reset", "--hard", "--quiet", can_be_killed=True)
-        inside = path / self._run_dir.relative_to(origin.path)
+        run_dir = path / self._run_dir.relative_to(origin.path)
         try:
             self._checked_out_ns = (checkout.git_dir / "index").stat().st_mtime_ns
             clones = (path / name for name in start.repositories if (origin.path / name).is_dir())
-            for folder in (inside, *clones):  # git keeps no empty or ignored directory.
+            for folder in (run_dir, *clones):  # git keeps no empty or ignored directory.
                 folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise ConfigError(f"the worktree cannot be made: {error}") from None
-        self._counterparts = {top: str(path), str(self._run_dir): str(inside)}
+        self._path_map = {top: str(path), str(self._run_dir): str(run_dir)}
         self._checkout = checkout
-        return inside
+        return run_dir
 
     def environment(self, unchanged: Collection[str]) -> dict[str, str]:
         """Our variables, with none that would lead the agent back to the user's checkout."""
@@ -66,7 +66,7 @@ class Worktree:
         for name, value in env.items():
             # A home or a folder of settings may itself be a repository.
             if value.startswith("/") and name not in unchanged and not name.endswith("HOME"):
-                env[name] = self._counterparts.get(os.path.realpath(value), value)
+                env[name] = self._path_map.get(os.path.realpath(value), value)
         return env
 
     async def finish(self, contract_files: tuple[Path, ...]) -> CloseResult:
@@ -76,7 +76,7 @@ class Worktree:
             if self._checkout:
                 return await self._commit(self._checkout, contract_files)
             if self.path.exists():
-                await self._manage("remove", "--force", self.path)
+                await self._git_worktree("remove", "--force", self.path)
         except (ConfigError, OSError) as error:
             if self._checkout is None:
                 return CloseResult(notes=(f"the unused worktree {self.path} stays: {error}",))
@@ -86,7 +86,7 @@ class Worktree:
             )
         return CloseResult()
 
-    async def _manage(self, *arguments: str | Path) -> None:
+    async def _git_worktree(self, *arguments: str | Path) -> None:
         # git reads every worktree's entry while it adds one, and fails on one that is half made.
         async with locked(settings.state_directory("worktrees") / ".lock"):
             await git("-C", self._origin.path, "worktree", *arguments)
@@ -98,20 +98,20 @@ class Worktree:
             await checkout.git("update-index", "--force-remove", "--", file)
             with contextlib.suppress(ConfigError):  # It fails unless the user has such a file.
                 await checkout.git("checkout", base, "--", file)
-        history = uncommitted.History(checkout)
+        reflog = uncommitted.Reflog(checkout)
         snapshot = await checkout.snapshot(f"Work of {self._name}", with_hidden_edits=True)
         commit = snapshot.commit
         nested = await uncommitted.repositories(checkout, snapshot)
-        only_here = await self._only_here(checkout, commit, history, nested)
-        notes = [f"{path} is kept, as it has {what}" for what in only_here]
-        notes += await self._in_the_repository(checkout, commit, history)
+        unsaved = await self._unsaved_work(checkout, commit, reflog, nested)
+        notes = [f"{path} is kept, as it has {what}" for what in unsaved]
+        notes += await self._repository_notes(checkout, commit, reflog)
         if commit == base:
-            if not only_here:
-                await self._manage("remove", "--force", path)
+            if not unsaved:
+                await self._git_worktree("remove", "--force", path)
             changes = Changes(tuple(nested), "", None, base, str(path)) if nested else None
             return CloseResult(changes, tuple(notes))
         compare = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", base, commit)
-        files = names(await checkout.git(*compare, "--name-only", "-z"))
+        files = split_names(await checkout.git(*compare, "--name-only", "-z"))
         with tempfile.NamedTemporaryFile() as patch:
             await checkout.git(*compare, "--patch", "--binary", f"--output={patch.name}")
             data = patch.read(DOCUMENT_BYTES + 1)
@@ -129,31 +129,31 @@ class Worktree:
             changes, (f"the changes are on the branch {branch}, and in {path}", *notes)
         )
 
-    async def _only_here(
-        self, checkout: Checkout, commit: str, history: uncommitted.History, nested: list[str]
+    async def _unsaved_work(
+        self, checkout: Checkout, commit: str, reflog: uncommitted.Reflog, nested: list[str]
     ) -> list[str]:
         """What removing the worktree would destroy, although `commit` is kept."""
         found = {
             "work that no branch holds, in the submodule or nested repository": nested,
             "ignored files such as": await uncommitted.ignored_files(checkout),
-            "commits that no branch holds:": await history.commits_without_branch(commit),
+            "commits that no branch holds:": await reflog.commits_without_branch(commit),
         }
         if not nested and uncommitted.has_submodule_history(checkout):
             found["the history of a submodule, in"] = [str(checkout.git_dir / "modules")]
         if commit == self._base:
             staged = await checkout.git("diff-index", "--cached", "--name-only", "-z", commit, "--")
-            found["staged changes to"] = names(staged)
+            found["staged changes to"] = split_names(staged)
             filtered = await uncommitted.filtered_files(checkout, self._checked_out_ns)
             found["edits that a git filter may hide, in"] = filtered
-        return [f"{what} {some(items)}" for what, items in found.items() if items]
+        return [f"{what} {abbreviate(items)}" for what, items in found.items() if items]
 
-    async def _in_the_repository(
-        self, checkout: Checkout, commit: str, history: uncommitted.History
+    async def _repository_notes(
+        self, checkout: Checkout, commit: str, reflog: uncommitted.Reflog
     ) -> list[str]:
-        """Notes on work that outlasts the worktree, but that is not in `commit`."""
-        branches = await history.branches_besides(commit)
+        """Notes on branches and stashes, which outlast the worktree but are not in `commit`."""
+        branches = await reflog.branches_besides(commit)
         notes = [f"the agent committed to the branch {branch}" for branch in branches]
         for stash, parent in (await uncommitted.stashes(checkout)).items():
-            if stash not in self._stashes and parent in {self._base, *history.visited}:
+            if stash not in self._stashes and parent in {self._base, *reflog.visited}:
                 notes.append(f"the stash {stash[:12]} was made during the run; see git stash list")
         return notes

@@ -25,13 +25,13 @@ class Capture:
     def add(self, chunk: bytes) -> None:
         self._tail += chunk
         del self._tail[:-CAPTURE_BYTES]
-        self._pass_on(self._decoder.decode(chunk) if self._takes_text else chunk)
+        self._write_to_sink(self._decoder.decode(chunk) if self._takes_text else chunk)
 
     def finish(self) -> None:
-        """Give a text sink the mark of a character that was left unfinished."""
-        self._pass_on(self._decoder.decode(b"", final=True))
+        """Give a text sink U+FFFD if the stream ended in the middle of a character."""
+        self._write_to_sink(self._decoder.decode(b"", final=True))
 
-    def _pass_on(self, data: str | bytes) -> None:
+    def _write_to_sink(self, data: str | bytes) -> None:
         if self._sink is None or not data:
             return
         try:

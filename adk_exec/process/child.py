@@ -12,16 +12,14 @@ from pathlib import Path
 
 from ..frozen import frozen
 from .capture import Capture
-from .guard import Guard, import_path
+from .guard import GuardClient, import_path
 from .programs import find_program
 from .readiness import readable
-from .start_limits import launching
+from .start_limits import launch_slot
 from .streams import InputPipe, OutputPipe, OutputTooLarge, Spool
 
-__all__ = ["Child", "Command", "OutputTooLarge"]
-
-_TERMINAL = str(Path(__file__).with_name("terminal_main.py"))
-_QUICKEST_POLL, _SLOWEST_POLL = 0.002, 0.05
+_TERMINAL_MAIN = str(Path(__file__).with_name("terminal_main.py"))
+_MIN_POLL_SECONDS, _MAX_POLL_SECONDS = 0.002, 0.05
 
 
 @frozen
@@ -47,7 +45,9 @@ class Child:
     stdout: Capture
     stderr: Capture
 
-    def __init__(self, guard: Guard, stdin: InputPipe, out: OutputPipe | Spool, err: OutputPipe):
+    def __init__(
+        self, guard: GuardClient, stdin: InputPipe, out: OutputPipe | Spool, err: OutputPipe
+    ):
         self.stdin = stdin
         self._guard, self._out, self._err = guard, out, err
 
@@ -72,41 +72,43 @@ class Child:
         argv = [program, *command.argv[1:]]
         if command.terminal:
             settings = [os.pathsep.join(import_path()), env.get("LC_CTYPE", "")]
-            argv = [sys.executable, "-I", "-S", _TERMINAL, *settings, *argv]
-        async with contextlib.AsyncExitStack() as ours:
-            slot = await ours.enter_async_context(contextlib.AsyncExitStack())
-            await slot.enter_async_context(launching())
-            with contextlib.ExitStack() as theirs:
+            argv = [sys.executable, "-I", "-S", _TERMINAL_MAIN, *settings, *argv]
+        async with contextlib.AsyncExitStack() as stack:
+            slot = await stack.enter_async_context(contextlib.AsyncExitStack())
+            await slot.enter_async_context(launch_slot())
+            with contextlib.ExitStack() as child_ends:
 
-                def own(stream: InputPipe | OutputPipe | Spool) -> int:
-                    ours.callback(stream.close)
-                    theirs.callback(os.close, stream.theirs)
-                    return stream.theirs
+                def register(stream: InputPipe | OutputPipe | Spool) -> int:
+                    stack.callback(stream.close)
+                    child_ends.callback(os.close, stream.child_end)
+                    return stream.child_end
 
                 ends = (
-                    own(stdin := InputPipe()),
-                    own(out := Spool() if command.spool else OutputPipe()),
-                    own(err := OutputPipe()),
+                    register(stdin := InputPipe()),
+                    register(out := Spool() if command.spool else OutputPipe()),
+                    register(err := OutputPipe()),
                 )
-                guard = Guard(ends, held)
-                ours.callback(guard.close)
+                guard = GuardClient(ends, held)
+                stack.callback(guard.close)
             child = cls(guard, stdin, out, err)
             child.stdout, child.stderr = stdout, stderr
             try:
                 await guard.launch(argv, env, cwd, command.cleanup)
                 await slot.aclose()
                 if command.terminal:
-                    await child._hear_from_terminal(program)
+                    await child._check_terminal_start(program)
                 yield child
             finally:
                 await child.stop()
 
-    async def _hear_from_terminal(self, program: str) -> None:
+    async def _check_terminal_start(self, program: str) -> None:
         """Raise the OSError that the terminal's process met in starting the program, if any."""
-        while not (said := self._err.read(last=False)) and not self._guard.poll():
+        while not (stderr_data := self._err.read(last=False)) and not self._guard.poll():
             await readable([self._guard.fileno(), *self._err.awaitable_descriptors])
-        number, _, rest = (said := said or self._err.read(last=False)).partition(b"\n")
-        self.stderr.add(rest if number.isdigit() else said)
+        number, _, rest = (stderr_data := stderr_data or self._err.read(last=False)).partition(
+            b"\n"
+        )
+        self.stderr.add(rest if number.isdigit() else stderr_data)
         if number.isdigit() and int(number):
             raise OSError(int(number), os.strerror(int(number)), program)
 
@@ -121,21 +123,21 @@ class Child:
 
     async def read(self) -> bytes:
         """The next piece of stdout; empty once the whole tree has ended. Safe to cancel."""
-        pause = _QUICKEST_POLL
+        pause = _MIN_POLL_SECONDS
         while True:
             await asyncio.sleep(0)  # A flood must not starve the loop, nor escape a timeout.
-            over = self._guard.poll()
-            if complaint := self._err.read(last=over):
-                self.stderr.add(complaint)
-            if chunk := self._out.read(last=over):
+            has_ended = self._guard.poll()
+            if errors := self._err.read(last=has_ended):
+                self.stderr.add(errors)
+            if chunk := self._out.read(last=has_ended):
                 self.stdout.add(chunk)
                 return chunk
-            if over:
+            if has_ended:
                 return b""
             pipes = [*self._out.awaitable_descriptors, *self._err.awaitable_descriptors]
             follows_file = isinstance(self._out, Spool)
             await readable([self._guard.fileno(), *pipes], pause if follows_file else None)
-            pause = min(pause * 1.3, _SLOWEST_POLL)
+            pause = min(pause * 1.3, _MAX_POLL_SECONDS)
 
     async def drain(self) -> None:
         """Wait for the end, passing the output to the captures only."""

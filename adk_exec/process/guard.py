@@ -16,7 +16,8 @@ from pathlib import Path
 
 from .readiness import readable
 
-# Imported and not run as a script, so that it comes from the bytecode cache.
+# The guard's start-up time is a benchmark target. So it is imported, not run as a script, to come
+# from the bytecode cache, and it gets its command by marshal, which needs no slow import.
 _START = (
     f"import sys; sys.path += [{str(Path(__file__).parent)!r}]; import guard_main as g; g.main()"
 )
@@ -28,18 +29,18 @@ def import_path() -> list[str]:
     return [entry for entry in sys.path if Path(entry).is_absolute() and entry != str(Path.cwd())]
 
 
-class Guard:
+class GuardClient:
     """Uses no asyncio subprocess support, so that it works on any loop in any thread."""
 
     def __init__(self, streams: tuple[int, int, int], held: Sequence[int]) -> None:
-        self._control, theirs = socket.socketpair()
+        self._control, child_end = socket.socketpair()
         self._control.setblocking(False)
         self._received = b""
-        self._over = False
-        with theirs, contextlib.ExitStack() as copies:
+        self._has_exited = False
+        with child_end, contextlib.ExitStack() as copies:
             # A host that has closed its standard streams gives their numbers to other files.
             passed = []
-            for descriptor in (theirs.fileno(), *held):
+            for descriptor in (child_end.fileno(), *held):
                 passed.append(fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3))
                 copies.callback(os.close, passed[-1])
             self._process = subprocess.Popen(
@@ -55,12 +56,12 @@ class Guard:
         self, argv: Sequence[str], env: Mapping[str, str], cwd: Path, cleanup: Sequence[str]
     ) -> None:
         """Start the agent, or raise the OSError that says why it cannot be."""
-        order = marshal.dumps((list(argv), dict(env), str(cwd), list(cleanup), import_path()))
+        request = marshal.dumps((list(argv), dict(env), str(cwd), list(cleanup), import_path()))
         loop = asyncio.get_running_loop()
         try:
-            await loop.sock_sendall(self._control, len(order).to_bytes(4) + order)
+            await loop.sock_sendall(self._control, len(request).to_bytes(4) + request)
         except asyncio.CancelledError:
-            # Or the guard would wait for the rest of the command, and take orders for part of it.
+            # Or the guard would wait for the rest of the command, and take T or K for a part of it.
             with contextlib.suppress(OSError):
                 self._control.shutdown(socket.SHUT_WR)
             raise
@@ -73,8 +74,8 @@ class Guard:
         return self._control.fileno()
 
     def poll(self) -> bool:
-        """Take in the guard's news, and say whether it has gone, and the agent's tree with it."""
-        while not self._over:
+        """Read the guard's messages, and say whether it has exited, and so the agent's tree too."""
+        while not self._has_exited:
             try:
                 data = self._control.recv(4096)
             except BlockingIOError:
@@ -82,8 +83,8 @@ class Guard:
             except ConnectionError:
                 data = b""
             self._received += data
-            self._over = not data
-        return self._over
+            self._has_exited = not data
+        return self._has_exited
 
     @property
     def status(self) -> int | None:
@@ -91,26 +92,26 @@ class Guard:
         return self._reported("exit")
 
     def terminate(self) -> None:
-        self._order(b"T")
+        self._send(b"T")
 
     def close(self) -> None:
         """Leave nothing running. It does not await, so a second cancellation cannot stop it."""
         if self._control.fileno() < 0:
             return
         if not self.poll():
-            self._order(b"K")
+            self._send(b"K")
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(_KILL_SECONDS)
             if not self.poll():
                 self._process.kill()
         if self._process.wait() != 0:
-            self._sweep()
-        self._over = True
+            self._kill_orphans()
+        self._has_exited = True
         self._control.close()
 
-    def _sweep(self) -> None:
+    def _kill_orphans(self) -> None:
         """The guard itself was killed: end what can still be traced to the agent."""
-        import psutil
+        import psutil  # Here, to keep it out of a run's start-up.
 
         if (agent := self._reported("pid")) is None:
             return
@@ -125,9 +126,9 @@ class Guard:
         with contextlib.suppress(OSError):
             os.killpg(agent, signal.SIGKILL)
 
-    def _order(self, letter: bytes) -> None:
+    def _send(self, message: bytes) -> None:
         with contextlib.suppress(OSError):
-            self._control.send(letter)
+            self._control.send(message)
 
     def _reported(self, word: str) -> int | None:
         words = self._received.decode().split()

@@ -1,8 +1,10 @@
 """The guard: starts one agent, and ends its whole tree however the run ends.
 
-It runs under `python -I -S`, with the arguments CALLER_PID CONTROL_FD [HELD_FD...]. Every run pays
-for its imports, so it takes the C modules behind os, signal and ctypes, which halves its start-up.
-It needs nothing that a build of CPython may lack, such as poll or posix_spawn's setsid.
+It runs under `python -I -S`, with the arguments CALLER_PID CONTROL_FD [HELD_FD...]. Every run waits
+for it, and its start-up time is a benchmark target. So it does by hand what subprocess and
+contextlib would do, imports psutil only when needed, and uses the C modules behind os, signal and
+ctypes, which halves that time. It needs nothing that a build of CPython may lack, such as poll or
+posix_spawn's setsid.
 
 On the control socket the caller sends the command, then at most b"T" (terminate) and b"K" (kill
 now); closing the socket, as the caller's death does, means b"T". The guard answers with lines:
@@ -37,38 +39,38 @@ class Guard:
         self.control, self.caller = control, caller
         self.agent = 0
         self.status: int | None = None
-        self.orders = b""
-        self.signals, announce = os.pipe()
-        os.set_blocking(announce, False)
-        signal.set_wakeup_fd(announce, warn_on_full_buffer=False)
+        self.stop_requests = b""
+        self.signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, *_STOP_SIGNALS):
             signal.signal(number, lambda *_: None)
         self.sources = [control, self.signals]
-        self.adopts = _become_subreaper()
+        self.is_subreaper = _become_subreaper()
         self.marker = os.urandom(8).hex()
         self.sessions: set[int] = set()
 
     def run(self) -> None:
         argv, env, cwd, cleanup, sys.path[len(sys.path) :] = self._receive()
-        if not self.adopts:
+        if not self.is_subreaper:
             env[MARKER] = self.marker
         try:
             os.chdir(cwd)
             self.agent = _spawn(argv, env)
         except OSError as error:
-            self._tell(f"error {error.errno}")
+            self._report(f"error {error.errno}")
             return
         try:
-            self._tell(f"pid {self.agent}")
+            self._report(f"pid {self.agent}")
             # The agent alone holds its input, so that the caller learns when it closes it.
             os.dup2(os.open("/dev/null", os.O_RDONLY), 0)
             # A fork of the caller can keep the socket open after the caller's death.
-            while self.status is None and not self.orders and os.getppid() == self.caller:
+            while self.status is None and not self.stop_requests and os.getppid() == self.caller:
                 self._wait(0.5)
                 self._reap()
-                self._note_sessions()
+                self._record_sessions()
             if self.status is not None:
-                self._tell(f"exit {os.waitstatus_to_exitcode(self.status)}")
+                self._report(f"exit {os.waitstatus_to_exitcode(self.status)}")
         finally:
             self._end_tree()
             if cleanup:
@@ -84,7 +86,7 @@ class Guard:
             data += os.read(self.control, size - len(data)) or sys.exit()
         return data
 
-    def _tell(self, line: str) -> None:
+    def _report(self, line: str) -> None:
         try:  # noqa: SIM105 - contextlib is slow to import
             os.write(self.control, f"{line}\n".encode())
         except OSError:
@@ -97,11 +99,11 @@ class Guard:
             except ConnectionError:
                 data = b""
             if source == self.signals:
-                self.orders += b"T" * any(number in data for number in _STOP_SIGNALS)
+                self.stop_requests += b"T" * any(number in data for number in _STOP_SIGNALS)
             elif data:
-                self.orders += data
+                self.stop_requests += data
             else:
-                self.orders += b"T"
+                self.stop_requests += b"T"
                 self.sources.remove(source)
 
     def _reap(self) -> bool:
@@ -114,58 +116,58 @@ class Guard:
             return False
         return True
 
-    def _outlasts(self, seconds: float) -> bool:
+    def _is_alive_after(self, seconds: float) -> bool:
         """Wait that long for the tree to end, and say whether some of it is still there."""
         end = time.monotonic() + seconds
-        while self._reap() or (not self.adopts and self._descendants()):
+        while self._reap() or (not self.is_subreaper and self._descendants()):
             if time.monotonic() >= end:
                 return True
             self._wait(0.02)
         return False
 
     def _end_tree(self) -> None:
-        if self.adopts and not self._reap():
+        if self.is_subreaper and not self._reap():
             return
         try:
-            self._note_sessions()  # While the parents that lead to them still live.
+            self._record_sessions()  # While the parents that lead to them still live.
         finally:
-            _send(-self.agent, signal.SIGTERM)  # The group is usually all there is.
-        if not self._outlasts(0.05):
+            _send_signal(-self.agent, signal.SIGTERM)  # The group is usually all there is.
+        if not self._is_alive_after(0.05):
             return
         for pid, group in self._descendants():
             if group != self.agent:
-                _send(pid, signal.SIGTERM)
+                _send_signal(pid, signal.SIGTERM)
         end = time.monotonic() + GRACE_SECONDS
-        while time.monotonic() < end and b"K" not in self.orders:
-            if not self._outlasts(0.02):
+        while time.monotonic() < end and b"K" not in self.stop_requests:
+            if not self._is_alive_after(0.02):
                 return
         # Again and again, as a process can fork while it is being killed. One that we may
         # not signal (it ran sudo) is given up on.
         while True:
-            _send(-self.agent, signal.SIGKILL)
-            reached = [_send(pid, signal.SIGKILL) for pid, _ in self._descendants()]
-            if not self._outlasts(0.02) or (reached and not any(reached)):
+            _send_signal(-self.agent, signal.SIGKILL)
+            reached = [_send_signal(pid, signal.SIGKILL) for pid, _ in self._descendants()]
+            if not self._is_alive_after(0.02) or (reached and not any(reached)):
                 return
 
-    def _note_sessions(self) -> None:
-        if not self.adopts:
-            self._trace(by_marker=False)
+    def _record_sessions(self) -> None:
+        if not self.is_subreaper:
+            self._search_descendants(by_marker=False)
 
-    def _trace(self, *, by_marker: bool) -> "set[psutil.Process]":
-        """The descendants, where orphans go to init and so cannot be found from us downwards.
+    def _search_descendants(self, *, by_marker: bool) -> "set[psutil.Process]":
+        """Find the descendants without a subreaper, when init becomes the parent of orphans.
 
-        A process cannot join a session, so all in a session that a descendant began are ours.
+        A process cannot join a session, so all those in a descendant's session are descendants.
         """
         import psutil
 
-        ours = {os.getpid(), self.agent, *self.sessions}
+        known = {os.getpid(), self.agent, *self.sessions}
         found, sessions = [], {}
         children: dict[int, list[psutil.Process]] = {}
         for process in psutil.process_iter():
             try:
                 sessions[process] = os.getsid(process.pid)
                 children.setdefault(process.ppid(), []).append(process)
-                if sessions[process] in ours or (
+                if sessions[process] in known or (
                     by_marker and process.environ().get(MARKER) == self.marker
                 ):
                     found.append(process)
@@ -174,7 +176,7 @@ class Guard:
         found += children.pop(os.getpid(), [])
         for process in found:  # It grows as we go.
             found += children.pop(process.pid, [])
-        # An empty session is forgotten, as its number may be given to a stranger.
+        # An empty session is forgotten, as its number may be given to another process.
         self.sessions = {sessions[process] for process in found} - {os.getsid(0)}
         return {process for process in found if process.pid != os.getpid()}
 
@@ -184,8 +186,8 @@ class Guard:
 
         found = (
             psutil.Process().children(recursive=True)
-            if self.adopts
-            else self._trace(by_marker=True)
+            if self.is_subreaper
+            else self._search_descendants(by_marker=True)
         )
         living = []
         for process in found:
@@ -199,7 +201,7 @@ class Guard:
 
 def _spawn(argv: list[str], env: dict[str, str]) -> int:
     """Start a program in a session of its own, or raise the OSError that says why not."""
-    heard, told = os.pipe()  # A successful exec closes it.
+    read_end, write_end = os.pipe()  # A successful exec closes it.
     if (pid := os.fork()) == 0:
         try:
             os.setsid()
@@ -207,12 +209,12 @@ def _spawn(argv: list[str], env: dict[str, str]) -> int:
                 signal.signal(ignored_by_python, signal.SIG_DFL)
             os.execve(argv[0], argv, env)
         except (OSError, ValueError) as error:
-            os.write(told, b"%d" % getattr(error, "errno", errno.EINVAL))
+            os.write(write_end, b"%d" % getattr(error, "errno", errno.EINVAL))
         finally:
             os._exit(127)
-    os.close(told)
-    failure = os.read(heard, 16)
-    os.close(heard)
+    os.close(write_end)
+    failure = os.read(read_end, 16)
+    os.close(read_end)
     if failure:
         os.waitpid(pid, 0)
         raise OSError(int(failure), os.strerror(int(failure)))
@@ -220,14 +222,14 @@ def _spawn(argv: list[str], env: dict[str, str]) -> int:
 
 
 def clean_up(argv: list[str], env: dict[str, str]) -> None:
-    """In a session of its own, so that it goes on if a caller in a hurry kills us."""
+    """In a session of its own, so that it goes on if the caller stops waiting and kills us."""
     try:
-        nothing = os.open("/dev/null", os.O_RDWR)
+        null = os.open("/dev/null", os.O_RDWR)
         for stream in range(3):
-            os.dup2(nothing, stream)
+            os.dup2(null, stream)
         os.waitpid(_spawn(argv, env), 0)
     except OSError:
-        pass  # There is no one left to tell.
+        pass  # There is nowhere to report it.
 
 
 def _become_subreaper() -> bool:
@@ -246,7 +248,7 @@ def _become_subreaper() -> bool:
     return bool(Function(address)(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0)
 
 
-def _send(pid: int, number: int) -> bool:
+def _send_signal(pid: int, number: int) -> bool:
     """Signal a process, or a group if `pid` is negative. False means that we may not."""
     try:
         os.kill(pid, number)

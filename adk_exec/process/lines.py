@@ -1,4 +1,7 @@
-"""Cutting a stream into lines of bounded length."""
+"""Cutting a stream into lines of bounded length.
+
+Unlike asyncio's StreamReader, it skips the whole of a line that is too long, and reads on demand.
+"""
 
 from __future__ import annotations
 

@@ -14,8 +14,8 @@ import sys
 import termios
 from collections.abc import Iterator
 
-_END, _QUOTE = b"\x04", b"\x16"
-_PIECE = 500  # Doubled by quoting, it still fits the shortest line limit (macOS, 1024 bytes).
+_EOF, _QUOTE = b"\x04", b"\x16"
+_PIECE_BYTES = 500  # Doubled by quoting, it still fits the shortest line limit (macOS, 1024 bytes).
 _INPUT_FLAGS, _OUTPUT_FLAGS, _LOCAL_FLAGS, _SPECIAL_CHARACTERS = 0, 1, 3, 6
 
 
@@ -25,7 +25,7 @@ def _prepare_terminal() -> None:
     mode[_INPUT_FLAGS] = mode[_OUTPUT_FLAGS] = 0
     mode[_LOCAL_FLAGS] = termios.ICANON | termios.IEXTEN
     special = [bytes([os.fpathconf(0, "PC_VDISABLE")])] * len(mode[_SPECIAL_CHARACTERS])
-    special[termios.VEOF], special[termios.VLNEXT], special[termios.VMIN] = _END, _QUOTE, b"\x01"
+    special[termios.VEOF], special[termios.VLNEXT], special[termios.VMIN] = _EOF, _QUOTE, b"\x01"
     mode[_SPECIAL_CHARACTERS] = special
     termios.tcsetattr(0, termios.TCSANOW, mode)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -39,24 +39,24 @@ def _keystrokes(prompt: bytes, terminal: int) -> Iterator[bytes]:
     def encode(piece: bytes) -> bytes:
         if not termios.tcgetattr(terminal)[_LOCAL_FLAGS] & termios.ICANON:
             return piece
-        quoted = piece.replace(_QUOTE, _QUOTE * 2).replace(_END, _QUOTE + _END)
-        # After some text, _END hands over an unfinished line, so that no line gets too long.
-        return quoted if piece.endswith(b"\n") else quoted + _END
+        quoted = piece.replace(_QUOTE, _QUOTE * 2).replace(_EOF, _QUOTE + _EOF)
+        # After some text, _EOF delivers an unfinished line, so that no line gets too long.
+        return quoted if piece.endswith(b"\n") else quoted + _EOF
 
     # A program may switch to raw mode as it starts, and then takes our control characters for
     # text. The first line needs none, and once that has been read the mode is settled.
-    opening = prompt.find(b"\n", 0, _PIECE) + 1
-    if opening:
-        yield encode(prompt[:opening])
+    first_line_end = prompt.find(b"\n", 0, _PIECE_BYTES) + 1
+    if first_line_end:
+        yield encode(prompt[:first_line_end])
         select.select([terminal], [], [], 0)  # Makes Linux deliver what was typed.
         while any(fcntl.ioctl(terminal, termios.FIONREAD, bytes(4))):
             yield b""
-    for start in range(opening, len(prompt), _PIECE):
-        yield encode(prompt[start : start + _PIECE])
-    yield _END
+    for start in range(first_line_end, len(prompt), _PIECE_BYTES):
+        yield encode(prompt[start : start + _PIECE_BYTES])
+    yield _EOF
 
 
-def _show(screen: int) -> bool:
+def _copy_output(screen: int) -> bool:
     try:
         chunk = os.read(screen, 65536)
     except OSError:  # Nothing is there, or the terminal has been hung up.
@@ -78,7 +78,7 @@ def main(argv: list[str]) -> int:
         return 126
     os.write(2, b"0\n")
     prompt = sys.stdin.buffer.read()
-    # The guard signals the program too; staying alive keeps its terminal for its last words.
+    # The guard signals the program too; staying alive keeps its terminal for its final output.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     screen = child.child_fd
     name = b"".join(iter(lambda: os.read(screen, 1), b"\n"))
@@ -91,16 +91,16 @@ def main(argv: list[str]) -> int:
                 pending = next(keys, None)
         except (OSError, termios.error):  # The program has just hung up.
             pending = None
-        shown, typable, _ = select.select([screen], [screen] if pending else [], [], 0.01)
-        if shown:
-            _show(screen)
-        if typable and pending:
+        readable, writable, _ = select.select([screen], [screen] if pending else [], [], 0.01)
+        if readable:
+            _copy_output(screen)
+        if writable and pending:
             try:
                 pending = pending[os.write(screen, pending) :]
             except OSError:
                 continue
     for _ in range(64):  # Bounded, as a child that was left behind may write for ever.
-        if not _show(screen):
+        if not _copy_output(screen):
             break
     if child.signalstatus:
         if child.signalstatus != signal.SIGKILL:

@@ -1,4 +1,4 @@
-"""The tmux command, and the two ways of waiting that the package shares."""
+"""Running tmux commands, and limiting how long an operation takes."""
 
 from __future__ import annotations
 
@@ -12,23 +12,23 @@ from ..errors import ConfigError, ProgramNotFoundError, RunTimeoutError, shorten
 from ..options import check_option
 
 POLL_SECONDS = 0.2
-_ANSWER_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 class TmuxError(ConfigError):
     """tmux refused a command."""
 
 
-def tmux(*words: str, stdin: bytes = b"") -> str:
-    """Its output. A word that is just `;` begins another command."""
+def tmux(*arguments: str, stdin: bytes = b"") -> str:
+    """Return tmux's output. An argument that is just `;` begins another command."""
     try:
         # -u, or outside a UTF-8 locale it prints `_` for much of a screen.
         done = subprocess.run(
-            ["tmux", "-u", *words],
+            ["tmux", "-u", *arguments],
             input=stdin,
             capture_output=True,
             start_new_session=True,
-            timeout=_ANSWER_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
         )
     except OSError as error:
         raise ProgramNotFoundError(
@@ -41,9 +41,9 @@ def tmux(*words: str, stdin: bytes = b"") -> str:
     return done.stdout.decode(errors="replace")
 
 
-async def atmux(*words: str, stdin: bytes = b"") -> str:
+async def atmux(*arguments: str, stdin: bytes = b"") -> str:
     """A cancellation waits for the command, so that what it made can be removed."""
-    running = asyncio.ensure_future(asyncio.to_thread(tmux, *words, stdin=stdin))
+    running = asyncio.ensure_future(asyncio.to_thread(tmux, *arguments, stdin=stdin))
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:
@@ -52,10 +52,11 @@ async def atmux(*words: str, stdin: bytes = b"") -> str:
 
 
 @contextlib.asynccontextmanager
-async def deadline(timeout: object, complaint: Callable[[], str]) -> AsyncIterator[None]:
+async def deadline(timeout: object, message: Callable[[], str]) -> AsyncIterator[None]:
+    """Raise RunTimeoutError with that message if the block takes too long."""
     seconds = check_option("timeout", timeout)
     try:
         async with asyncio.timeout(seconds or None):
             yield
     except TimeoutError:
-        raise RunTimeoutError(complaint()) from None
+        raise RunTimeoutError(message()) from None

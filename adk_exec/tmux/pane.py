@@ -12,7 +12,7 @@ from ..backends.tui import Tui, holds
 from ..errors import CrashError, RunError
 from .client import POLL_SECONDS, TmuxError, atmux
 
-_STEADY_SECONDS = 0.6
+_STABLE_SECONDS = 0.6
 _STALLED_SECONDS = 30
 _STARTUP_SECONDS = 120
 _ECHO_SECONDS = 20
@@ -26,14 +26,14 @@ class BlockedError(RunError):
 
 
 class Pane:
-    def __init__(self, id: str, pid: int, tui: Tui, subject: str, attach: str) -> None:
+    def __init__(self, id: str, pid: int, tui: Tui, subject: str, attach_hint: str) -> None:
         self._id, self._pid, self._tui = id, pid, tui
-        self._subject, self._attach = subject, attach
+        self._subject, self._attach_hint = subject, attach_hint
         self.screen = ""
         self._changed = time.monotonic()
 
-    async def look(self, *, is_patient: bool = True) -> None:
-        """Refresh `screen`, or raise CrashError if the TUI has gone."""
+    async def refresh(self, *, wait_for_status: bool = True) -> None:
+        """Update `screen`, or raise CrashError if the TUI has exited."""
         state = "#{pane_pid} #{pane_dead} #{pane_dead_status}"
         try:
             output = await atmux(
@@ -46,17 +46,17 @@ class Pane:
         pid, is_dead, *status = head.split()
         if int(pid) != self._pid:  # A new server gives out the same pane ids again.
             raise CrashError(self.with_screen(f"{self._subject} has ended"))
-        if is_dead == "1" and not status and is_patient:
+        if is_dead == "1" and not status and wait_for_status:
             # tmux has yet to reap the process. It can miss the signal, until another child exits.
             with contextlib.suppress(TmuxError):
                 await atmux("run-shell", "sleep 0.3")
-            await self.look(is_patient=False)
+            await self.refresh(wait_for_status=False)
         if is_dead == "1":
-            with contextlib.suppress(TmuxError):  # Its last words may have scrolled off.
+            with contextlib.suppress(TmuxError):  # Its final output may have scrolled off.
                 screen = await atmux("capture-pane", "-p", "-J", "-S", "-100", "-t", self._id)
             self.screen = re.sub(r"(?m)^Pane is dead.*", "", screen)
-            how = f" with {status[0]}" if status else ""
-            raise CrashError(self.with_screen(f"{self._subject} exited{how}"))
+            suffix = f" with {status[0]}" if status else ""
+            raise CrashError(self.with_screen(f"{self._subject} exited{suffix}"))
         if screen != self.screen:
             self.screen, self._changed = screen, time.monotonic()
 
@@ -68,17 +68,20 @@ class Pane:
         return self.shows(self._tui.ready)
 
     @property
-    def is_asking(self) -> bool:
+    def shows_dialog(self) -> bool:
         return not self.is_ready and self.shows(self._tui.dialogs)
 
-    def asks_anew(self, before: str, pasted: str) -> bool:
-        """A draft can hide the input box, and it or the conversation can sound like a dialog."""
+    def shows_new_dialog(self, before: str, pasted: str) -> bool:
+        """Whether a dialog has opened since the screen was `before`.
+
+        A draft can hide the input box, and it or earlier messages can read like a dialog.
+        """
         found = (match[0] for match in re.finditer(self._tui.dialogs, self.screen, re.M))
         words = (re.sub(r"^\W+|\W+$", "", question) for question in found)
         return not self.is_ready and any(not holds(before + pasted, w) for w in words)
 
     @property
-    def still_for(self) -> float:
+    def unchanged_seconds(self) -> float:
         return time.monotonic() - self._changed
 
     def with_screen(self, message: str) -> str:
@@ -86,27 +89,27 @@ class Pane:
         shown = "".join(f"\n  | {line}" for line in lines[-_SHOWN_LINES:])
         return f"{message}. Its last screen:{shown}" if shown else message
 
-    def blocked(self, then: str, problem: str = "is asking a question") -> BlockedError:
-        advice = f"attach with `{self._attach}`, {then}"
+    def blocked_error(self, next_step: str, problem: str = "is asking a question") -> BlockedError:
+        advice = f"attach with `{self._attach_hint}`, {next_step}"
         return BlockedError(self.with_screen(f"{self._subject} {problem}; {advice}"))
 
-    async def until_ready(self) -> None:
-        """The input box must stay a moment, as a TUI can draw it before its first dialog."""
+    async def wait_until_ready(self) -> None:
+        """Wait for an input box that stays, as a TUI can draw one before its first dialog."""
         began = since = time.monotonic()
         state = None
-        then = "deal with it, and send the prompt again"
+        next_step = "deal with it, and send the prompt again"
         while True:
-            await self.look()
+            await self.refresh()
             now = time.monotonic()
-            if state != (state := (self.is_ready, self.is_asking)):
+            if state != (state := (self.is_ready, self.shows_dialog)):
                 since = now
-            if self.is_ready and now - since >= _STEADY_SECONDS:
+            if self.is_ready and now - since >= _STABLE_SECONDS:
                 return
-            if self.is_asking and now - since >= 2 * _STEADY_SECONDS:
-                raise self.blocked(then)
-            is_stalled = self.screen.strip() and self.still_for > _STALLED_SECONDS
+            if self.shows_dialog and now - since >= 2 * _STABLE_SECONDS:
+                raise self.blocked_error(next_step)
+            is_stalled = self.screen.strip() and self.unchanged_seconds > _STALLED_SECONDS
             if not self.is_ready and (is_stalled or now - began > _STARTUP_SECONDS):
-                raise self.blocked(then, "shows no input box")
+                raise self.blocked_error(next_step, "shows no input box")
             await asyncio.sleep(POLL_SECONDS)
 
     async def paste(self, text: str) -> None:
@@ -121,18 +124,18 @@ class Pane:
         except TmuxError:
             with contextlib.suppress(TmuxError):
                 await atmux("delete-buffer", "-b", buffer)
-            await self.look()
+            await self.refresh()
             raise
-        give_up = time.monotonic() + _ECHO_SECONDS
-        while self.screen == before and time.monotonic() < give_up:
+        end = time.monotonic() + _ECHO_SECONDS
+        while self.screen == before and time.monotonic() < end:
             await asyncio.sleep(POLL_SECONDS / 2)
-            await self.look()
+            await self.refresh()
         await asyncio.sleep(2 * POLL_SECONDS)  # An Enter right after a paste counts as part of it.
-        await self.look()
+        await self.refresh()
 
     async def submit(self) -> None:
         await self.press("Enter")
 
     async def press(self, key: str) -> None:
-        with contextlib.suppress(TmuxError):  # The next look says what became of the pane.
+        with contextlib.suppress(TmuxError):  # The next refresh says what became of the pane.
             await atmux("copy-mode", "-q", "-t", self._id, ";", "send-keys", "-t", self._id, key)

@@ -1,4 +1,4 @@
-"""What a pane runs: the guard of a TUI, which ends its whole tree when it or the pane ends.
+"""What a pane runs: the guard of a TUI, which ends its whole tree when it or the pane exits.
 
 Run as `python -I -S pane_main.py FOLDER`. The command and its environment come through the FIFO
 `FOLDER/order`, which keeps them out of argv, the disk and the tmux server.
@@ -22,21 +22,21 @@ else:  # By path, as no package can be imported yet.
 
     sys.path.pop()
 
-_OF_THE_PANE = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE")
-_ORDER_SECONDS = 120
+_PANE_VARIABLES = ("TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE")
+_FIFO_SECONDS = 120
 
 
 class PaneGuard(Guard):
-    def host(self, argv: list[str], env: dict[str, str], cwd: str, cleanup: list[str]) -> int:
-        env |= {name: os.environ[name] for name in _OF_THE_PANE if name in os.environ}
-        if not self.adopts:
+    def run_tui(self, argv: list[str], env: dict[str, str], cwd: str, cleanup: list[str]) -> int:
+        env |= {name: os.environ[name] for name in _PANE_VARIABLES if name in os.environ}
+        if not self.is_subreaper:
             env[MARKER] = self.marker
-        self.agent = os.fork() or _become(argv, env, cwd)
+        self.agent = os.fork() or _exec_tui(argv, env, cwd)
         try:
-            while self.status is None and not self.orders and os.getppid() == self.caller:
+            while self.status is None and not self.stop_requests and os.getppid() == self.caller:
                 self._wait(1)
-                self._collect()
-                self._note_sessions()
+                self._reap_and_resume()
+                self._record_sessions()
         finally:
             self._end_tree()
             if cleanup:
@@ -44,7 +44,7 @@ class PaneGuard(Guard):
         code = os.waitstatus_to_exitcode(self.status or 0)
         return code if code >= 0 else 128 - code
 
-    def _collect(self) -> None:
+    def _reap_and_resume(self) -> None:
         while self.status is None and (found := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
             if found[0] == self.agent and os.WIFSTOPPED(found[1]):
                 os.killpg(self.agent, signal.SIGCONT)  # After Ctrl-Z there is no shell to say fg.
@@ -52,8 +52,8 @@ class PaneGuard(Guard):
                 self.status = found[1]
 
 
-def _become(argv: list[str], env: dict[str, str], cwd: str) -> int:
-    """Turn into the TUI, as the terminal's foreground job."""
+def _exec_tui(argv: list[str], env: dict[str, str], cwd: str) -> int:
+    """Replace this process with the TUI, as the terminal's foreground job."""
     try:
         os.setpgid(0, 0)
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)
@@ -70,11 +70,11 @@ def _become(argv: list[str], env: dict[str, str], cwd: str) -> int:
 
 def main(folder: Path) -> int:
     try:
-        signal.alarm(_ORDER_SECONDS)  # In case the caller has died.
+        signal.alarm(_FIFO_SECONDS)  # In case the caller has died.
         argv, env, cwd, cleanup, import_path = json.loads((folder / "order").read_bytes())
         signal.alarm(0)
         sys.path += import_path
-        return PaneGuard(os.pipe()[0], os.getppid()).host(argv, env, cwd, cleanup)
+        return PaneGuard(os.pipe()[0], os.getppid()).run_tui(argv, env, cwd, cleanup)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""The sessions that we started. tmux itself is the list of them."""
+"""The sessions that we started. They are found by asking tmux: we keep no list of our own."""
 
 from __future__ import annotations
 
@@ -36,14 +36,14 @@ from .pane import Pane
 Timeout = float | str | timedelta | None
 
 AGENT_OPTION, FOLDER_OPTION = "@adk_exec_agent", "@adk_exec_folder"
-RECORD = "session.json"
+RECORD_FILE = "session.json"
 _FIELDS = (
     *("session_name", AGENT_OPTION, "pane_id", "pane_pid", "pane_dead", "session_created"),
     *("window_activity", "socket_path", "pane_start_command", FOLDER_OPTION),
 )
 _NO_SERVER = re.compile(r"no server running|error connecting to|server exited|no current target")
 _WAITING_AFTER_MS = 15_000
-_ENDING_SECONDS = 15
+_EXIT_SECONDS = 15
 
 
 def full_name(backend: str, name: str) -> str:
@@ -57,10 +57,10 @@ def full_name(backend: str, name: str) -> str:
     return prefix + name.removeprefix(prefix)
 
 
-def tui_of(backend: str, memory: dict[str, str]) -> Tui:
-    if not (place := get_backend(backend).tui):
+def load_tui(backend: str, memory: dict[str, str]) -> Tui:
+    if not (reference := get_backend(backend).tui):
         raise ConfigError(f"{backend} has no terminal interface to run in tmux")
-    tui: Tui = pkgutil.resolve_name(place)(memory)
+    tui: Tui = pkgutil.resolve_name(reference)(memory)
     return tui
 
 
@@ -70,7 +70,10 @@ def lock_path(*key: str) -> Path:
 
 @dataclass
 class TmuxSession:
-    """`state` and `active` are as they were when it was found."""
+    """An agent's TUI in a tmux session. `start`, `find` and `list_sessions` return one.
+
+    `state` and `active`, the time of its last activity, are as they were when it was found.
+    """
 
     name: str
     backend: str
@@ -83,7 +86,7 @@ class TmuxSession:
     _socket: str = field(repr=False)
     _folder: Path = field(repr=False)
     instructions: str | None = field(default=None, repr=False)
-    """They go before the first prompt. By default, those of its role."""
+    """Text that goes before the first prompt. By default, the instructions of its role."""
 
     def attach_command(self) -> list[str]:
         """The argv that shows it on this terminal."""
@@ -91,45 +94,52 @@ class TmuxSession:
 
     @property
     def attach_hint(self) -> str:
+        """The command that a person can type to attach."""
         return f"adk-exec attach {shlex.quote(self.name)}"
 
     def send(self, prompt: str, *, timeout: Timeout = None) -> TurnHandle:
+        """Paste a prompt and submit it. A busy TUI queues it, or adds it to the current turn."""
         return run_blocking(self.asend(prompt, timeout=timeout))
 
     async def asend(self, prompt: str, *, timeout: Timeout = None) -> TurnHandle:
-        """Paste a prompt and submit it. A TUI that is at work queues it, or adds it to its turn."""
+        """The async form of `send`."""
         turns.check_prompt(prompt)
         async with (
             deadline(timeout, lambda: f"{self.name} did not take the prompt in time"),
             locked(lock_path(str(self._folder))),
-            self.conversation() as (conversation, record),
+            self.conversation() as (driver, record),
             contextlib.AsyncExitStack() as stack,
         ):
-            await conversation.pane.until_ready()
-            if not await conversation.entries():
+            await driver.pane.wait_until_ready()
+            if not await driver.entries():
                 prompt = "\n\n".join(filter(None, [self._instructions(record), prompt]))
-                if conversation.tui.claims:
+                if driver.tui.claims:
                     await stack.enter_async_context(locked(lock_path(self.backend)))
-                    stack.callback(self._remember, record)
-                    await conversation.pane.look()
-            is_free = record["settings"]["allow"] != "read-only"
-            return await conversation.deliver(turns.as_typed(prompt, takes_commands=is_free))
+                    stack.callback(self._save_record, record)
+                    await driver.pane.refresh()
+            takes_commands = record["settings"]["allow"] != "read-only"
+            return await driver.deliver(turns.as_typed(prompt, takes_commands=takes_commands))
 
     def wait(self, sent: TurnHandle | None = None, *, timeout: Timeout = None) -> str:
+        """Return the final message of that turn, or by default of the latest one.
+
+        A timeout leaves the turn running. If the TUI asks a question, this raises BlockedError.
+        """
         return run_blocking(self.wait_async(sent, timeout=timeout))
 
     async def wait_async(self, sent: TurnHandle | None = None, *, timeout: Timeout = None) -> str:
-        """The final message of that turn, or else of the latest. A timeout leaves it running."""
-        late = f"{self.name} did not finish its turn in time"
+        """The async form of `wait`."""
+        message = f"{self.name} did not finish its turn in time"
         async with (
-            self.conversation() as (conversation, _),
-            deadline(timeout, lambda: conversation.pane.with_screen(late)),
+            self.conversation() as (driver, _),
+            deadline(timeout, lambda: driver.pane.with_screen(message)),
         ):
-            return await conversation.answer(sent)
+            return await driver.answer(sent)
 
     await_turn = wait_async
 
     def rename(self, name: str) -> None:
+        """Give the session another name, which must not be in use."""
         new = full_name(self.backend, name)
         if (current := self._current()) is None:
             raise ConfigError(f"{self.name} has ended")
@@ -140,10 +150,11 @@ class TmuxSession:
         self.name = new
 
     def kill(self) -> None:
+        """End the session, and return when every process of its agent has exited."""
         run_blocking(self.akill())
 
     async def akill(self) -> None:
-        """End the session, and return when every process of its agent has gone."""
+        """The async form of `kill`."""
         if (current := await asyncio.to_thread(self._current)) is None:
             return
         guard = None
@@ -151,39 +162,41 @@ class TmuxSession:
             guard = None if current.state == "exited" else psutil.Process(self._pid)
         with contextlib.suppress(TmuxError):
             await atmux("kill-session", "-t", f"={current.name}")
-        give_up = time.monotonic() + _ENDING_SECONDS
+        end = time.monotonic() + _EXIT_SECONDS
         with contextlib.suppress(psutil.Error):
-            while guard and guard.status() != psutil.STATUS_ZOMBIE and time.monotonic() < give_up:
+            while guard and guard.status() != psutil.STATUS_ZOMBIE and time.monotonic() < end:
                 await asyncio.sleep(0.05)
         shutil.rmtree(self._folder, ignore_errors=True)
 
     @contextlib.asynccontextmanager
     async def conversation(self) -> AsyncIterator[tuple[TuiDriver, dict[str, Any]]]:
+        """A driver for the TUI, with the session's record. `send` and `wait` are built on it."""
         record, subject = self.record(), f"{self.backend} in {self.name}"
-        tui = tui_of(self.backend, record.get("memory", {}))
+        tui = load_tui(self.backend, record.get("memory", {}))
         pane = Pane(self._pane, self._pid, tui, subject, self.attach_hint)
         if not record:  # Its guard has removed it, and is about to exit.
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(5):
                     while True:
-                        await pane.look()
+                        await pane.refresh()
                         await asyncio.sleep(0.1)
-            raise CrashError(f"{self._folder / RECORD} is missing; start {self.name} anew")
+            raise CrashError(f"{self._folder / RECORD_FILE} is missing; start {self.name} anew")
         yield TuiDriver(pane, tui, self._pid, subject), record
 
     def record(self) -> dict[str, Any]:
-        return read_record(self._folder / RECORD, "memory", "settings") or {}
+        """What is stored about the session, or an empty dict once it has ended."""
+        return read_record(self._folder / RECORD_FILE, "memory", "settings") or {}
 
-    def _remember(self, record: dict[str, Any]) -> None:
-        with contextlib.suppress(ConfigError):  # The folder goes when the TUI does.
-            write_record(self._folder / RECORD, record)
+    def _save_record(self, record: dict[str, Any]) -> None:
+        with contextlib.suppress(ConfigError):  # The folder is removed when the TUI exits.
+            write_record(self._folder / RECORD_FILE, record)
 
     def _instructions(self, record: dict[str, Any]) -> str | None:
         given = Options().updated(backend=self.backend, role=record["settings"].get("role"))
         return self.instructions or Config.load().applied(given, get_backend(self.backend)).prompt
 
     def _current(self) -> TmuxSession | None:
-        """Itself as it is now, whatever it has been renamed to."""
+        """This session as tmux has it now, even if it has been renamed."""
         return next((s for s in _sessions(0) if s._folder == self._folder), None)
 
 
@@ -194,12 +207,12 @@ def attach_to(name: str, socket: str) -> list[str]:
 
 
 def list_sessions() -> list[TmuxSession]:
-    """The most recently active first."""
+    """The sessions that adk-exec started, the most recently active first."""
     return _sessions(_waiting_after_ms())
 
 
 def find(name: str) -> TmuxSession:
-    """By its full name, or by the name that it was given if only one agent has that."""
+    """Find a session by its full name, or by its short name if only one agent has that."""
     sessions = list_sessions()
     found = [s for s in sessions if s.name == name]
     found = found or [s for s in sessions if s.name == f"adk-exec-{s.backend}-{name}"]

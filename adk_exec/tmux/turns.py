@@ -15,6 +15,7 @@ _VISIBLE |= {0x7F: 0x2421} | dict.fromkeys(range(0x80, 0xA0), 0xFFFD)
 
 
 def check_prompt(prompt: object) -> None:
+    """Raise InputError unless the prompt is text that a session can be sent."""
     if not isinstance(prompt, str):
         raise InputError("a tmux session takes a prompt, as text")
     if not prompt.strip():
@@ -36,26 +37,26 @@ def as_typed(prompt: str, *, takes_commands: bool) -> str:
     return f"{text} "
 
 
-def position(entries: Sequence[TranscriptEntry], start: int, text: str | None) -> int | None:
-    """Where the first prompt from `start` on is; with `text`, the first that holds it."""
-    for index, mark in enumerate(entries[start:], start):
-        if isinstance(mark, Prompt) and (text is None or holds(mark.text, text)):
+def find_prompt(entries: Sequence[TranscriptEntry], start: int, text: str | None) -> int | None:
+    """The index of the first prompt from `start` on; with `text`, the first that contains it."""
+    for index, entry in enumerate(entries[start:], start):
+        if isinstance(entry, Prompt) and (text is None or holds(entry.text, text)):
             return index
     return None
 
 
-def ending(entries: Sequence[TranscriptEntry], prompt: int) -> tuple[End | None, bool]:
+def find_end(entries: Sequence[TranscriptEntry], prompt: int) -> tuple[End | None, bool]:
     """How the turn of that prompt ended, and whether a later turn has made that final.
 
     A prompt that arrives in mid-turn joins the turn, and shares its end.
     """
     end = None
-    for mark in entries[prompt + 1 :]:
-        if end and isinstance(mark, Prompt):
+    for entry in entries[prompt + 1 :]:
+        if end and isinstance(entry, Prompt):
             return end, True
-        end = mark if isinstance(mark, End) else None
+        end = entry if isinstance(entry, End) else None
     return end, False
 
 
 def latest_prompt(entries: Sequence[TranscriptEntry]) -> int | None:
-    return max((i for i, mark in enumerate(entries) if isinstance(mark, Prompt)), default=None)
+    return max((i for i, entry in enumerate(entries) if isinstance(entry, Prompt)), default=None)

@@ -1,4 +1,4 @@
-"""Commands and stand-in agents in real containers."""
+"""Commands and fake agents in real containers."""
 
 import asyncio
 import json

@@ -14,7 +14,7 @@ from adk_exec import ConfigError, ExecRunner
 from adk_exec.backends import get_backend
 from adk_exec.places import credentials
 from adk_exec.places.container import DOCKERFILE, check_containers, entrypoint, session_home
-from adk_exec.places.container.homes import Home
+from adk_exec.places.container.homes import ContainerHome
 from adk_exec.runner import remove_session
 
 DEAD = "echo 'Cannot connect to the daemon' >&2; exit 1"
@@ -30,9 +30,9 @@ def argv(**options):
     return ExecRunner(**{"backend": "codex", "docker": True} | options).preview("Go").argv
 
 
-def furnished(path):
-    home = Home(path, is_durable=True)
-    home.furnish(credentials.files(get_backend("codex").installation, os.environ))
+def prepared_home(path):
+    home = ContainerHome(path, is_persistent=True)
+    home.copy_in(credentials.files(get_backend("codex").installation, os.environ))
     return home
 
 
@@ -116,24 +116,24 @@ def test_a_planted_link_is_not_followed(link, work):
     planted.parent.mkdir(parents=True)
     planted.symlink_to(work / link.replace(".codex", "victim"))
 
-    home = furnished(work / "home")
+    home = prepared_home(work / "home")
     assert "first" in (work / "home/.codex/auth.json").read_text()
     planted.rename(work / "moved")
     planted.symlink_to(work / link.replace(".codex", "victim"))
-    home.take_copies_back()
+    home.remove_copies()
 
     assert (work / "victim/auth.json").read_text() == "precious"
 
 
 def test_a_new_sign_in_replaces_a_refreshed_copy_wherever_codex_keeps_it(work):
     os.environ["CODEX_HOME"] = str(log_in(folder="elsewhere").parent)
-    furnished(work / "home")
+    prepared_home(work / "home")
     copy = work / "home/.codex/auth.json"
     copy.write_text("refreshed")
     os.utime(copy, (1, 1))
     log_in("again", folder="elsewhere")
 
-    furnished(work / "home")
+    prepared_home(work / "home")
 
     assert "again" in copy.read_text()
 

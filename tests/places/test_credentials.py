@@ -1,4 +1,4 @@
-"""What an agent takes along, which is the same for a container and a Modal sandbox."""
+"""The credentials and settings that an agent gets, the same for a container and a Modal sandbox."""
 
 import os
 from pathlib import Path

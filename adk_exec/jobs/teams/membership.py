@@ -7,6 +7,7 @@ import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -81,8 +82,8 @@ def plan_nodes(
             )
         )
     for member in (member for member in found if member.coordination == "tmux"):
-        given = member.job | {"env": None, "session": tmux_name(run, member.name)}
-        tmux.Launch(**given)
+        overrides: dict[str, Any] = {"env": None, "session": tmux_name(run, member.name)}
+        tmux.Launch(**member.job | overrides)
     return found
 
 

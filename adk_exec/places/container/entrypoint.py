@@ -1,19 +1,20 @@
-"""The shell script that is a container's first process, and the traces that it leaves."""
+"""The shell script that is a container's first process, and how it reports to us."""
 
-STARTED = ".adk-exec-started"
-"""In the home. It tells the engine's exit codes from the same ones of an agent."""
+START_MARKER = ".adk-exec-started"
+"""A file that the script creates in the home. Without it, an exit code is the engine's."""
 NOT_FOUND = "adk-exec: the image lacks this program"
 
-_HEEDING = "env --default-signal=INT,QUIT"
+_UNIGNORE = "env --default-signal=INT,QUIT"
 
 # A first process gets no signal that it does not handle, and must reap orphans: an agent can be
-# trusted with neither. So it is a background job, which loses its stdin and ignores SIGINT. GNU's
-# env can undo the latter, but would take a program with = in its name for a variable.
+# trusted with neither. So the agent runs as a background job of this shell. Such a job loses its
+# stdin, which descriptor 3 restores, and ignores SIGINT, which GNU's env can undo. But env would
+# take a program with = in its name for a variable.
 _PREPARE = (
-    f': >"$HOME/{STARTED}"',
+    f': >"$HOME/{START_MARKER}"',
     f'command -v "$1" >/dev/null || {{ echo "{NOT_FOUND}" >&2; exit 127; }}',
     "exec 3<&0",
-    f'case $1 in *=*) ;; *) {_HEEDING} true 2>/dev/null && set -- {_HEEDING} "$@";; esac',
+    f'case $1 in *=*) ;; *) {_UNIGNORE} true 2>/dev/null && set -- {_UNIGNORE} "$@";; esac',
 )
 _START = (
     '(exec "$@" <&3 >&4 3<&- 4>&- 5<&-) & agent=$!',

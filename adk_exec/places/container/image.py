@@ -16,8 +16,10 @@ DOCKERFILE = Path(__file__).with_name("Dockerfile")
 
 @dataclass(frozen=True)
 class ContainerSetup:
+    """What `check_containers` found."""
+
     engine: str | None
-    """The path of the client whose engine answers."""
+    """The path of the client whose engine responds."""
     version: str | None
     image: str
     problem: str | None
@@ -31,13 +33,17 @@ def check_containers(image: str = DEFAULT_IMAGE) -> ContainerSetup:
         engine = find_engine()
     except ConfigError as error:
         return ContainerSetup(None, None, image, str(error))
-    return ContainerSetup(engine.path, engine.version, image, engine.missing(image))
+    return ContainerSetup(engine.path, engine.version, image, engine.image_problem(image))
 
 
 def build_image(
     image: str = DEFAULT_IMAGE, dockerfile: str | Path = DOCKERFILE, *, cache: bool = True
 ) -> None:
-    """The engine writes to our own streams. The context is empty, so COPY has nothing to take."""
+    """Build an image: by default, the one with the agent CLIs that `docker=True` uses.
+
+    The engine prints its progress to this process's stdout and stderr. The build context is empty,
+    so a Dockerfile cannot COPY local files. Raises ConfigError if the build fails.
+    """
     image, dockerfile = check_option("docker_image", image), Path(dockerfile).absolute()
     if not dockerfile.is_file():
         raise ConfigError(f"there is no Dockerfile at {dockerfile}")

@@ -24,11 +24,11 @@ def _git(root: Path, *arguments: str, stdin: bytes = b"") -> subprocess.Complete
         raise ConfigError(f"git cannot be started: {error.strerror}; install it") from None
 
 
-def _ask(root: Path, *arguments: str, stdin: bytes = b"") -> list[str]:
+def _list_names(root: Path, *arguments: str, stdin: bytes = b"") -> list[str]:
     probe = _git(root, "check-ignore", "--quiet", f"{root}/")
     is_ignored = probe.returncode == 0 and not (root / ".git").exists()
     if is_ignored or b"not a git repository" in probe.stderr:
-        # No repository speaks for this folder, so an empty one reads its .gitignore files.
+        # No repository covers this folder, so an empty one is used to read its .gitignore files.
         with tempfile.TemporaryDirectory(prefix="adk-exec-") as empty:
             _git(root, "init", "--quiet", "--bare", empty)
             done = _git(root, f"--git-dir={empty}", "--work-tree=.", *arguments, stdin=stdin)
@@ -41,7 +41,7 @@ def _ask(root: Path, *arguments: str, stdin: bytes = b"") -> list[str]:
 
 def unignored(root: Path) -> Iterator[str]:
     """The files under `root`, those of submodules and nested repositories included."""
-    listed = _ask(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    listed = _list_names(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     for name in dict.fromkeys(name.rstrip("/") for name in listed):
         if not (root / name).is_symlink() and (root / name / ".git").exists():
             yield from (f"{name}/{inner}" for inner in unignored(root / name))
@@ -56,7 +56,7 @@ def ignored(root: Path, names: Iterable[str]) -> set[str]:
     asked = [f"./{name}\0" for name, folder in folders if os.path.realpath(folder) == str(folder)]
     if not asked:
         return set()
-    found = _ask(
+    found = _list_names(
         root, "check-ignore", "-z", "--stdin", "--no-index", stdin=os.fsencode("".join(asked))
     )
     return {name.removeprefix("./") for name in found}

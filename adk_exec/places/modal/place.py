@@ -1,4 +1,4 @@
-"""The seam, for Modal."""
+"""The Modal place: the caller's side of a run in a sandbox."""
 
 from __future__ import annotations
 
@@ -18,19 +18,19 @@ from ...results import Changes
 from .. import credentials
 from ..base import CloseResult, Place
 from . import relay_main, remote_main
-from .supervisor_client import KeeperGone, Line
+from .supervisor_client import SupervisorClient, SupervisorExited
 
 _SOCKET = "modal.sock"
 _COLLECT_SECONDS = 300
-_LONGEST_LIFE = 24 * 3600  # Modal's own limit.
+_MAX_LIFETIME_SECONDS = 24 * 3600  # Modal's own limit.
 
 
 class ModalSandbox(Place):
     def __init__(self, options: Options) -> None:
         super().__init__(options)
-        self._line: Line | None = None
+        self._supervisor: SupervisorClient | None = None
         self._sandbox_id: str | None = None
-        self._ended_well = False
+        self._attempt_succeeded = False
         self._notes: list[str] = []
 
     async def open(self, run_dir: Path, scratch: Path) -> None:
@@ -44,10 +44,12 @@ class ModalSandbox(Place):
             )
         # It outlasts the deadline, so that the work of a run that timed out can be fetched.
         lifetime = math.ceil(
-            min((options.timeout or _LONGEST_LIFE) + _COLLECT_SECONDS, _LONGEST_LIFE)
+            min(
+                (options.timeout or _MAX_LIFETIME_SECONDS) + _COLLECT_SECONDS, _MAX_LIFETIME_SECONDS
+            )
         )
-        self._line = Line()
-        self._sandbox_id = await self._ask(
+        self._supervisor = await SupervisorClient.start()
+        self._sandbox_id = await self._request(
             "open",
             root=run_dir,
             address=scratch / _SOCKET,
@@ -62,42 +64,42 @@ class ModalSandbox(Place):
         )
 
     def environment(self, backend: type[Backend], options: Options) -> Mapping[str, str]:
-        # The CLI's files keep their paths, so a backend finds here the settings that it has there.
-        host = credentials.host_environment(options)
-        folders = {"HOME": credentials.home(host)} | credentials.relocated(
+        # The CLI's files keep their paths, so a backend can read the sandbox's settings locally.
+        host = options.environment()
+        folders = {"HOME": credentials.home_directory(host)} | credentials.relocated(
             backend.installation, host
         )
         paths = {name: str(folder) for name, folder in folders.items()}
         return {"LANG": "C.UTF-8"} | paths | credentials.variables(backend, options)
 
     async def stage(self, backend: Backend) -> None:
-        self._ended_well = False
+        self._attempt_succeeded = False
         env, installation = backend.turn.env, backend.installation
         if backend.turn.attachments_dir:
-            backend.prompt()  # It may write copies of files there, which must go too.
-        own = [belonging.source for belonging in credentials.files(installation, env)]
-        await self._ask(
+            backend.prompt()  # It may write copies of attachments, which must be uploaded too.
+        home_files = [file.source for file in credentials.files(installation, env)]
+        await self._request(
             "stage",
             homes=[env["HOME"], *credentials.relocated(installation, env).values()],
-            private=[*own, *credentials.key_files(installation, env)],
+            private=[*home_files, *credentials.key_files(installation, env)],
             contract=[env[name] for name in (INPUT_VARIABLE, OUTPUT_VARIABLE) if name in env],
         )
 
     def wrap(self, command: Command, backend: Backend) -> Command:
         relay = [sys.executable, "-I", "-S", relay_main.__file__]
         flags = ["--spool"] if command.spool else []
-        # The image or a Modal secret may set what the relay itself never had.
+        # Unsetting them for the relay is not enough: the image or a Modal secret may set them.
         flags += [f"--unset={name}" for name, value in command.env.items() if value is None]
         address = str(backend.turn.scratch / _SOCKET)
         return Command([*relay, address, *flags, "--", *command.argv], command.env)
 
     def explain(self, backend: Backend, exit_code: int | None, stderr: str) -> Failure | None:
-        self._ended_well = not exit_code and not backend.report.failure
-        if exit_code == relay_main.LOST and relay_main.LOST_MARK in stderr:
-            cause = stderr.rpartition(relay_main.LOST_MARK)[2].strip()
+        self._attempt_succeeded = not exit_code and not backend.report.failure
+        if exit_code == relay_main.LOST and relay_main.LOST_PREFIX in stderr:
+            cause = stderr.rpartition(relay_main.LOST_PREFIX)[2].strip()
             return Failure(CrashError, f"lost its Modal sandbox: {cause}")
-        if exit_code == remote_main.CANNOT_START and remote_main.CANNOT_START_MARK in stderr:
-            cause = stderr.rpartition(remote_main.CANNOT_START_MARK)[2].strip()
+        if exit_code == remote_main.CANNOT_START and remote_main.CANNOT_START_PREFIX in stderr:
+            cause = stderr.rpartition(remote_main.CANNOT_START_PREFIX)[2].strip()
             advice = "It must be in the image (see modal_image) or among the uploaded files"
             return Failure(ProgramNotFoundError, f"cannot start in the sandbox: {cause}. {advice}")
         return None
@@ -106,46 +108,47 @@ class ModalSandbox(Place):
         try:
             try:
                 async with asyncio.timeout(_COLLECT_SECONDS):
-                    await self._ask("collect")
+                    await self._request("collect")
             except TimeoutError:
                 raise CrashError(f"fetching the changes took over {_COLLECT_SECONDS} s") from None
         except ExecError as error:
             # Lost work must not pass for success, nor hide the reason why an attempt failed.
-            if self._ended_well:
+            if self._attempt_succeeded:
                 raise
             self._notes.append(f"not all of the agent's changes came back: {error}")
 
     async def close(self, *, succeeded: bool) -> CloseResult:
-        if self._line is None:
+        if self._supervisor is None:
             return CloseResult()
         try:
-            left = await self._line.finish()
-        except KeeperGone:
-            left = await self._terminate_afresh()
-        notes = [*self._notes, *left.get("notes", ())]
-        if trouble := left.get("trouble"):
+            summary = await self._supervisor.close()
+        except SupervisorExited:
+            summary = await self._terminate_with_new_supervisor()
+        notes = [*self._notes, *summary.get("notes", ())]
+        if problem := summary.get("error"):
             sandbox = " ".join(filter(None, ["the Modal sandbox", self._sandbox_id]))
-            notes.append(f"{sandbox} may run until its lifetime is over: {trouble}")
-        files, conflicts = tuple(left.get("files", ())), left.get("conflicts", {})
+            notes.append(f"{sandbox} may run until its lifetime is over: {problem}")
+        files, conflicts = tuple(summary.get("files", ())), summary.get("conflicts", {})
         changes = Changes(files, conflicts=conflicts) if files or conflicts else None
         return CloseResult(changes, tuple(notes))
 
-    async def _terminate_afresh(self) -> dict[str, Any]:
+    async def _terminate_with_new_supervisor(self) -> dict[str, Any]:
+        """The supervisor has died, so start another just to terminate the sandbox."""
         if self._sandbox_id is None:
             return {}
-        line = Line()
+        supervisor = await SupervisorClient.start()
         try:
             try:
-                await line.ask("adopt", sandbox_id=self._sandbox_id)
+                await supervisor.request("adopt", sandbox_id=self._sandbox_id)
             finally:
-                left = await line.finish()
-        except (KeeperGone, ExecError) as error:
-            return {"trouble": str(error)}
-        return left
+                summary = await supervisor.close()
+        except (SupervisorExited, ExecError) as error:
+            return {"error": str(error)}
+        return summary
 
-    async def _ask(self, verb: str, **arguments: object) -> Any:
-        assert self._line
+    async def _request(self, method: str, **arguments: object) -> Any:
+        assert self._supervisor
         try:
-            return await self._line.ask(verb, **arguments)
-        except KeeperGone as error:
+            return await self._supervisor.request(method, **arguments)
+        except SupervisorExited as error:
             raise CrashError(str(error)) from None

@@ -1,8 +1,8 @@
-"""Stands for the agent on this machine: its streams, variables and exit code are the agent's.
+"""The agent's local proxy: its streams, variables and exit code are those of the remote agent.
 
 Run as `python -I -S relay_main.py SOCKET [--spool] [--unset=NAME...] -- COMMAND...`. It sends the
-keeper what remote_main.py reads, and gets back frames that start with the number of a stream, or
-with 0 for the exit code. The end of the connection, however that comes, ends the agent.
+supervisor the input of remote_main.py, and gets back frames that start with the number of a stream,
+or with 0 for the exit code. When the connection closes, for any reason, the agent is ended.
 """
 
 import contextlib
@@ -13,29 +13,29 @@ import sys
 import threading
 from pathlib import Path
 
-LOST, LOST_MARK = 125, "adk-exec: lost the Modal sandbox: "
+LOST, LOST_PREFIX = 125, "adk-exec: lost the Modal sandbox: "
 
 
-def _send(keeper: socket.socket, data: bytes) -> None:
-    keeper.sendall(len(data).to_bytes(4) + data)
+def _send(supervisor: socket.socket, data: bytes) -> None:
+    supervisor.sendall(len(data).to_bytes(4) + data)
 
 
-def _pass_input(keeper: socket.socket) -> None:
+def _forward_input(supervisor: socket.socket) -> None:
     with contextlib.suppress(OSError):
         while data := os.read(0, 1 << 16):
-            _send(keeper, data)
-        _send(keeper, b"")
+            _send(supervisor, data)
+        _send(supervisor, b"")
 
 
 def _relay(address: Path, flags: list[str], argv: list[str]) -> int:
     unset = [flag.removeprefix("--unset=") for flag in flags if flag.startswith("--unset=")]
-    order = [argv, str(Path.cwd()), dict(os.environ), unset, "--spool" in flags]
+    request = [argv, str(Path.cwd()), dict(os.environ), unset, "--spool" in flags]
     os.chdir(address.parent)  # A socket's whole path may be too long to connect to.
-    keeper = socket.socket(socket.AF_UNIX)
-    keeper.connect(address.name)
-    _send(keeper, json.dumps(order).encode())
-    threading.Thread(target=_pass_input, args=[keeper], daemon=True).start()
-    frames = keeper.makefile("rb")
+    supervisor = socket.socket(socket.AF_UNIX)
+    supervisor.connect(address.name)
+    _send(supervisor, json.dumps(request).encode())
+    threading.Thread(target=_forward_input, args=[supervisor], daemon=True).start()
+    frames = supervisor.makefile("rb")
     while data := frames.read(int.from_bytes(frames.read(4))):
         if data[0] == 0:
             return int(data[1:])
@@ -50,6 +50,6 @@ if __name__ == "__main__":
     try:
         code = _relay(Path(sys.argv[1]), sys.argv[2:split], sys.argv[split + 1 :])
     except OSError as error:
-        print(f"{LOST_MARK}{error}", file=sys.stderr, flush=True)
+        print(f"{LOST_PREFIX}{error}", file=sys.stderr, flush=True)
         code = LOST
     os._exit(code)

@@ -1,6 +1,6 @@
-"""Our program in the sandbox, sent as `python3 -c SOURCE VERB`. It must run on Python 3.8.
+"""Our program in the sandbox, sent as `python3 -c SOURCE ACTION`. It must run on Python 3.8.
 
-Its orders come on stdin, so that no secret is in argv. Stdin is a series of frames, each a length
+Its request comes on stdin, so that no secret is in argv. Stdin is a series of frames, each a length
 of four bytes and then the data. An empty frame ends a file, or the agent's input.
 """
 
@@ -23,8 +23,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-CHUNK = 1 << 20
-CANNOT_START, CANNOT_START_MARK = 127, "adk-exec: cannot start in the sandbox: "
+CHUNK_BYTES = 1 << 20
+CANNOT_START, CANNOT_START_PREFIX = 127, "adk-exec: cannot start in the sandbox: "
 _GRACE_SECONDS = 2.0
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -33,19 +33,19 @@ def frame(data: bytes) -> bytes:
     return len(data).to_bytes(4, "big") + data
 
 
-def order(value: object) -> bytes:
+def json_frame(value: object) -> bytes:
     return frame(json.dumps(value).encode())
 
 
-def pieces(file: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: file.read(CHUNK), b"")
+def chunks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: file.read(CHUNK_BYTES), b"")
 
 
 def describe(file: IO[bytes]) -> list[Any]:
     digest, size = hashlib.sha256(), 0
-    for piece in pieces(file):
-        digest.update(piece)
-        size += len(piece)
+    for chunk in chunks(file):
+        digest.update(chunk)
+        size += len(chunk)
     return ["file", digest.hexdigest(), os.fstat(file.fileno()).st_mode & 0o777, size]
 
 
@@ -96,8 +96,8 @@ def _state(path: Path) -> list[Any] | None:
     return ["other", "", 0, 0]
 
 
-def survey() -> None:
-    """Say what is in the work directory, and in the answer's file."""
+def scan() -> None:
+    """Send the state of each file in the work directory, and that of the answer's file."""
     root, answer = json.loads(_read())
 
     def fail(error: OSError) -> None:
@@ -113,32 +113,32 @@ def survey() -> None:
 
 
 def get() -> None:
-    """Send files end to end. The survey has told their sizes."""
+    """Send files with nothing between them. `scan` has given their sizes."""
     for name in json.loads(_read()):
         with Path(name).open("rb") as file:
-            for piece in pieces(file):
-                _send(piece)
+            for chunk in chunks(file):
+                _send(chunk)
 
 
-class _Agent:
+class _AgentProcess:
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self.process = process
         self.status: int | None = None
-        self.is_dismissed = False
+        self.is_cancelled = False
         self._input: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
-    def listen(self) -> None:
-        """Apart from `feed`, to hear the end of stdin even if the agent reads nothing."""
+    def read_input(self) -> None:
+        """Separate from `write_input`, to notice the end of stdin even if the agent reads none."""
         with contextlib.suppress(EOFError):
             while True:
                 self._input.put(_read())
-        self.is_dismissed = True
+        self.is_cancelled = True
 
-    def feed(self) -> None:
+    def write_input(self) -> None:
         assert self.process.stdin
         with contextlib.suppress(OSError), self.process.stdin as stdin:
-            for piece in iter(self._input.get, b""):
-                stdin.write(piece)
+            for chunk in iter(self._input.get, b""):
+                stdin.write(chunk)
                 stdin.flush()
 
     def reap(self) -> bool:
@@ -154,7 +154,7 @@ class _Agent:
         return False
 
     def end_tree(self) -> None:
-        """So that nothing changes the files while they are fetched, or meets the next attempt."""
+        """So that nothing changes the files during the download, or the next attempt."""
         began = time.monotonic()
         self._signal(signal.SIGTERM)
         while self.reap() and (waited := time.monotonic() - began) < 2 * _GRACE_SECONDS:
@@ -194,24 +194,24 @@ def run() -> None:
                 start_new_session=True,
             )
         except OSError as error:
-            print(f"{CANNOT_START_MARK}{argv[0]}: {error.strerror}", file=sys.stderr)
+            print(f"{CANNOT_START_PREFIX}{argv[0]}: {error.strerror}", file=sys.stderr)
             sys.exit(CANNOT_START)
-        agent = _Agent(process)
-        for job in (agent.listen, agent.feed):
+        agent = _AgentProcess(process)
+        for job in (agent.read_input, agent.write_input):
             threading.Thread(target=job, daemon=True).start()
-        while agent.reap() and agent.status is None and not agent.is_dismissed:
-            if piece := spooled.read(CHUNK):
-                _send(piece)
+        while agent.reap() and agent.status is None and not agent.is_cancelled:
+            if chunk := spooled.read(CHUNK_BYTES):
+                _send(chunk)
             else:
                 time.sleep(0.02)
         agent.end_tree()
-        for piece in () if agent.is_dismissed else pieces(spooled):
-            _send(piece)
+        for chunk in () if agent.is_cancelled else chunks(spooled):
+            _send(chunk)
     os._exit(1 if agent.status is None else agent.status)  # A thread still holds stdin.
 
 
 if __name__ == "__main__":
     try:
-        {"put": put, "survey": survey, "get": get, "run": run}[sys.argv[1]]()
+        {"put": put, "scan": scan, "get": get, "run": run}[sys.argv[1]]()
     except (OSError, EOFError) as problem:
         sys.exit(str(problem))

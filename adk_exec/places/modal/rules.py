@@ -1,4 +1,4 @@
-"""What may come back. The agent controls the sandbox, so nothing from there is trusted."""
+"""Which changes may be downloaded. The agent controls the sandbox, so none of them is trusted."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from pathlib import Path
 
 from ...errors import CrashError
 from ...limits import MB
+from ..checkout import RESERVED_FOLDER
 from ..uncommitted import CACHES
-from .local_files import State
+from .local_files import FileState
 
 RETURN_BYTES = 1024 * MB
 RETURN_FILES = 100_000
-OURS = ".adk-exec"
 
 # Only history. Much else in .git names a program to run, or another place to read settings from.
 _HISTORY = re.compile(
@@ -23,13 +23,13 @@ _HISTORY = re.compile(
 )
 
 
-def read_survey(data: bytes) -> tuple[dict[str, State], State | None]:
+def parse_scan(data: bytes) -> tuple[dict[str, FileState], FileState | None]:
     """The states of the work directory's files, and that of the answer's file."""
 
-    def state(fields: list[object]) -> State:
+    def state(fields: list[object]) -> FileState:
         match fields:
             case [str(kind), str(content), int(mode), int(size)] if size >= 0:
-                return State(kind, content, mode & 0o777, size)
+                return FileState(kind, content, mode & 0o777, size)
         raise ValueError
 
     try:
@@ -39,36 +39,38 @@ def read_survey(data: bytes) -> tuple[dict[str, State], State | None]:
         raise CrashError("the sandbox's list of its files is unreadable") from None
 
 
-def _plain(part: str) -> str:
-    """A name as the most forgiving filesystem reads it."""
+def _normalised(part: str) -> str:
+    """A name without the differences that some filesystems ignore, such as case."""
     if not part.isascii():
-        part = "".join(letter for letter in part if unicodedata.category(letter) != "Cf")
+        part = "".join(character for character in part if unicodedata.category(character) != "Cf")
     return part.casefold().rstrip(". ")
 
 
 def is_git(name: str) -> bool:
-    return any(_plain(part) == ".git" for part in name.split("/"))
+    return any(_normalised(part) == ".git" for part in name.split("/"))
 
 
-def is_made_again(name: str) -> bool:
+def is_generated(name: str) -> bool:
     """Whether it is in a cache, or among the packages that were installed for the sandbox."""
     return bool({*CACHES, "node_modules", ".venv"} & {*name.split("/")})
 
 
-def _is_path(text: str) -> bool:
+def _is_valid_path(text: str) -> bool:
     try:
         return bool(text) and b"\0" not in os.fsencode(text)
     except UnicodeError:
         return False
 
 
-def objection(root: Path, name: str, state: State | None, *, with_git: bool) -> str | None:
+def reason_to_refuse(
+    root: Path, name: str, state: FileState | None, *, with_git: bool
+) -> str | None:
     """Why this change must not be made, in words that follow "because"."""
     parts = name.split("/")
-    if not _is_path(name) or {"", ".", ".."} & set(parts):
+    if not _is_valid_path(name) or {"", ".", ".."} & set(parts):
         return "the path is not inside the work directory"
-    if _plain(parts[0]) == OURS:
-        return f"{OURS} is not the agent's"
+    if _normalised(parts[0]) == RESERVED_FOLDER:
+        return f"{RESERVED_FOLDER} is not the agent's"
     if is_git(name):
         if not is_git(parts[0]):
             return "a nested repository's files do, but not its history"
@@ -85,7 +87,7 @@ def objection(root: Path, name: str, state: State | None, *, with_git: bool) -> 
 
 
 def _stays_inside(root: Path, folders: list[str], target: str) -> bool:
-    if not _is_path(target) or target.startswith("/") or is_git(target):
+    if not _is_valid_path(target) or target.startswith("/") or is_git(target):
         return False
     steps = [step for step in target.split("/") if step not in ("", ".")]
     ups = steps.count("..")

@@ -1,4 +1,4 @@
-"""Everything that is asked of Modal's SDK. Only the keeper imports it."""
+"""Every call to Modal's SDK. Only the supervisor imports this module."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from . import remote_main
 APP = "adk-exec"
 _SOURCE = Path(remote_main.__file__).read_text()
 _CLIS = ("codex", "claude", "gemini", "opencode", "pi")
-_NEEDS = "the image needs python3, version 3.8 or later, on its PATH"
+_NEEDS_PYTHON = "the image needs python3, version 3.8 or later, on its PATH"
 
 
 def _image(name: str | None) -> modal.Image:
@@ -33,21 +33,23 @@ def _image(name: str | None) -> modal.Image:
     )
 
 
-def words(error: BaseException) -> str:
+def error_text(error: BaseException) -> str:
     return shorten(str(error).strip(), 1000) or type(error).__name__
 
 
 @contextlib.contextmanager
-def _explained(kind: type[ExecError], failure: str) -> Iterator[None]:
+def _translating_errors(kind: type[ExecError], failure: str) -> Iterator[None]:
     try:
         yield
     except ExecError:
         raise
     except modal.exception.AuthError as error:
         advice = "run `modal token new`, or set MODAL_TOKEN_ID and MODAL_TOKEN_SECRET"
-        raise ConfigError(f"Modal needs a valid token: {advice}. It said: {words(error)}") from None
-    except Exception as error:  # The SDK lets those of its transport through.
-        raise kind(f"{failure}: {words(error)}") from None
+        raise ConfigError(
+            f"Modal needs a valid token: {advice}. It said: {error_text(error)}"
+        ) from None
+    except Exception as error:  # The SDK does not wrap its transport's errors.
+        raise kind(f"{failure}: {error_text(error)}") from None
 
 
 class Sandbox:
@@ -57,7 +59,7 @@ class Sandbox:
     async def create(
         self, image: str | None, secrets: list[str], lifetime: int, **resources: Any
     ) -> str:
-        with _explained(ConfigError, "Modal cannot make the sandbox"):
+        with _translating_errors(ConfigError, "Modal cannot make the sandbox"):
             app = await modal.App.lookup.aio(APP, create_if_missing=True)
             built = await _image(image).build.aio(app)  # Slow, and safe to cancel.
             self._creation = asyncio.ensure_future(
@@ -84,50 +86,52 @@ class Sandbox:
             if not self._creation.exception():
                 await self._creation.result().terminate.aio()
 
-    async def start(self, verb: str) -> ContainerProcess[bytes]:
+    async def start(self, action: str) -> ContainerProcess[bytes]:
         assert self._creation
         sandbox = self._creation.result()
-        return await sandbox.exec.aio("python3", "-I", "-c", _SOURCE, verb, text=False)
+        return await sandbox.exec.aio("python3", "-I", "-c", _SOURCE, action, text=False)
 
-    async def call(self, verb: str, orders: IO[bytes], reply: IO[bytes], most: int) -> None:
-        """Run a verb of remote_main.py to its end, taking at most `most` bytes from it."""
-        complaint = b""
+    async def call(self, action: str, request: IO[bytes], reply: IO[bytes], max_bytes: int) -> None:
+        """Run an action of remote_main.py to its end, taking at most `max_bytes` from it."""
+        stderr_tail = b""
 
-        async def receive(stream: AsyncIterable[bytes]) -> None:
-            async for piece in stream:
-                if reply.tell() + len(piece) > most:
-                    raise LimitError(f"the sandbox sent more than the {most / MB:.1f} MB allowed")
-                reply.write(piece)
+        async def receive_stdout(stream: AsyncIterable[bytes]) -> None:
+            async for chunk in stream:
+                if reply.tell() + len(chunk) > max_bytes:
+                    raise LimitError(
+                        f"the sandbox sent more than the {max_bytes / MB:.1f} MB allowed"
+                    )
+                reply.write(chunk)
 
-        async def overhear(stream: AsyncIterable[bytes]) -> None:
-            nonlocal complaint
-            async for piece in stream:
-                complaint = (complaint + piece)[-1000:]
+        async def receive_stderr(stream: AsyncIterable[bytes]) -> None:
+            nonlocal stderr_tail
+            async for chunk in stream:
+                stderr_tail = (stderr_tail + chunk)[-1000:]
 
-        with _explained(CrashError, "lost the Modal sandbox"):
-            process = await self.start(verb)
-            unsent = None
+        with _translating_errors(CrashError, "lost the Modal sandbox"):
+            process = await self.start(action)
+            send_error = None
             try:
-                for piece in remote_main.pieces(orders):
-                    await send(process, piece)
+                for chunk in remote_main.chunks(request):
+                    await send(process, chunk)
                 await send(process, b"")
-            except Exception as error:  # If the program has failed, its own words say more.
-                unsent = error
+            except Exception as error:  # If the program has failed, its stderr says more.
+                send_error = error
                 with contextlib.suppress(Exception):
                     await send(process, b"")
-            await asyncio.gather(receive(process.stdout), overhear(process.stderr))
-            code, said = await process.wait.aio(), complaint.decode(errors="replace").strip()
+            await asyncio.gather(receive_stdout(process.stdout), receive_stderr(process.stderr))
+            code, message = await process.wait.aio(), stderr_tail.decode(errors="replace").strip()
             if code in (126, 127):
-                raise ConfigError(f"{_NEEDS}: {said}")
+                raise ConfigError(f"{_NEEDS_PYTHON}: {message}")
             if code:
-                raise CrashError(f"moving files failed in the sandbox: {said or f'code {code}'}")
-            if unsent:
-                raise unsent
+                raise CrashError(f"moving files failed in the sandbox: {message or f'code {code}'}")
+            if send_error:
+                raise send_error
         reply.seek(0)
 
 
 async def send(process: ContainerProcess[bytes], data: bytes) -> None:
-    """No data ends the input."""
+    """Write to the process's stdin. Empty data closes it."""
     if data:
         process.stdin.write(data)
     else:

@@ -11,12 +11,12 @@ IN_CI = bool(os.environ.get("CI"))
 
 @pytest.fixture
 def service(work):
-    """The stand-in, with the SDK pointed at it. No sandbox may outlast the test."""
+    """The fake service, with the SDK pointed at it. No sandbox may outlast the test."""
     module = runpy.run_path(str(Path(__file__).with_name("fake_service.py")))
     try:
         subprocess.run([*module["NAMESPACES"], "nsenter", "-V"], check=True, capture_output=True)
     except (OSError, subprocess.CalledProcessError):
-        (pytest.fail if IN_CI else pytest.skip)("the stand-in needs Linux's user namespaces")
+        (pytest.fail if IN_CI else pytest.skip)("the fake service needs Linux's user namespaces")
     fake_service = module["FakeService"](hidden=[work.parent])
     os.environ.update(
         MODAL_SERVER_URL=fake_service.url,

@@ -161,7 +161,7 @@ def test_a_sandbox_that_lies_about_its_files_is_not_believed(service, shared, wo
     names = ["../up", f"{work.parent}/absolute", "a/../../through", "nul\\u0000", ".git/config"]
     listing = ", ".join(f'"{name}": ["link", "x", 0, 0]' for name in names)
     (shared / "listing").write_text(f"[{{{listing}}}, null]")
-    liar = f'[ "$4" = survey ] && exec cat {shared}/listing\nPATH=${{PATH#*:}} exec python3 "$@"'
+    liar = f'[ "$4" = scan ] && exec cat {shared}/listing\nPATH=${{PATH#*:}} exec python3 "$@"'
     (shared / "python3").write_text(f"#!/bin/sh\n{liar}\n")
     (shared / "python3").chmod(0o755)
     service.path = f"{shared}:{os.environ['PATH']}"
