@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import psutil
 import rig
@@ -25,7 +26,9 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_m
 
 def overhead() -> None:
     agent = rig.program("agent", ECHO)
-    runner = ExecRunner([agent], **ANY)
+    Path("ours").mkdir()  # Or each run would save the bare call's output.json as a user's file.
+    Path("input.json").write_text("1")
+    runner = ExecRunner([agent], run_dir="ours", **ANY)
     ours, bare = rig.medians(
         50,
         lambda: runner.run(Invocation(input=1)),
