@@ -25,8 +25,8 @@ help:
 	@echo "make test-install  install from a wheel and from git, and run both on the real CLIs"
 	@echo "make test-conda    the same on conda-forge's Python $(CONDA_PYTHON); needs micromamba"
 	@echo "make bench         measure beside ainvoke and Headless; ARGS=warm runs one benchmark"
-	@echo "make lint          check style, types and import layers"
-	@echo "make format        fix style, and regenerate docs/reference.md"
+	@echo "make lint          check style, types, import layers and import circles"
+	@echo "make format        fix style, and regenerate docs/reference.md and the typed keywords"
 
 demo: $(VENV)
 	@$(BIN)/python examples/demo/pipeline.py

@@ -11,6 +11,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+__all__ = ["BuildInfo", "build_info"]
+
 STAMP_NAME = "build_stamp.json"
 UNKNOWN = "unknown"
 

@@ -17,6 +17,8 @@ from .options import SPECS, Options, checks
 from .process import find_program
 from .roles import ROLES
 
+__all__ = ["Config", "default_backend"]
+
 Table = dict[str, Any]
 
 _INSTRUCTIONS = "base_instruction_prompt"
@@ -39,6 +41,8 @@ _KEYS: dict[str, dict[str, checks.Check]] = {
 
 @frozen
 class Config:
+    """The checked contents of config.toml, by section."""
+
     path: Path | None = None
     general: Table = field(default_factory=dict)
     agents: dict[str, Table] = field(default_factory=dict)
@@ -60,6 +64,7 @@ class Config:
             raise ConfigError(f"{path}: {problem}") from None
 
     def role(self, name: str) -> Table:
+        """A role's settings: the built-in ones, with the file's on top."""
         known = ROLES.keys() | self.roles.keys()
         if name.lower() not in known:
             raise ConfigError(unknown("role", name, known))

@@ -32,6 +32,34 @@ from typing import TYPE_CHECKING, ClassVar
 if TYPE_CHECKING:
     from .results import Result
 
+__all__ = [
+    "AuthError",
+    "BillingError",
+    "BudgetError",
+    "CapacityError",
+    "ConfigError",
+    "ContextLimitError",
+    "CrashError",
+    "DatabaseError",
+    "ExecError",
+    "InputError",
+    "InvalidOutputError",
+    "LimitError",
+    "NoAnswerError",
+    "PermissionDeniedError",
+    "ProgramNotFoundError",
+    "QuotaError",
+    "RefusalError",
+    "RunDirError",
+    "RunError",
+    "RunTimeoutError",
+    "SchemaError",
+    "TruncatedError",
+    "exit_code_for",
+    "shorten",
+    "unknown",
+]
+
 _STDERR_CHARACTERS = 4000
 _EXIT_CODES = {"billing": 78, "timeout": 124, "not_found": 127}
 

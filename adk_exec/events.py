@@ -9,9 +9,27 @@ from .frozen import frozen
 from .results import Result
 from .usage import Usage
 
+__all__ = [
+    "CapacityRetry",
+    "Emit",
+    "Event",
+    "Fallback",
+    "Finished",
+    "Notice",
+    "Reasoning",
+    "Started",
+    "Text",
+    "ToolCall",
+    "ToolResult",
+    "Unknown",
+    "UsageUpdate",
+]
+
 
 @frozen
 class Event:
+    """The base of all events. `kind` is its `type` in JSON."""
+
     kind: ClassVar[str]
 
     def to_json(self) -> dict[str, Any]:
@@ -38,12 +56,16 @@ class Text(Event):
 
 @frozen
 class Reasoning(Event):
+    """A piece of the model's thinking."""
+
     kind = "reasoning"
     text: str
 
 
 @frozen
 class ToolCall(Event):
+    """The agent has called a tool."""
+
     kind = "tool_call"
     id: str
     name: str
@@ -57,6 +79,8 @@ class ToolCall(Event):
 
 @frozen
 class ToolResult(Event):
+    """What the tool call with the same `id` gave."""
+
     kind = "tool_result"
     id: str
     output: str

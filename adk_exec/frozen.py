@@ -1,7 +1,8 @@
-"""`@frozen` is `@dataclass(frozen=True)`, at a fifth of the cost to define.
+"""`@frozen` is `@dataclass(frozen=True)`, at a fraction of the cost to define.
 
-A dataclass compiles six methods, about 1 ms a class, and a one-shot command defines forty. Here
-only `__init__` is compiled, and the rest are shared.
+A dataclass compiles six methods. Here only `__init__` is compiled, and the rest are shared. The
+`command` benchmark's targets depend on it, as a one-shot command defines some forty such classes.
+Use it for those, and the standard decorator elsewhere.
 """
 
 from __future__ import annotations
@@ -15,8 +16,7 @@ T = TypeVar("T")
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 def frozen(cls: type[T]) -> type[T]:
     cls.__doc__ = cls.__doc__ or cls.__name__  # Or dataclass would work one out, slowly.
-    shared = {"__eq__": _equals, "__hash__": _hash, "__repr__": _repr, "__setattr__": _set_once}
-    for name, method in shared.items():
+    for name, method in _SHARED.items():
         setattr(cls, name, method)
     return dataclasses.dataclass(eq=False, repr=False)(cls)
 
@@ -42,3 +42,16 @@ def _set_once(self: Any, name: str, value: object) -> None:
     if name in self.__dict__ or name not in self.__dataclass_fields__:
         raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
     self.__dict__[name] = value
+
+
+def _refuse_deletion(self: Any, name: str) -> None:
+    raise dataclasses.FrozenInstanceError(f"cannot delete field {name!r}")
+
+
+_SHARED = {
+    "__eq__": _equals,
+    "__hash__": _hash,
+    "__repr__": _repr,
+    "__setattr__": _set_once,
+    "__delattr__": _refuse_deletion,
+}

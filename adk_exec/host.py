@@ -7,6 +7,8 @@ from typing import Any
 
 from .frozen import frozen
 
+__all__ = ["PermissionRequest", "Tool"]
+
 SERVER_NAME = "host"
 """A CLI shows a lent tool under a name such as `mcp__host__add`."""
 TOOL_SECONDS = 24 * 3600

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from .errors import ConfigError
 
+__all__ = ["home"]
+
 _environment: ContextVar[Mapping[str, str]] = ContextVar("environment", default=os.environ)
 
 
@@ -44,6 +46,7 @@ def seconds(name: str, default: float) -> float:
 
 
 def home() -> Path:
+    """The state directory: ADK_EXEC_HOME, or else ~/.adk-exec."""
     return Path(os.environ.get("ADK_EXEC_HOME") or "~/.adk-exec").expanduser().absolute()
 
 

@@ -8,6 +8,8 @@ from typing import Any, Literal, cast
 from .frozen import frozen
 from .prices import dollars_per_token
 
+__all__ = ["Billed", "Charge", "CostBasis", "Tokens", "Usage"]
+
 CostBasis = Literal["native-reported", "api-list-price-estimate"]
 _PRICED = {
     "input": "input",

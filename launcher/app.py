@@ -12,6 +12,7 @@ import click
 
 from adk_exec.errors import ExecError, exit_code_for, shorten, unknown
 
+from .arguments import is_sentence
 from .startup import collector_paused
 
 _COMMANDS = {
@@ -80,11 +81,6 @@ class App(click.Group):
 
             return backend_command(None), arguments
         return self, arguments
-
-
-def is_sentence(word: str) -> bool:
-    """A single word in a command's place is more likely a misspelt name than a prompt."""
-    return len(word.split()) > 1
 
 
 def _is_completing() -> bool:

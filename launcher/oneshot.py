@@ -13,7 +13,7 @@ from adk_exec.options import SPECS, Trait, names_with
 from adk_exec.places.piped import is_stdin
 
 from . import flags, inspection, teams
-from .app import is_sentence
+from .arguments import is_sentence
 from .exits import until_signalled
 from .output import Output, output_flags
 from .stdin import warning_if_unread

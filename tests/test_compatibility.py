@@ -4,58 +4,55 @@ After adding a public name, update the list: `PYTHONPATH=tests python tests/test
 """
 
 import contextlib
+import dataclasses
 import hashlib
 import importlib
 import inspect
 import json
+import re
 import runpy
 import shutil
 import sqlite3
 from pathlib import Path
 
 import click
+import pytest
 from adk_support import Chat
 
-from adk_exec import ExecAgent, ExecRunner
-from adk_exec.adk.fields import AgentFields
+from adk_exec import Denial, ExecAgent, ExecRunner
 from adk_exec.jobs import batches, cron, teams
 from adk_exec.options import SPECS
 from adk_exec.testing import FakeBackend
 
 HERE = Path(__file__).parent
-MODULES = [
-    *("adk_exec", "adk_exec.adk", "adk_exec.backends", "adk_exec.contract", "adk_exec.events"),
-    *(
-        "adk_exec.host",
-        "adk_exec.launcher",
-        "adk_exec.runner",
-        "adk_exec.serving",
-        "adk_exec.testing",
-    ),
-    *("adk_exec.places.container", "adk_exec.places.tmux"),
-    *(f"adk_exec.jobs.{name}" for name in ("batches", "cron", "teams", "workers")),
-]
+
+
+def public_modules():
+    """A module is public if it has an `__all__`. Others are not imported: some are scripts."""
+    for folder, package in (("adk_exec", "adk_exec"), ("launcher", "adk_exec.launcher")):
+        for path in (HERE.parent / folder).rglob("*.py"):
+            if re.search(r"^__all__\b", path.read_text(), re.MULTILINE):
+                parts = path.relative_to(HERE.parent / folder).with_suffix("").parts
+                yield ".".join([package, *parts]).removesuffix(".__init__")
+
+
+def members_of(value):
+    if inspect.isfunction(value):
+        return list(inspect.signature(value).parameters)
+    members = [*getattr(value, "__dataclass_fields__", ())]
+    if inspect.isclass(value) and value is not ExecAgent:
+        members += [
+            m for base in value.__mro__ if "adk_exec" in base.__module__ for m in vars(base)
+        ]
+    return sorted({member for member in members if not member.startswith("_")})
 
 
 def public_names():
-    for module in map(importlib.import_module, MODULES):
-        own = [
-            n for n, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__
-        ]
-        for name in getattr(module, "__all__", own):
-            value = getattr(module, name)
-            members = [*getattr(value, "__dataclass_fields__", ())]
-            if inspect.isclass(value) and value is not ExecAgent:
-                members += [
-                    m for base in value.__mro__ if "adk_exec" in base.__module__ for m in vars(base)
-                ]
-            members = sorted({member for member in members if not member.startswith("_")})
-            if inspect.isfunction(value):
-                members = list(inspect.signature(value).parameters)
-            yield f"{module.__name__}.{name}", members
+    for module in map(importlib.import_module, sorted(public_modules())):
+        for name in sorted(module.__all__):
+            yield f"{module.__name__}.{name}", members_of(getattr(module, name))
     yield "options", list(SPECS)
-    fields = {**ExecAgent.__annotations__, **AgentFields.__annotations__}
-    yield "ExecAgent", sorted(n for n in fields if not n.startswith("_"))
+    yield "ExecAgent", sorted(n for n in ExecAgent.__annotations__ if not n.startswith("_"))
     for path, command in runpy.run_path(str(HERE.parent / "docs/generate_reference.py"))[
         "commands"
     ]():
@@ -66,6 +63,30 @@ def public_names():
 def test_public_names_and_flags_are_as_pinned():
     """After adding one, run this file as a script to pin it. Removing one breaks users."""
     assert listing() == (HERE / "public_api.txt").read_text()
+
+
+def test_every_released_name_is_still_public():
+    """The pinned list is regenerated, so a removal could slip into it. This one never changes."""
+    current, missing = dict(public_names()), []
+    for line in (HERE / "stored/1/public_api.txt").read_text().splitlines():
+        name, _, members = line.partition(": ")
+        # These stood for a signature that is now spelt out.
+        wanted = [] if members == "args kwargs" else members.split()
+        if name not in current:
+            missing.append(name)
+        else:
+            missing += [f"{name}: {member}" for member in wanted if member not in current[name]]
+
+    assert missing == []
+
+
+def test_public_records_cannot_be_changed():
+    denial = Denial("Bash")
+
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        denial.tool = "Edit"
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        del denial.tool
 
 
 def test_a_session_of_format_1_resumes():

@@ -48,6 +48,7 @@ def read(file: BinaryIO) -> str:
 
 
 def read_path(path: Path) -> str:
+    """Like `read`, for a path. Raises DocumentError."""
     try:
         with path.expanduser().open("rb") as file:
             return read(file)

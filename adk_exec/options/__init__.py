@@ -1,7 +1,8 @@
 """The options of a run."""
 
 from .declared import SPECS, Allow, Options, check_option, names_with
-from .functional import Option, as_keywords
+from .functional import Option
+from .functional import as_keywords as as_keywords
 from .spec import Spec, Trait
 
 __all__ = [
@@ -11,7 +12,6 @@ __all__ = [
     "Options",
     "Spec",
     "Trait",
-    "as_keywords",
     "check_option",
     "names_with",
 ]

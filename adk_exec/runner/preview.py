@@ -20,6 +20,8 @@ _SHORTEST_SECRET = 8
 
 @frozen
 class Preview:
+    """The command that a run would start first."""
+
     backend: str
     provider: str | None
     options: Options

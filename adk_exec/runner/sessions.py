@@ -20,6 +20,8 @@ from ..records import read_record, write_record
 
 @frozen
 class NamedSession:
+    """The stored record of a session that has a name."""
+
     backend: str
     name: str
     id: str

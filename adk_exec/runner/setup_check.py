@@ -24,6 +24,8 @@ _TOOLS = {
 
 @frozen
 class Setup:
+    """What was found of one CLI or tool."""
+
     name: str
     path: str | None
     version: str | None

@@ -20,7 +20,6 @@ if __name__ == "__main__":
 """
 TLS_CLIENT = """
 import asyncio, socket
-from google.adk.workflow import Workflow
 
 async def connect():
     ours, theirs = socket.socketpair()
@@ -29,6 +28,9 @@ async def connect():
         await asyncio.open_connection(sock=ours, ssl=True, server_hostname="localhost")
     except ConnectionError:
         return "TLS handshake" if theirs.recv(1) == b"\\x16" else "something else"
+"""
+TLS_AGENT = """
+from google.adk.workflow import Workflow
 
 root_agent = Workflow(name="Secure", edges=[("START", connect)])
 """
@@ -119,8 +121,22 @@ def test_a_file_that_cannot_be_launched_is_explained(work, monkeypatch, source, 
 
 
 def test_a_launched_agent_can_use_asyncios_tls(work):
-    (work / "secure.py").write_text(TLS_CLIENT)
+    (work / "secure.py").write_text(TLS_CLIENT + TLS_AGENT)
 
     done = cli("launch", "secure.py", "--input", "go")
 
     assert json.loads(done.stdout) == {"output": "TLS handshake"}
+
+
+def test_a_one_shot_command_leaves_asyncio_its_tls(work):
+    """A backend from a plugin runs in that process."""
+    (work / "client.py").write_text(TLS_CLIENT)
+    (work / "command.py").write_text(
+        "from adk_exec.launcher import main\n"
+        "try: main()\n"
+        "finally: import asyncio, client; print(asyncio.run(client.connect()))\n"
+    )
+
+    done = cli("exec", "--input=Ada", fake(), program=(sys.executable, "command.py"))
+
+    assert done.stdout.endswith("TLS handshake\n")
