@@ -20,6 +20,7 @@ import pytest
 from adk_support import Chat
 
 from adk_exec import Denial, ExecAgent, ExecRunner
+from adk_exec.adk.fields import AgentFields
 from adk_exec.jobs import batches, cron, teams
 from adk_exec.options import SPECS
 from adk_exec.testing import FakeBackend
@@ -52,7 +53,8 @@ def public_names():
         for name in sorted(module.__all__):
             yield f"{module.__name__}.{name}", members_of(getattr(module, name))
     yield "options", list(SPECS)
-    yield "ExecAgent", sorted(n for n in ExecAgent.__annotations__ if not n.startswith("_"))
+    fields = {**ExecAgent.__annotations__, **AgentFields.__annotations__}
+    yield "ExecAgent", sorted(n for n in fields if not n.startswith("_"))
     for path, command in runpy.run_path(str(HERE.parent / "docs/generate_reference.py"))[
         "commands"
     ]():

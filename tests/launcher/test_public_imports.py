@@ -21,7 +21,7 @@ def is_public(name):
     module, _, member = name.rpartition(".")
     if is_module(name):
         return hasattr(importlib.import_module(name), "__all__")
-    return member in getattr(importlib.import_module(module), "__all__", ())
+    return member == "__name__" or member in getattr(importlib.import_module(module), "__all__", ())
 
 
 def imports_in(scope):
