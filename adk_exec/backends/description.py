@@ -64,6 +64,10 @@ class Description:
     """Its `Tui`, in the same form."""
     skills_home: ClassVar[tuple[str, str] | None] = None
     """The variable that names the folder above its `skills`, and that folder's default in HOME."""
+    fixed_provider: ClassVar[str | None] = None
+    """Who serves the model, if that never varies."""
+    model_variable: ClassVar[str | None] = None
+    """The variable that names the default model."""
 
     @classmethod
     def program(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
@@ -73,12 +77,13 @@ class Description:
     @classmethod
     def defaults(cls, env: Mapping[str, str]) -> dict[str, Any]:
         """The options that variables set. They yield to given ones, and win over config.toml."""
-        return {}
+        model = cls.model_variable and env.get(cls.model_variable)
+        return {"model": model} if model else {}
 
     @classmethod
     def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
         """Who serves the model, as far as can be told before a run."""
-        return None
+        return cls.fixed_provider
 
     @classmethod
     def billing_routes(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ _WIDTH = 900  # A character can count twice in JavaScript, and the tightest limi
 
 
 def with_wrapped_copies(prompt: str, folder: Path, longest_line: int) -> str:
-    """Fold each file that the prompt names and that needs it, and tell the model so."""
+    """Wrap each file that the prompt names and that needs it, and tell the model so."""
     named = [path for path in sorted(folder.rglob("*")) if path.is_file() and str(path) in prompt]
     copies = [str(_wrap(path)) for path in named if _has_long_line(path, longest_line)]
     if not copies:

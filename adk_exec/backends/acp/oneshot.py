@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import CrashError, shorten
 from ...host import PermissionRequest
+from ...limits import MB
 from ...process import Command
 from ...protocols.acp.calls import Call
 from ...protocols.acp.session import Session
 from ...protocols.connection import Connection
-from ...protocols.json_lines import Record
+from ...protocols.json_lines import Record, dict_at
 from ..registry import acp_quirks
 from ..turn import Failure, Turn
-from . import permissions, prompts, selection
+from . import permissions, selection
 from .description import AcpDescription
 from .quirks import AgentQuirks
 from .registry import Registry
 from .turn import AcpBackend
+
+_EMBEDDED_BYTES = 1 * MB
 
 
 class Acp(AcpDescription, AcpBackend):
@@ -38,9 +42,9 @@ class Acp(AcpDescription, AcpBackend):
         if self._chosen.acp_agent:
             start = self._registry.command(self._chosen.acp_agent)
         self.parser.quirks = _quirks_of(start.argv)(self.turn)
-        confined = self.parser.quirks.confined([*start.argv, *(self.options.extra_args or ())])
+        restricted = self.parser.quirks.restricted([*start.argv, *(self.options.extra_args or ())])
         env = {name: value for name, value in start.env.items() if name not in self.turn.env}
-        return Command(confined.argv, {**env, **confined.env})
+        return Command(restricted.argv, {**env, **restricted.env})
 
     async def run_turn(self, connection: Connection) -> None:
         self._registry.keep()
@@ -53,7 +57,7 @@ class Acp(AcpDescription, AcpBackend):
             await session.choose(session.mode, mode)
 
     def blocks(self) -> list[Record]:
-        return super().blocks() + prompts.files(self.turn, self._session.abilities)
+        return super().blocks() + _attachments(self.turn, self._session.abilities)
 
     async def is_allowed(self, call: Call) -> bool:
         turn = self.turn
@@ -79,3 +83,19 @@ class Acp(AcpDescription, AcpBackend):
 def _quirks_of(argv: Sequence[str]) -> type[AgentQuirks]:
     programs = [Path(word).name.partition("@")[0].removesuffix(".js") for word in argv]
     return next((kind for kind in acp_quirks() if kind.recognises(programs, argv)), AgentQuirks)
+
+
+def _attachments(turn: Turn, abilities: Record) -> list[Record]:
+    """Those that the prompt names come too, as an agent may refuse to read outside its folder."""
+    found = sorted(turn.attachments_dir.rglob("*")) if turn.attachments_dir else []
+    named = [path for path in found if path.is_file() and str(path) in turn.prompt]
+    can_embed = bool(dict_at(abilities, "promptCapabilities").get("embeddedContext"))
+    return [_file(path, can_embed) for path in named]
+
+
+def _file(path: Path, can_embed: bool) -> Record:
+    if can_embed and path.stat().st_size <= _EMBEDDED_BYTES:
+        with contextlib.suppress(UnicodeDecodeError):
+            if "\0" not in (text := path.read_bytes().decode("utf-8-sig")):
+                return {"type": "resource", "resource": {"uri": path.as_uri(), "text": text}}
+    return {"type": "resource_link", "uri": path.as_uri(), "name": path.name}

@@ -46,7 +46,7 @@ class AcpParser(Parser):
     def _update(self, update: Record, record: Record) -> Iterable[Event]:
         match update["sessionUpdate"], dict_at(update, "content").get("text"):
             case "agent_message_chunk", str(text):
-                if self.quirks.marks_messages and update.get("messageId") != self._message_id:
+                if self.quirks.has_message_ids and update.get("messageId") != self._message_id:
                     self._message_id, self.report.message = update.get("messageId"), None
                 self.report.extend_message(text)
                 yield Text(text)

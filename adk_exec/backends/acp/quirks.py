@@ -18,7 +18,7 @@ from . import permissions
 class AgentQuirks:
     """This class is for an agent that has none that we know. An instance serves one turn."""
 
-    marks_messages = False
+    has_message_ids = False
     """Whether a new `messageId` is known to mean that what came before is not the answer."""
     error_patterns: ClassVar[ErrorPatterns] = {}
 
@@ -30,7 +30,7 @@ class AgentQuirks:
         """`programs` has each word of the command as the name of a program or a package."""
         return False
 
-    def confined(self, argv: list[str]) -> Command:
+    def restricted(self, argv: list[str]) -> Command:
         """The user's command, with what makes the agent ask or holds it back."""
         return Command(argv)
 
@@ -59,7 +59,7 @@ class AgentQuirks:
     def review(self, report: Report) -> None:
         """A look after each update, to abandon a turn that would never end."""
 
-    def unsent(self) -> Iterable[Record]:
+    def unreported_calls(self) -> Iterable[Record]:
         """The tool calls that the agent has still not told of, now that its turn is over."""
         return ()
 

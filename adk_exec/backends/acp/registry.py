@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..._sync import in_daemon_thread
-from ...contract import DocumentError, read_path, strict_json
+from ...contract import DocumentError, read, read_path, strict_json
 from ...errors import ConfigError, ProgramNotFoundError, unknown
 from ...options import Options
 from ...options.declared import check_option
@@ -18,13 +19,13 @@ from ...process import Command
 from ...protocols.json_lines import Record, dict_at, dicts_in
 from ...settings import setting
 from ..turn import Turn
-from .download import download, shown
 from .selection import INLINE_REGISTRY
 
 DEFAULT_URL = "https://cdn.agentclientprotocol.com/registry/v1/latest/registry.json"
 
 _RUNNERS = {"npx": (("npx", "--yes"), "Node.js"), "uvx": (("uvx",), "uv")}
 _PROCESSORS = {"arm64": "aarch64", "amd64": "x86_64"}
+_DOWNLOAD_SECONDS = 20
 
 
 class Registry:
@@ -34,12 +35,14 @@ class Registry:
         self._inline = None if is_named else setting(INLINE_REGISTRY, turn.env)
         self._url = options.acp_registry or DEFAULT_URL
         self._copy, self._downloaded = turn.scratch / "acp-registry.json", ""
-        self._place = self._file or (self._inline[0] if self._inline else shown(self._url))
+        self._place = self._file or (
+            self._inline[0] if self._inline else _without_secrets(self._url)
+        )
 
     async def fetch(self) -> None:
         """Do now what would block in `command`."""
         if not (self._file or self._inline or self._copy.exists()):
-            self._downloaded = await in_daemon_thread(download, self._url)
+            self._downloaded = await in_daemon_thread(_download, self._url)
 
     def keep(self) -> None:
         """Let one download serve the whole run, so that a repair meets the same agent."""
@@ -58,7 +61,7 @@ class Registry:
             return self._inline[1].removeprefix("\ufeff")
         if self._file or self._copy.exists():
             return read_path(self._file or self._copy)
-        self._downloaded = self._downloaded or download(self._url)
+        self._downloaded = self._downloaded or _download(self._url)
         return self._downloaded
 
     def _find(self, name: str) -> Record:
@@ -110,3 +113,32 @@ def _command(start: list[str], entry: Record) -> Command:
         raise ConfigError('its "args" must be a list of strings')
     argv = check_option("cmd", [*start, *arguments])
     return Command(argv, check_option("env", entry.get("env")) or {})
+
+
+def _without_secrets(url: str) -> str:
+    """Without the password or the query, where a secret may be."""
+    return re.sub(r"(?<=//)[^/]*@", "", url.partition("?")[0])
+
+
+def _download(url: str) -> str:
+    import http.client  # These two are slow, and few runs need them.
+    import urllib.request
+
+    subject = f"the ACP registry {_without_secrets(url)}"
+    if not re.match(r"https?://[^/@]+(/|$)", url, re.I):
+        raise ConfigError(
+            f"{subject} must be an http or https address with no password in it; "
+            "--acp-registry-file takes a path"
+        )
+    try:
+        request = urllib.request.Request(url, headers={"User-Agent": "adk-exec"})
+        with urllib.request.urlopen(request, timeout=_DOWNLOAD_SECONDS) as response:
+            return read(response)
+    except DocumentError as problem:
+        raise ConfigError(f"{subject} {problem}") from None
+    except (ValueError, http.client.InvalidURL):  # Their messages repeat the address.
+        raise ConfigError(f"{subject} is not a valid address") from None
+    except (OSError, http.client.HTTPException) as error:
+        raise ConfigError(
+            f"{subject} cannot be fetched: {error}; --acp-command needs no registry"
+        ) from None

@@ -90,7 +90,7 @@ class AcpBackend(Backend):
             told = self._usage.charges(response, session.id, model)
             session.cost = self._usage.total
             report.charges = max(quirks.charges(), told, key=_completeness)
-        for update in quirks.unsent():
+        for update in quirks.unreported_calls():
             for event in self.parser.call_events(update):
                 await self.connection.emit(event)
         report.end()

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
-from ...options import Options
 from ..description import Capabilities, Description, Installation
 
 
@@ -20,7 +17,4 @@ class AntigravityDescription(Description):
         config_files=(".gemini/antigravity-cli/settings.json",),
     )
     capabilities = Capabilities(options=frozenset({"model", "reasoning_effort"}))
-
-    @classmethod
-    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
-        return "google"
+    fixed_provider = "google"

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from ...errors import BillingError
-from ...files import read_regular
 from ...options import Options
+from ...protocols.json_lines import dict_at
 from ..arguments import Arguments
+from ..config_files import home_of, parse_object, read_object
 from ..turn import NATIVE_ROUTE, SUBSCRIPTION_ROUTE
 
 BEDROCK_ROUTE = "bedrock"
@@ -99,13 +97,15 @@ def _has_bedrock(env: Mapping[str, str]) -> bool:
 def _is_subscribed(options: Options, env: Mapping[str, str]) -> bool:
     if env.get(_TOKEN, "").strip():
         return True
-    account = _read(Path(env.get("CLAUDE_CONFIG_DIR") or _home(env), ".claude.json"))
+    account = read_object(Path(env.get("CLAUDE_CONFIG_DIR") or home_of(env), ".claude.json"))
     if account.get("primaryApiKey"):  # A Console login, which pays by the token.
         return False
-    if _part(_read(_config_folder(env) / ".credentials.json"), "claudeAiOauth").get("accessToken"):
+    if dict_at(read_object(_config_folder(env) / ".credentials.json"), "claudeAiOauth").get(
+        "accessToken"
+    ):
         return True
     # There the token is in the keychain, but the kind of account is not.
-    kind = str(_part(account, "oauthAccount").get("billingType"))
+    kind = str(dict_at(account, "oauthAccount").get("billingType"))
     has_keychain = sys.platform == "darwin" and not (options.docker or options.modal)
     return has_keychain and "subscription" in kind
 
@@ -119,37 +119,16 @@ def _obstacles(options: Options, env: Mapping[str, str]) -> Iterator[str]:
     paths = [_config_folder(env) / "settings.json"]
     if options.allow != "read-only":  # Which leaves a repository's settings out.
         paths += [run_dir / ".claude/settings.json", run_dir / ".claude/settings.local.json"]
-    sources = {str(path): _read(path) for path in paths}
+    sources = {str(path): read_object(path) for path in paths}
     if given := arguments.given("--settings"):
-        sources["--settings"] = _parse(given) or _read(run_dir / given)
+        sources["--settings"] = parse_object(given) or read_object(run_dir / given)
     for source, settings in sources.items():
-        own = _part(settings, "env")
+        own = dict_at(settings, "env")
         paying = [*filter(own.get, _KEYS), *(flag for flag in _CLOUDS if _is_on(own.get(flag)))]
         if settings.get("apiKeyHelper"):
             paying.append("apiKeyHelper")
         yield from (f"{name} in {source}" for name in paying)
 
 
-def _home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("HOME") or Path.home())
-
-
 def _config_folder(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CLAUDE_CONFIG_DIR") or _home(env) / ".claude")
-
-
-def _read(path: Path) -> dict[str, Any]:
-    with contextlib.suppress(OSError, ValueError):
-        return _parse(read_regular(path))
-    return {}
-
-
-def _parse(text: str | bytes) -> dict[str, Any]:
-    with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(text), dict):
-            return value
-    return {}
-
-
-def _part(whole: dict[str, Any], key: str) -> dict[str, Any]:
-    return value if isinstance(value := whole.get(key), dict) else {}
+    return Path(env.get("CLAUDE_CONFIG_DIR") or home_of(env) / ".claude")

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import json
 import subprocess
 from collections.abc import Mapping, Sequence
 
 from ...errors import BillingError, ConfigError
-from ...files import read_regular
+from ...protocols.json_lines import dict_at
+from ..config_files import read_object
 from ..turn import NATIVE_ROUTE, SUBSCRIPTION_ROUTE
 from .settings import OPENAI, Config, codex_home
 
@@ -88,9 +87,9 @@ def _has_chatgpt_login(
         except OSError:  # The run itself will say why it cannot start.
             return False
     if store in ("file", "auto"):  # With no keyring, "auto" falls back on the file.
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-            login = json.loads(read_regular(codex_home(env) / "auth.json"))
-            return login.get("auth_mode") != "apikey" and bool(login["tokens"]["access_token"])
+        login = read_object(codex_home(env) / "auth.json")
+        token = dict_at(login, "tokens").get("access_token")
+        return login.get("auth_mode") != "apikey" and bool(token)
     return False
 
 

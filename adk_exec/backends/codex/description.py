@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from ...options import Options
 from ..description import Capabilities, Description, Installation
@@ -32,10 +31,7 @@ class CodexDescription(Description):
         resumes_in_any_directory=True,
         has_sandboxed_shell=True,
     )
-
-    @classmethod
-    def defaults(cls, env: Mapping[str, str]) -> dict[str, Any]:
-        return {"model": model} if (model := env.get("CODEX_MODEL")) else {}
+    model_variable = "CODEX_MODEL"
 
     @classmethod
     def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:

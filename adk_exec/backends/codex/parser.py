@@ -33,15 +33,15 @@ class CodexParser(Parser):
     def begin(self, transcript: Transcript) -> None:
         """Pass over what earlier turns used and were denied."""
         self.transcript = transcript
-        transcript.catch_up(self.turn.session_id)
-        transcript.recall(self.turn.session_id)
+        transcript.read_new_lines(self.turn.session_id)
+        transcript.load_total(self.turn.session_id)
         self._before = transcript.total
         transcript.expect_turn()
 
     def finish(self) -> None:
         """Correct the report of a turn that has ended by the transcript."""
         report, transcript = self.report, self.transcript
-        transcript.catch_up(report.session_id)
+        transcript.read_new_lines(report.session_id)
         if report.failure is None:
             answer = transcript.turn.answer_in(self._messages) if report.message else []
             # Each message that follows a native schema is a whole value.
@@ -69,13 +69,15 @@ class CodexParser(Parser):
                 yield from self.thread_started(thread)
             case {"type": "item.started" | "item.completed" as phase, "item": dict(item)}:
                 yield from self._item(item, is_done=phase == "item.completed")
-                yield from self.catch_up()
+                yield from self.update_usage()
             case {"type": "turn.completed"}:
                 self.report.end()
-                yield from self.catch_up(tokens_of(record["usage"]) if "usage" in record else None)
+                yield from self.update_usage(
+                    tokens_of(record["usage"]) if "usage" in record else None
+                )
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 self.report.fail(self.failure(message, record["error"].get("code")))
-                yield from self.catch_up()
+                yield from self.update_usage()
             case {"type": "error", "message": str(message)}:
                 self.pending_error, self.report.message = message, None  # A retry starts afresh.
                 yield Notice(message)
@@ -124,14 +126,14 @@ class CodexParser(Parser):
             self.open_calls.discard(item["id"])
             yield ToolResult(item["id"], output, item.get("status", "completed") != "completed")
 
-    def catch_up(self, thread_total: Tokens | None = None) -> Iterable[Event]:
+    def update_usage(self, thread_total: Tokens | None = None) -> Iterable[Event]:
         transcript = self.transcript
-        transcript.catch_up(self.report.session_id)
+        transcript.read_new_lines(self.report.session_id)
         if self.turn.allow != "yolo":
             self.report.denials = list(transcript.denials)
         if thread_total:
             transcript.count(thread_total)
-            transcript.remember(self.report.session_id)
+            transcript.save_total(self.report.session_id)
         if not (tokens := transcript.total - self._before).total:
             return
         provider = transcript.provider or Config(self.options, self.turn.env).provider

@@ -14,6 +14,7 @@ from ...files import read_regular
 from ...host import SERVER_NAME, TOOL_SECONDS
 from ...options import Options
 from ..arguments import Arguments
+from ..config_files import home_of
 from ..turn import Turn
 
 OPENAI = "openai"
@@ -24,7 +25,7 @@ _SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 
 
 def codex_home(env: Mapping[str, str]) -> Path:
-    return Path(env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex"))
+    return Path(env.get("CODEX_HOME") or Path(home_of(env), ".codex"))
 
 
 def check_profile(env: Mapping[str, str], name: str) -> None:

@@ -108,14 +108,14 @@ class Transcript:
         """False while nothing is known."""
         return bool(self._file and self._file.offset) and not self._is_fast
 
-    def catch_up(self, thread: str | None) -> None:
+    def read_new_lines(self, thread: str | None) -> None:
         """Read the lines written since the last call. A missing transcript tells nothing."""
         if thread and not self._file:
             # Each revert goes on in a new file, whose name ends in an id that grows with time.
             files = self._sessions.glob(f"*/*/*/rollout-*-{glob.escape(thread)}*.jsonl")
             for path in sorted(files, key=lambda path: path.name.partition("_")[2]):
                 self._file, self.turn = GrowingFile(path), RecordedTurn()
-                self.catch_up(thread)
+                self.read_new_lines(thread)
         for line in self._file.new_lines() if self._file else ():
             if any(kind in line[:_HEAD_BYTES] for kind in _WANTED):
                 with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
@@ -129,13 +129,13 @@ class Transcript:
         """The stream and the transcript both give the thread's total, and either may lag."""
         self.total = max(total, self.total, key=lambda tokens: tokens.total)
 
-    def remember(self, thread: str | None) -> None:
+    def save_total(self, thread: str | None) -> None:
         """Keep the total for a later attempt, if the transcript is on another machine."""
         if thread and not self._file:
             with contextlib.suppress(OSError):
                 self._memory.write_text(json.dumps({thread: dataclasses.asdict(self.total)}))
 
-    def recall(self, thread: str | None) -> None:
+    def load_total(self, thread: str | None) -> None:
         if thread and not self._file:
             with contextlib.suppress(OSError, KeyError):
                 self.count(Tokens(**json.loads(self._memory.read_text())[thread]))

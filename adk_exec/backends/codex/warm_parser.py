@@ -30,7 +30,7 @@ class AppServerParser(CodexParser):
         if not is_our_thread or turn_of(params) not in (None, self.turn_id):
             return
         if method == "thread/tokenUsage/updated":
-            yield from self.catch_up(tokens_of(_in_snake_case(params["tokenUsage"]["total"])))
+            yield from self.update_usage(tokens_of(_in_snake_case(params["tokenUsage"]["total"])))
         is_idle = method == "thread/status/changed" and params["status"]["type"] == "idle"
         if is_idle and self.report.skipped_oversize_line and self.report.message is None:
             # The line that ends the turn repeats the answer, so it will be skipped as well.

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
-from ...options import Options
 from ..description import Capabilities, Description, Installation
 
 
@@ -21,7 +18,4 @@ class CursorDescription(Description):
         home_overrides=(("XDG_CONFIG_HOME", ".config"),),
     )
     capabilities = Capabilities(options=frozenset({"model", "reasoning_effort"}))
-
-    @classmethod
-    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
-        return "cursor"
+    fixed_provider = "cursor"

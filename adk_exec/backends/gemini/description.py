@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
-from ...options import Options
 from ..description import Capabilities, Description, Installation
 
 
@@ -25,7 +22,4 @@ class GeminiDescription(Description):
         home_overrides=(("GEMINI_CLI_HOME", "."),),
     )
     capabilities = Capabilities(longest_line=2000)
-
-    @classmethod
-    def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
-        return "google"
+    fixed_provider = "google"

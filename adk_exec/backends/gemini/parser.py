@@ -103,7 +103,7 @@ class GeminiParser(Parser):
         turn, report, transcript = self.turn, self.report, self._transcript
         if report.session_id != turn.session_id:
             transcript = Transcript(turn.env, report.session_id or "", from_start=True)
-        transcript.catch_up()
+        transcript.read_new_lines()
         if not report.failure and (failure := self._hidden_failure(transcript)):
             report.fail(failure)
         if report.message and transcript.last == "reply" and not report.skipped_oversize_line:

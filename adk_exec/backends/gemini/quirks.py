@@ -25,7 +25,7 @@ _DROPPED = Failure(CrashError, "gemini dropped a reply that was empty, malformed
 _KINDS = {"run_shell_command": "execute", "write_file": "edit", "replace": "edit"}
 
 
-def trusting(arguments: Arguments, turn: Turn, *, is_wanted: bool) -> None:
+def set_trust(arguments: Arguments, turn: Turn, *, is_wanted: bool) -> None:
     """Trust the folder, unless a read-only run would then obey the repository."""
     settings = permissions.repository_settings(turn.run_dir, turn.home)
     if not settings or turn.allow != "read-only":
@@ -41,7 +41,7 @@ def trusting(arguments: Arguments, turn: Turn, *, is_wanted: bool) -> None:
 
 
 class GeminiQuirks(AgentQuirks):
-    marks_messages = True
+    has_message_ids = True
     error_patterns = errors.PATTERNS
     _transcript: Transcript
 
@@ -59,10 +59,10 @@ class GeminiQuirks(AgentQuirks):
             {"gemini", "gemini-cli"} & {*programs} and {"--acp", "--experimental-acp"} & {*argv}
         )
 
-    def confined(self, argv: list[str]) -> Command:
+    def restricted(self, argv: list[str]) -> Command:
         arguments = Arguments(argv, ())
         # It starts no MCP server in a folder that it does not trust.
-        trusting(arguments, self.turn, is_wanted=bool(self.turn.tool_server))
+        set_trust(arguments, self.turn, is_wanted=bool(self.turn.tool_server))
         if self.turn.allow == "read-only":
             permissions.withhold(arguments, self.turn, "read-only")
         elif arguments.given("--approval-mode") != "plan":
@@ -112,7 +112,7 @@ class GeminiQuirks(AgentQuirks):
 
     def _withheld(self, before: float) -> Iterable[Record]:
         """It says nothing of a call to a tool that it was not offered."""
-        self._transcript.catch_up()
+        self._transcript.read_new_lines()
         # A copy, because handling one call reads the transcript again, and gemini is still writing.
         for call, (step, name, _) in list(self._transcript.calls.items()):
             error = self._transcript.errors.get(call, "")
@@ -122,11 +122,11 @@ class GeminiQuirks(AgentQuirks):
                     update | {"kind": _KINDS.get(name), "content": text_content(error)}
                 )
 
-    def unsent(self) -> Iterable[Record]:
+    def unreported_calls(self) -> Iterable[Record]:
         return self._withheld(float("inf"))
 
     def charges(self) -> list[Charge]:
-        self._transcript.catch_up()
+        self._transcript.read_new_lines()
         return self._transcript.charges()
 
     def finish(self, report: Report) -> None:
@@ -136,7 +136,7 @@ class GeminiQuirks(AgentQuirks):
         ending.settle_session(self.turn, report, self._transcript, has_spoken=bool(self._pieces))
 
     def failure(self, told: Failure | None) -> Failure | None:
-        self._transcript.catch_up()
+        self._transcript.read_new_lines()
         if told == STOPS["max_tokens"]:  # It never means the reply by that.
             return ending.TOO_LONG
         if told:

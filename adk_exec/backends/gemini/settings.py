@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...files import read_regular
+from ..config_files import home_of, read_text
 
 _SYSTEM_FOLDERS = ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
 _HOOKS = re.compile(r'"hooks"(?!\s*:\s*\{\s*\})')
@@ -17,26 +17,28 @@ _KEY_LOGINS = {"gemini-api-key", "vertex-ai", "gateway"}
 
 
 def own_folder(env: Mapping[str, str]) -> Path:
-    return Path(env.get("GEMINI_CLI_HOME") or env.get("HOME") or Path.home(), ".gemini")
+    return Path(env.get("GEMINI_CLI_HOME") or home_of(env), ".gemini")
 
 
 def names_a_login(env: Mapping[str, str]) -> bool:
-    return bool(_LOGIN.search(_text(own_folder(env) / "settings.json")))
+    return bool(_LOGIN.search(read_text(own_folder(env) / "settings.json")))
 
 
 def has_hooks(env: Mapping[str, str], run_dir: Path) -> bool:
     files = [*_files(env, run_dir), *own_folder(env).glob("extensions/*/hooks/hooks.json")]
-    return any(_HOOKS.search(_text(path)) for path in files)
+    return any(_HOOKS.search(read_text(path)) for path in files)
 
 
 def has_sandbox(env: Mapping[str, str], run_dir: Path) -> bool:
     is_set = env.get("GEMINI_SANDBOX", "").lower() not in ("", "0", "false")
-    return is_set or any(_SANDBOX.search(_text(path)) for path in _files(env, run_dir))
+    return is_set or any(_SANDBOX.search(read_text(path)) for path in _files(env, run_dir))
 
 
 def uses_a_key(env: Mapping[str, str], run_dir: Path) -> bool:
     """Whether it surely calls the Gemini API or Vertex AI, and not Code Assist."""
-    if logins := {name for path in _files(env, run_dir) for name in _LOGIN.findall(_text(path))}:
+    if logins := {
+        name for path in _files(env, run_dir) for name in _LOGIN.findall(read_text(path))
+    }:
         return logins <= _KEY_LOGINS
     has_key = env.get("GEMINI_API_KEY") or env.get("GOOGLE_GENAI_USE_VERTEXAI") == "true"
     return bool(has_key) and env.get("GOOGLE_GENAI_USE_GCA") != "true"
@@ -45,7 +47,7 @@ def uses_a_key(env: Mapping[str, str], run_dir: Path) -> bool:
 def own_policies(env: Mapping[str, str]) -> list[str]:
     """Where it finds the user's policies when it is given no `--policy`."""
     folder = own_folder(env)
-    listed = "".join(_POLICY_PATHS.findall(_text(folder / "settings.json")))
+    listed = "".join(_POLICY_PATHS.findall(read_text(folder / "settings.json")))
     return re.findall(r'"([^"]+)"', listed) or [str(path) for path in folder.glob("policies")]
 
 
@@ -53,10 +55,3 @@ def _files(env: Mapping[str, str], run_dir: Path) -> list[Path]:
     folders = (own_folder(env), run_dir / ".gemini", *_SYSTEM_FOLDERS)
     files = [Path(folder, "settings.json") for folder in folders]
     return files + [Path(path) for path in [env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH")] if path]
-
-
-def _text(path: Path) -> str:
-    try:
-        return read_regular(path).decode(errors="replace")
-    except OSError:
-        return ""

@@ -48,7 +48,7 @@ class Transcript:
     def has_replies(self) -> bool:
         return bool(self._steps)
 
-    def catch_up(self) -> None:
+    def read_new_lines(self) -> None:
         for line in (line for file in self._files for line in file.new_lines()):
             with contextlib.suppress(LookupError, TypeError, ValueError):
                 self._note(json.loads(line))

@@ -11,7 +11,7 @@ from ...protocols.json_lines import Record
 from ..acp.turn import AcpBackend
 from . import permissions, responses, settings
 from .description import GeminiDescription
-from .quirks import GeminiQuirks, trusting
+from .quirks import GeminiQuirks, set_trust
 
 _MENTION = re.compile(r"(?<!\S)@([^\s,;!?()\[\]{}]*[^\s,;!?()\[\]{}.])")
 
@@ -44,7 +44,7 @@ class WarmGemini(GeminiDescription, AcpBackend):
     def command(self) -> Command:
         arguments = self.arguments()
         arguments.switch("--acp")
-        trusting(arguments, self.turn, is_wanted=True)
+        set_trust(arguments, self.turn, is_wanted=True)
         permissions.permit(arguments, self.turn)
         responses.record(arguments, self.turn)
         arguments.value(self.options.model, "--model", "-m")

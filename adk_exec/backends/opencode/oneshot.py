@@ -14,7 +14,7 @@ from ...process import Command
 from ...protocols.connection import Connection
 from ..base import Backend
 from ..turn import Turn
-from . import settings
+from . import permissions
 from .description import OpenCodeDescription
 from .parser import OpenCodeParser
 from .transcript import Transcript
@@ -72,9 +72,11 @@ class OpenCode(OpenCodeBase):
         bypass = ("--auto", "--dangerously-skip-permissions")
         if turn.allow == "yolo":
             arguments.switch(*bypass)
-        rules = settings.unattended_rules(turn) if arguments.given(*bypass) is None else {}
-        env = settings.variables(turn, rules, [arguments.given("--agent") or "build"])
-        return Command(arguments.ending_with(), settings.without_questions(turn, env), spool=True)
+        rules = permissions.unattended_rules(turn) if arguments.given(*bypass) is None else {}
+        env = permissions.variables(turn, rules, [arguments.given("--agent") or "build"])
+        return Command(
+            arguments.ending_with(), permissions.without_questions(turn, env), spool=True
+        )
 
     def parse_line(self, line: bytes) -> list[Event]:
         self._first_start.close()

@@ -9,7 +9,7 @@ from ...events import Event, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...protocols.json_lines import Record
 from ..parser import Parser
 from ..turn import Failure, Turn
-from . import errors, outcomes, settings
+from . import errors, outcomes, permissions
 from .outcomes import Step
 from .transcript import Transcript
 
@@ -69,7 +69,7 @@ class OpenCodeParser(Parser):
         given, error = dict(state.get("input") or {}), str(state.get("error") or "")
         if name == "invalid":  # Its stand-in for a tool that was not offered.
             name, error, given = given.get("tool", name), given.get("error", ""), {}
-        if denial := settings.denial(name, given, error):
+        if denial := permissions.denial(name, given, error):
             self.report.denials.append(denial)
         yield ToolCall(call, name, given)
         yield ToolResult(call, error or str(state.get("output") or ""), bool(error))

@@ -12,12 +12,12 @@ from ...protocols.json_lines import Record, dict_at
 from ...usage import Charge
 from ..acp.quirks import AgentQuirks, text_content
 from ..turn import Failure, Report, Turn
-from . import outcomes, settings
+from . import outcomes, permissions
 from .transcript import Transcript
 
 
 class OpenCodeQuirks(AgentQuirks):
-    marks_messages = True
+    has_message_ids = True
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
@@ -31,15 +31,15 @@ class OpenCodeQuirks(AgentQuirks):
     def recognises(cls, programs: Sequence[str], argv: Sequence[str]) -> bool:
         return any(name.startswith("opencode") for name in programs)
 
-    def confined(self, argv: list[str]) -> Command:
+    def restricted(self, argv: list[str]) -> Command:
         """It asks for nothing unless it is told to, and has no mode that withholds its shell."""
         turn, rules = self.turn, {}
         asks_of_edits = turn.allow == "read-only" or turn.options.on_permission
         if asks_of_edits or turn.allow == "edit":
             # It never passes a subagent's question on, and would wait for the answer for ever.
             rules = {"bash": "ask", "task": "deny"} | ({"edit": "ask"} if asks_of_edits else {})
-        env = settings.variables(turn, rules, ("build", "plan"), outlasts_refusals=True)
-        return Command(argv, env | settings.acp_variables(turn))
+        env = permissions.variables(turn, rules, ("build", "plan"), outlasts_refusals=True)
+        return Command(argv, env | permissions.acp_variables(turn))
 
     def servers(self) -> list[Record]:
         return []  # They are in its config, as only that can lift the limit on a call's time.
@@ -79,7 +79,10 @@ class OpenCodeQuirks(AgentQuirks):
             self._names[call], name, result, given = None, given["tool"], given, {}
             known = {"name": name, "title": "", "rawInput": {}, "status": "failed"}
         if error := result.get("error"):
-            known |= {"content": text_content(error), "denial": settings.denial(name, given, error)}
+            known |= {
+                "content": text_content(error),
+                "denial": permissions.denial(name, given, error),
+            }
         elif "output" in result:
             known["content"] = text_content(result["output"])
         yield update | known

@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 
 from ...protocols.json_lines import Record
 from ..turn import Turn
-from . import settings
+from . import permissions
 
 _HOST = "127.0.0.1"
 
@@ -23,7 +23,7 @@ class Server:
         with socket.create_server((_HOST, 0)) as probe:  # It does not tell which port it chose.
             self._port = probe.getsockname()[1]
         self.flags = ["--hostname", _HOST, "--port", str(self._port)]
-        self.variables = settings.acp_variables(turn)
+        self.variables = permissions.acp_variables(turn)
         self._query = urlencode({"directory": bytes(turn.run_dir)})
 
     async def ask(self, path: str, body: Record | None = None) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...protocols.json_lines import Record
+from ..config_files import home_of
 from .outcomes import Step
 
 # A request that is retried starts a second step in its message, and leaves the first one's text.
@@ -36,7 +37,7 @@ class Transcript:
     """A database that is missing, busy or of another shape tells nothing."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
-        shared = env.get("XDG_DATA_HOME") or Path(env.get("HOME") or Path.home(), ".local/share")
+        shared = env.get("XDG_DATA_HOME") or Path(home_of(env), ".local/share")
         self.path = Path(shared, "opencode", env.get("OPENCODE_DB") or "opencode.db").absolute()
 
     def directory(self, session: str) -> Path | None:

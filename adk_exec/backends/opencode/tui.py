@@ -9,7 +9,7 @@ from typing import Any
 from ...process import Command
 from ..tui import End, Prompt, TranscriptEntry, Tui, Work, holds
 from ..turn import Failure
-from . import outcomes, settings
+from . import outcomes, permissions
 from .oneshot import OpenCode
 from .transcript import Transcript, read_messages, read_rows
 
@@ -34,12 +34,12 @@ class OpenCodeTui(Tui):
             self.warnings.append("opencode's TUI has no effort setting, and runs without it")
         if turn.allow == "yolo":
             arguments.switch("--auto")
-        rules = settings.unattended_rules(turn) if arguments.given("--auto") is None else {}
+        rules = permissions.unattended_rules(turn) if arguments.given("--auto") is None else {}
         agents = {arguments.given("--agent") or "build", "build", "plan"}  # Tab changes it.
         self.memory |= {"database": str(Transcript(turn.env).path), "directory": str(turn.run_dir)}
         if session := arguments.given("--session", "-s"):
             self.memory["session"] = session
-        return Command(arguments.ending_with(), settings.variables(turn, rules, sorted(agents)))
+        return Command(arguments.ending_with(), permissions.variables(turn, rules, sorted(agents)))
 
     def claim(self, prompt: str, since: float) -> None:
         for (session,) in self._rows(_NEW_SESSIONS, self.memory["directory"], int(since * 1000)):

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import json
 from pathlib import Path
 
-from ...files import read_regular
 from ...options import Options
 from ...process import Command
 from ...protocols.acp.session import Session
 from ...protocols.connection import Connection
 from ...protocols.json_lines import Record, dict_at, dicts_in
 from ..acp.turn import AcpBackend
-from . import settings
+from ..config_files import read_object
+from . import permissions
 from .oneshot import OpenCodeBase
 from .quirks import OpenCodeQuirks
 from .server import Server
@@ -32,11 +30,11 @@ class WarmOpenCode(OpenCodeBase, AcpBackend):
         return not (options.extra_args or len(options.cmd or ()) > 1 or options.is_remote)
 
     def restart_key(self) -> object:
-        return settings.unattended_rules(self.turn)
+        return permissions.unattended_rules(self.turn)
 
     def command(self) -> Command:
         self._server, arguments = Server(self.turn), self.arguments("acp")
-        env = settings.variables(self.turn, settings.unattended_rules(self.turn))
+        env = permissions.variables(self.turn, permissions.unattended_rules(self.turn))
         return Command(arguments.ending_with(*self._server.flags), env | self._server.variables)
 
     async def run_turn(self, connection: Connection) -> None:
@@ -82,10 +80,7 @@ class WarmOpenCode(OpenCodeBase, AcpBackend):
     async def _usual_model(self, config: Record, session: Session) -> str | None:
         """The last that the user picked, or else the first provider's best."""
         state = Path(self.turn.env.get("XDG_STATE_HOME") or self.turn.home / ".local/state")
-        recent: list[Record] = []
-        with contextlib.suppress(OSError, ValueError):
-            saved = json.loads(read_regular(state / "opencode/model.json"))
-            recent = dicts_in(dict_at(saved).get("recent"))
+        recent = dicts_in(read_object(state / "opencode/model.json").get("recent"))
         best = dict_at(await self._server.ask("/config/providers"), "default")
         configured = dict_at(config, "provider") or best
         names = [f"{model.get('providerID')}/{model.get('modelID')}" for model in recent]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from ...options import Options
 from ..description import Capabilities, Description, Installation
@@ -33,10 +32,7 @@ class PiDescription(Description):
     capabilities = Capabilities(
         options=frozenset({"model", "reasoning_effort"}), reports_cost=True, longest_line=16_000
     )
-
-    @classmethod
-    def defaults(cls, env: Mapping[str, str]) -> dict[str, Any]:
-        return {"model": model} if (model := env.get("PI_CODING_AGENT_MODEL")) else {}
+    model_variable = "PI_CODING_AGENT_MODEL"
 
     @classmethod
     def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:

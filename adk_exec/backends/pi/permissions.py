@@ -8,8 +8,8 @@ import shutil
 from pathlib import Path
 
 from ...errors import ConfigError
-from ...files import read_regular
 from ..arguments import Arguments
+from ..config_files import parse_object, read_text
 from ..turn import Turn
 
 OUTSIDE = "Denied, as it is outside the working directory: "
@@ -66,11 +66,8 @@ def permit(arguments: Arguments, turn: Turn, program: str) -> None:
 def _refuse_installs(turn: Turn, program: str) -> None:
     """The older pi installs a repository's packages as it starts, and no flag stops that."""
     path = turn.run_dir / ".pi/settings.json"
-    try:
-        settings = json.loads(read_regular(path).decode(errors="replace"))
-        installs = [key for key in ("packages", "npmCommand") if settings.get(key)]
-    except (OSError, ValueError, AttributeError):  # pi ignores such a file too.
-        return
+    settings = parse_object(read_text(path))  # pi ignores a malformed file too.
+    installs = [key for key in ("packages", "npmCommand") if settings.get(key)]
     if installs and _version(program, turn.env.get("PATH")) < _FIRST_WITH_TRUST:
         raise ConfigError(
             f"pi cannot be read-only here: {path} sets {installs[0]}, which runs commands unless "

@@ -1,18 +1,19 @@
-"""What we add to opencode's config. It goes in variables, so that no file is changed."""
+"""Holding opencode to an `allow` level. The rules go in variables, so no file is changed."""
 
 from __future__ import annotations
 
 import json
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ...errors import ConfigError
 from ...host import SERVER_NAME, TOOL_SECONDS
 from ...results import Denial
+from ..config_files import read_text
 from ..turn import Turn
-from .plugins import repository_plugins
 
 _CONFIG, _RULES = "OPENCODE_CONFIG_CONTENT", "OPENCODE_PERMISSION"
 # Its shell has no sandbox. A path outside is denied, as asking would end the run.
@@ -21,6 +22,8 @@ _WITHHELD_TOOLS = {"bash", "edit", "write", "apply_patch", "task"}
 _NEED_A_PERSON = ("question", "plan_enter", "plan_exit")
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _REFUSALS = ("The user has specified a rule", "The user rejected permission")
+_NAMES_PLUGINS = re.compile(r'"plugins?"(?!\s*:\s*\[\s*\])')
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
 def unattended_rules(turn: Turn) -> dict[str, Any]:
@@ -106,7 +109,7 @@ def _lent(turn: Turn) -> dict[str, str]:
 
 
 def _refuse_plugins(turn: Turn) -> None:
-    if plugin := next(repository_plugins(turn.run_dir, turn.home), None):
+    if plugin := next(_repository_plugins(turn.run_dir, turn.home), None):
         raise ConfigError(
             f"opencode cannot be read-only here: it would run the plugin code in {plugin}; "
             "use another agent, or --allow edit if you trust the repository"
@@ -119,3 +122,22 @@ def _inherited(turn: Turn, variable: str) -> dict[str, Any]:
         return dict(json.loads(turn.env.get(variable) or "{}"))
     except (ValueError, TypeError):
         raise ConfigError(f"{variable} must hold a JSON object") from None
+
+
+def _repository_plugins(run_dir: Path, home: Path) -> Iterator[Path]:
+    """Each plugin, and each config file that names some. Those in `home` are the user's own."""
+    for folder in (run_dir, *run_dir.parents):
+        if folder != home:
+            yield from sorted(folder.glob(".opencode/plugin/*.[jt]s"))
+            yield from sorted(folder.glob(".opencode/plugins/*.[jt]s"))
+            for place in (folder, folder / ".opencode"):
+                yield from filter(
+                    _names_plugins, (place / "opencode.json", place / "opencode.jsonc")
+                )
+        if (folder / ".git/HEAD").exists():
+            return
+
+
+def _names_plugins(config: Path) -> bool:
+    text = read_text(config)
+    return bool(_NAMES_PLUGINS.search(_ESCAPE.sub(lambda code: chr(int(code[1], 16)), text)))

@@ -1,0 +1,35 @@
+"""Reading a CLI's own files. One that is missing or malformed counts as empty."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..files import read_regular
+from ..protocols.json_lines import Record, dict_at
+
+
+def home_of(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or Path.home())
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_regular(path).decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def read_object(path: Path) -> Record:
+    try:
+        return parse_object(read_regular(path))
+    except (OSError, ValueError):
+        return {}
+
+
+def parse_object(text: str | bytes) -> Record:
+    try:
+        return dict_at(json.loads(text))
+    except (ValueError, RecursionError):
+        return {}
