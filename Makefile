@@ -40,7 +40,8 @@ test-containers: $(VENV) $(CLIS)
 
 test-oldest-adk: .venv-oldest/.installed $(CLIS)
 	tests/sealed .venv-oldest/bin/pytest -n auto -k "not real_cli or lent_tools" \
-		tests/adk tests/serving tests/backends/codex/test_lent_tools.py $(ARGS)
+		tests/adk tests/serving tests/backends/codex/test_lent_tools.py \
+		tests/typing/test_checkers.py::test_the_agents_keywords_are_its_fields $(ARGS)
 
 test-install: $(VENV) $(CLIS)
 	tests/install/run $(BIN)/python

@@ -1,4 +1,4 @@
-"""One line on a terminal that shows what the agent is activity, the time and the tokens."""
+"""One line on a terminal that shows what the agent is doing, the time and the tokens."""
 
 from __future__ import annotations
 

@@ -67,7 +67,9 @@ def test_the_reference_is_current():
 
 def test_each_command_s_help_has_an_example():
     for path, command in REFERENCE["commands"]():
-        assert "Example" in command.get_help(click.Context(command, info_name=path)), path
+        # A command keeps the help flags of its first context, and later tests use -h.
+        context = click.Context(command, info_name=path, help_option_names=["-h", "--help"])
+        assert "Example" in command.get_help(context), path
 
 
 def test_the_shell_completes_commands_and_flags():

@@ -33,7 +33,7 @@ class ExecAgent(AgentFields):
 
         reviewer = ExecAgent("Reviewer", "Reviews a change", backend="claude", output_schema=Review)
 
-    It input_schema every option of ExecRunner, as a keyword or as a `with_…` function, and those of
+    It takes every option of ExecRunner, as a keyword or as a `with_…` function, and those of
     `AgentOptions`. It keeps nothing between runs, so one instance can serve many at once.
     """
 
