@@ -1,6 +1,6 @@
 """`@frozen` is `@dataclass(frozen=True)`, at a fraction of the cost to define.
 
-A dataclass compiles six methods. Here only `__init__` is compiled, and the rest are shared. The
+A dataclass compiles six methods for each class, and here all classes share them. The
 `command` benchmark's targets depend on it, as a one-shot command defines some forty such classes.
 Use it for those, and the standard decorator elsewhere.
 """
@@ -8,6 +8,7 @@ Use it for those, and the standard decorator elsewhere.
 from __future__ import annotations
 
 import dataclasses
+import inspect
 from typing import Any, TypeVar, dataclass_transform
 
 T = TypeVar("T")
@@ -18,7 +19,36 @@ def frozen(cls: type[T]) -> type[T]:
     cls.__doc__ = cls.__doc__ or cls.__name__  # Or dataclass would work one out, slowly.
     for name, method in _SHARED.items():
         setattr(cls, name, method)
-    return dataclasses.dataclass(eq=False, repr=False)(cls)
+    return dataclasses.dataclass(init=False, eq=False, repr=False)(cls)
+
+
+def _initialise(self: Any, /, *values: Any, **named: Any) -> None:
+    fields = dataclasses.fields(self)
+    given = dict(zip((field.name for field in fields), values, strict=False))
+    is_valid = len(given) == len(values) and given.keys().isdisjoint(named)
+    given |= named
+    for field in fields:
+        if (value := given.pop(field.name, field.default)) is dataclasses.MISSING:
+            is_valid = is_valid and callable(field.default_factory)
+            value = field.default_factory() if callable(field.default_factory) else None
+        self.__dict__[field.name] = value
+    if given or not is_valid:
+        inspect.signature(type(self)).bind(*values, **named)  # It raises, in the usual words.
+    if hasattr(self, "__post_init__"):
+        self.__post_init__()
+
+
+class _Signature:
+    """What `help` and editors show, worked out only when they ask."""
+
+    def __get__(self, instance: object, cls: type) -> inspect.Signature:
+        def parameter(field: dataclasses.Field[Any]) -> inspect.Parameter:
+            default = field.default_factory() if callable(field.default_factory) else field.default
+            default = inspect.Parameter.empty if default is dataclasses.MISSING else default
+            kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+            return inspect.Parameter(field.name, kind, default=default, annotation=field.type)
+
+        return inspect.Signature([*map(parameter, dataclasses.fields(cls))])
 
 
 def _compared(value: Any) -> tuple[Any, ...]:
@@ -39,6 +69,7 @@ def _repr(self: Any) -> str:
 
 
 def _set_once(self: Any, name: str, value: object) -> None:
+    """Once, for the `__init__` of a subclass that the standard decorator has made."""
     if name in self.__dict__ or name not in self.__dataclass_fields__:
         raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
     self.__dict__[name] = value
@@ -49,6 +80,8 @@ def _refuse_deletion(self: Any, name: str) -> None:
 
 
 _SHARED = {
+    "__init__": _initialise,
+    "__signature__": _Signature(),
     "__eq__": _equals,
     "__hash__": _hash,
     "__repr__": _repr,

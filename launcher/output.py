@@ -31,7 +31,7 @@ def output_flags() -> list[click.Parameter]:
     ]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Output:
     native: bool
     events: bool

@@ -33,7 +33,7 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
 _TAIL_CHARACTERS = 1500
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Execution:
     """A failure's message here completes a sentence that starts with `label`."""
 

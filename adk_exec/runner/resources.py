@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from .tool_server import ToolServer
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _KeptProcess:
     connection: Connection
     ending: contextlib.AsyncExitStack
