@@ -7,7 +7,7 @@ from typing import Any
 
 from ...options import Options
 from ..description import Capabilities, Description, Installation
-from . import selection
+from . import settings
 
 _CHOOSING = {"acp_command", "acp_agent", "acp_registry", "acp_registry_file"}
 
@@ -22,7 +22,7 @@ class AcpDescription(Description):
 
     @classmethod
     def defaults(cls, env: Mapping[str, str]) -> dict[str, Any]:
-        return selection.from_variables(env)
+        return settings.from_variables(env)
 
     @classmethod
     def program(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:

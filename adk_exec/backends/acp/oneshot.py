@@ -16,11 +16,11 @@ from ...protocols.connection import Connection
 from ...protocols.json_lines import Record, dict_at
 from ..registry import acp_quirks
 from ..turn import Failure, Turn
-from . import permissions, selection
+from . import permissions, settings
 from .description import AcpDescription
 from .quirks import AgentQuirks
 from .registry import Registry
-from .turn import AcpBackend
+from .warm import AcpBackend
 
 _EMBEDDED_BYTES = 1 * MB
 
@@ -29,7 +29,7 @@ class Acp(AcpDescription, AcpBackend):
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
         self.parser.labels_by_kind = True
-        self._chosen = selection.selected(self.options, turn.env)
+        self._chosen = settings.selected(self.options, turn.env)
         self._registry = Registry(self._chosen, turn)
 
     async def prepare(self) -> None:

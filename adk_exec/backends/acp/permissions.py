@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...host import SERVER_NAME
 from ...protocols.acp.calls import Call
-from ...protocols.acp.choices import Choice
+from ...protocols.acp.session import Choice
 from ...protocols.json_lines import Record, dict_at, dicts_in
 from ..turn import Turn
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from ...host import SERVER_NAME
 from ...process import Command
-from ...protocols.acp.choices import Choice
+from ...protocols.acp.session import Choice
 from ...protocols.json_lines import Record
 from ...usage import Charge
 from ..failures import ErrorPatterns

@@ -19,7 +19,7 @@ from ...process import Command
 from ...protocols.json_lines import Record, dict_at, dicts_in
 from ...settings import setting
 from ..turn import Turn
-from .selection import INLINE_REGISTRY
+from .settings import INLINE_REGISTRY
 
 DEFAULT_URL = "https://cdn.agentclientprotocol.com/registry/v1/latest/registry.json"
 

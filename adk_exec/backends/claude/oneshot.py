@@ -9,8 +9,8 @@ from ...host import SERVER_NAME, TOOL_SECONDS
 from ...process import Command
 from ..arguments import Arguments
 from . import billing
-from .control import ClaudeControl
 from .description import ClaudeDescription
+from .protocol import ClaudeControl
 
 _MODES = {"read-only": "dontAsk", "edit": "acceptEdits", "yolo": "bypassPermissions"}
 BUDGET_FLAG = "--max-budget-usd"

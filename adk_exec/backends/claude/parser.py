@@ -16,7 +16,7 @@ from ...usage import Charge, Tokens
 from ..parser import Parser
 from ..turn import Failure, Turn
 from . import billing, errors
-from .reply import Reply
+from .outcome import Reply
 
 _ANSWER_TOOL = "StructuredOutput"
 _WITHHELD = re.compile(r"No such tool available: (Bash|Write|Edit|NotebookEdit|Agent|Task)\b")

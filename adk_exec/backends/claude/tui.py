@@ -12,7 +12,7 @@ from ..tui import End, Prompt, TranscriptEntry, Tui, text_of
 from ..turn import Failure
 from . import errors
 from .oneshot import Claude
-from .reply import Reply
+from .outcome import Reply
 
 # Set when claude is the caller. They would make this one a child, with no transcript of its own.
 _NESTING = ("CLAUDECODE", "CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_SESSION_ID")

@@ -16,7 +16,7 @@ from ...protocols.jsonrpc import RpcError
 from ..arguments import Arguments
 from ..base import Backend
 from ..turn import Failure, Turn
-from . import app_server, billing, permissions
+from . import billing, permissions, protocol
 from .description import CodexDescription
 from .parser import CodexParser
 from .permissions import SANDBOXES
@@ -126,7 +126,7 @@ class Codex(CodexDescription, Backend):
         turn = dataclasses.replace(self.turn, session_id=self.report.session_id)
         program = self.bare_program(self.options, turn.env)
         flags = Config(self.options, turn.env).shared_flags
-        command = app_server.command(turn, Arguments(program, flags, "app-server"))
+        command = protocol.command(turn, Arguments(program, flags, "app-server"))
         async with Child.start(command, turn.run_dir, turn.env, Capture(), Capture()) as child:
             server = Connection(child)
-            await app_server.revert(server, await app_server.open_thread(server, turn), turn_id)
+            await protocol.revert(server, await protocol.open_thread(server, turn), turn_id)

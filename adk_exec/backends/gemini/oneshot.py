@@ -6,7 +6,7 @@ from ...errors import InputError
 from ...limits import MB
 from ...process import Command
 from ..base import Backend
-from . import permissions, responses
+from . import outcome, permissions
 from .description import GeminiDescription
 from .parser import GeminiParser
 
@@ -32,8 +32,8 @@ class Gemini(GeminiDescription, Backend):
         arguments.value(self.parser.format, "--output-format", "-o")
         arguments.switch("--skip-trust")
         permissions.permit(arguments, self.turn)
-        responses.forget(self.turn)
-        responses.record(arguments, self.turn)
+        outcome.forget_responses(self.turn)
+        outcome.record_responses(arguments, self.turn)
         arguments.value(self.options.model, "--model", "-m")
         self.choose_session(arguments)
         return Command(arguments.ending_with(), permissions.distrust(self.turn), spool=True)

@@ -12,7 +12,7 @@ from ...events import Event, Notice, Text, ToolCall, ToolResult, Unknown
 from ...protocols.json_lines import Record
 from ..parser import Parser
 from ..turn import Failure, Turn
-from . import ending, errors, permissions
+from . import errors, outcome, permissions
 from .transcript import Transcript, charge
 
 _HELP = "\nUsage: gemini "
@@ -107,9 +107,9 @@ class GeminiParser(Parser):
         if not report.failure and (failure := self._hidden_failure(transcript)):
             report.fail(failure)
         if report.message and transcript.last == "reply" and not report.skipped_oversize_line:
-            report.message = ending.last_message(self._pieces, transcript.reply)
+            report.message = outcome.last_message(self._pieces, transcript.reply)
         if not self.is_plain:  # Plain output would not show its work.
-            ending.settle_session(turn, report, transcript, has_spoken=bool(self._pieces))
+            outcome.settle_session(turn, report, transcript, has_spoken=bool(self._pieces))
 
     def _hidden_failure(self, transcript: Transcript) -> Failure | None:
         obstacle = self._obstacle
@@ -118,9 +118,9 @@ class GeminiParser(Parser):
         if transcript.last is None and not (
             self._has_asked or self._pieces or self.report.called_a_tool
         ):
-            return ending.TOO_LONG  # It deletes the transcript of a session that stayed empty.
-        unsent = None if self.report.message else obstacle or ending.TOO_LONG
-        return ending.failure(self.turn, transcript, unsent)
+            return outcome.TOO_LONG  # It deletes the transcript of a session that stayed empty.
+        unsent = None if self.report.message else obstacle or outcome.TOO_LONG
+        return outcome.failure(self.turn, transcript, unsent)
 
 
 def _without_progress(text: str) -> str:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import re
 from pathlib import Path
 
+from ...files import read_regular
 from ...options import Allow
 from ...results import Denial
 from ..arguments import Arguments
-from ..block_dotenv import empty_overrides
 from ..turn import Turn
 from .settings import own_policies
 
@@ -21,6 +23,7 @@ _DENIED = {
     "read-only": [*_PLANNING, "run_shell_command", "write_file", "replace", "save_memory"],
 }
 _OUTSIDE = "Path not in workspace"
+_ASSIGNED = re.compile(r"(?:^|[\s\ufeff])([A-Za-z0-9_.-]+)(?=[\s\ufeff]*[=:])")
 _SAFE_FROM_A_REPOSITORY = (  # What gemini itself takes from a folder that it does not trust.
     "GEMINI_API_KEY",
     "GOOGLE_API_KEY",
@@ -34,8 +37,20 @@ def distrust(turn: Turn) -> dict[str, str]:
     if turn.allow != "read-only":
         return {}
     # It decides on hooks and MCP servers before it sees --skip-trust, but on .env after.
-    blanks = empty_overrides(turn, (".gemini/.env", ".env"), _SAFE_FROM_A_REPOSITORY)
-    return blanks | {"GEMINI_CLI_TRUST_WORKSPACE": "false"}
+    blanked = _dotenv_names(turn) - {*turn.env, *_SAFE_FROM_A_REPOSITORY}
+    # Its loader leaves alone a variable that exists, even an empty one.
+    return dict.fromkeys(blanked, "") | {"GEMINI_CLI_TRUST_WORKSPACE": "false"}
+
+
+def _dotenv_names(turn: Turn) -> set[str]:
+    """What the nearest .env file would set. The files in the home directory are the user's."""
+    for folder in (turn.run_dir, *turn.run_dir.parents):
+        if folder == turn.home:
+            break
+        for name in (".gemini/.env", ".env"):
+            with contextlib.suppress(OSError):
+                return set(_ASSIGNED.findall(read_regular(folder / name).decode(errors="replace")))
+    return set()
 
 
 def repository_settings(run_dir: Path, home: Path) -> Path | None:

@@ -13,7 +13,7 @@ from ..acp.errors import STOPS
 from ..acp.quirks import AgentQuirks, text_content
 from ..arguments import Arguments
 from ..turn import Failure, Report, Turn
-from . import ending, errors, permissions, responses
+from . import errors, outcome, permissions
 from .transcript import Transcript
 
 _NOT_OFFERED = re.compile(r'Tool ".*" not found in registry\.')
@@ -67,7 +67,7 @@ class GeminiQuirks(AgentQuirks):
             permissions.withhold(arguments, self.turn, "read-only")
         elif arguments.given("--approval-mode") != "plan":
             permissions.withhold(arguments, self.turn, "yolo")  # It asks about the rest.
-        responses.record(arguments, self.turn)
+        outcome.record_responses(arguments, self.turn)
         return Command(arguments.ending_with(), permissions.distrust(self.turn))
 
     def text(self, prompt: str) -> list[Record]:
@@ -77,7 +77,7 @@ class GeminiQuirks(AgentQuirks):
 
     def begin(self, session_id: str) -> None:
         self._transcript = Transcript(self.turn.env, session_id)
-        responses.forget(self.turn)
+        outcome.forget_responses(self.turn)
 
     def amended(self, update: Record) -> Iterable[Record]:
         what, text = update["sessionUpdate"], str(dict_at(update, "content").get("text"))
@@ -131,20 +131,20 @@ class GeminiQuirks(AgentQuirks):
 
     def finish(self, report: Report) -> None:
         if report.message and self._transcript.last == "reply":
-            last = ending.last_message(self._pieces, self._transcript.reply) or ""
+            last = outcome.last_message(self._pieces, self._transcript.reply) or ""
             report.message = min(report.message, last, key=len) or None
-        ending.settle_session(self.turn, report, self._transcript, has_spoken=bool(self._pieces))
+        outcome.settle_session(self.turn, report, self._transcript, has_spoken=bool(self._pieces))
 
     def failure(self, told: Failure | None) -> Failure | None:
         self._transcript.read_new_lines()
         if told == STOPS["max_tokens"]:  # It never means the reply by that.
-            return ending.TOO_LONG
+            return outcome.TOO_LONG
         if told:
             return told
         # It reports an ordinary end when its retries run out, or a stream ends after a tool call.
         has_new_text = len(self._pieces) > self._finished_pieces
         seems_broken = self._is_retrying or (self._steps > 0 and has_new_text)
-        unsent = None if has_new_text else ending.STOPPED
-        failure = ending.failure(self.turn, self._transcript, unsent, seems_broken=seems_broken)
-        is_dropped = failure == ending.STOPPED and self._transcript.last == "rollback"
+        unsent = None if has_new_text else outcome.STOPPED
+        failure = outcome.failure(self.turn, self._transcript, unsent, seems_broken=seems_broken)
+        is_dropped = failure == outcome.STOPPED and self._transcript.last == "rollback"
         return _DROPPED if is_dropped else failure

@@ -8,8 +8,8 @@ from pathlib import Path
 from ...options import Options
 from ...process import Command
 from ...protocols.json_lines import Record
-from ..acp.turn import AcpBackend
-from . import permissions, responses, settings
+from ..acp.warm import AcpBackend
+from . import outcome, permissions, settings
 from .description import GeminiDescription
 from .quirks import GeminiQuirks, set_trust
 
@@ -46,7 +46,7 @@ class WarmGemini(GeminiDescription, AcpBackend):
         arguments.switch("--acp")
         set_trust(arguments, self.turn, is_wanted=True)
         permissions.permit(arguments, self.turn)
-        responses.record(arguments, self.turn)
+        outcome.record_responses(arguments, self.turn)
         arguments.value(self.options.model, "--model", "-m")
         return Command(arguments.ending_with(), permissions.distrust(self.turn))
 

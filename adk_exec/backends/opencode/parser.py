@@ -9,8 +9,8 @@ from ...events import Event, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...protocols.json_lines import Record
 from ..parser import Parser
 from ..turn import Failure, Turn
-from . import errors, outcomes, permissions
-from .outcomes import Step
+from . import errors, outcome, permissions
+from .outcome import Step
 from .transcript import Transcript
 
 
@@ -89,7 +89,7 @@ class OpenCodeParser(Parser):
 
     def _fail_step(self, error: Record) -> None:
         if self._step.finish or self._step.error:  # It failed at once, and so had no `step_start`.
-            has_answered = isinstance(outcomes.outcome(self._steps), str)
+            has_answered = isinstance(outcome.judge(self._steps), str)
             self._begin_step()
             self._step.is_summary |= has_answered  # It has nothing else to ask for then.
         self._step.error = error
@@ -102,12 +102,12 @@ class OpenCodeParser(Parser):
         if part.get("tokens"):
             provider, _, model = (self.options.model or "").partition("/")
             source = self._transcript.model(part.get("messageID", "")) or (provider, model)
-            yield self.record_usage(*self.report.charges, outcomes.charge(part, *source))
+            yield self.record_usage(*self.report.charges, outcome.charge(part, *source))
 
     def _settle(self, *, is_over: bool) -> None:
         if self.report.ends_process:
             return
         self.report.reopen(afresh=True)
-        if is_over and (found := outcomes.outcome(self._steps)) is not None:
-            outcomes.settle(self.report, found)
-        outcomes.stop_if_futile(self.report, self._steps)
+        if is_over and (found := outcome.judge(self._steps)) is not None:
+            outcome.settle(self.report, found)
+        outcome.stop_if_futile(self.report, self._steps)

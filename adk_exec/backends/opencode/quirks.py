@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 
 from ...errors import CrashError
 from ...process import Command
-from ...protocols.acp.choices import Choice
+from ...protocols.acp.session import Choice
 from ...protocols.json_lines import Record, dict_at
 from ...usage import Charge
 from ..acp.quirks import AgentQuirks, text_content
 from ..turn import Failure, Report, Turn
-from . import outcomes, permissions
+from . import outcome, permissions
 from .transcript import Transcript
 
 
@@ -90,21 +90,21 @@ class OpenCodeQuirks(AgentQuirks):
     def review(self, report: Report) -> None:
         if (seen := len(self._is_summary) + len(self._names)) > self._reviewed:
             self._reviewed = seen  # Once for each message and each call.
-            outcomes.stop_if_futile(report, self._steps())
+            outcome.stop_if_futile(report, self._steps())
 
     def charges(self) -> list[Charge]:
         """Its response counts only the turn's last request."""
         with contextlib.suppress(LookupError, TypeError, AttributeError, ValueError):
             replies = self._transcript.replies(self._session, self._since)
             done = (step for step in replies if step.get("finish"))
-            charges = [outcomes.charge(step, step["providerID"], step["modelID"]) for step in done]
+            charges = [outcome.charge(step, step["providerID"], step["modelID"]) for step in done]
             return [charge for charge in charges if charge.tokens.total]
         return []
 
     def failure(self, told: Failure | None) -> Failure | None:
         """Its response leaves out the HTTP status, and calls a reply that was cut complete."""
         steps = self._steps()
-        found, has_compacted = outcomes.outcome(steps), any(step.is_summary for step in steps)
+        found, has_compacted = outcome.judge(steps), any(step.is_summary for step in steps)
         if isinstance(found, Failure):
             return found
         if found is None and steps and steps[-1].is_summary:
@@ -113,8 +113,8 @@ class OpenCodeQuirks(AgentQuirks):
 
     def finish(self, report: Report) -> None:
         """Its updates keep the text of a request that it then retried."""
-        if not report.failure and isinstance(found := outcomes.outcome(self._steps()), str):
+        if not report.failure and isinstance(found := outcome.judge(self._steps()), str):
             report.message = found or None
 
-    def _steps(self) -> list[outcomes.Step]:
+    def _steps(self) -> list[outcome.Step]:
         return self._transcript.steps(self._session, self._since)

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...protocols.json_lines import Record
 from ..config_files import home_of
-from .outcomes import Step
+from .outcome import Step
 
 # A request that is retried starts a second step in its message, and leaves the first one's text.
 _MESSAGES = """

@@ -9,7 +9,7 @@ from typing import Any
 from ...process import Command
 from ..tui import End, Prompt, TranscriptEntry, Tui, Work, holds
 from ..turn import Failure
-from . import outcomes, permissions
+from . import outcome, permissions
 from .oneshot import OpenCode
 from .transcript import Transcript, read_messages, read_rows
 
@@ -53,14 +53,14 @@ class OpenCodeTui(Tui):
 
     def _of(self, session: str) -> list[TranscriptEntry]:
         entries: list[TranscriptEntry] = []
-        steps: list[outcomes.Step] = []
+        steps: list[outcome.Step] = []
         for info, step in read_messages(Path(self.memory["database"]), session):
             if info.get("role") == "user":  # Those that a compaction adds have no text.
                 entries.append(Prompt(step.text) if step.text else Work())
                 steps = [] if step.text else steps
                 continue
             steps.append(step)
-            match outcomes.outcome(steps) if step.finish or step.error else None:
+            match outcome.judge(steps) if step.finish or step.error else None:
                 case str(answer):
                     entries.append(End(answer))
                 case Failure() as failure:

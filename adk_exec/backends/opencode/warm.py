@@ -3,21 +3,58 @@
 from __future__ import annotations
 
 import asyncio
+import base64
+import contextlib
+import http.client
+import json
+import socket
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
 
 from ...options import Options
 from ...process import Command
 from ...protocols.acp.session import Session
 from ...protocols.connection import Connection
 from ...protocols.json_lines import Record, dict_at, dicts_in
-from ..acp.turn import AcpBackend
+from ..acp.warm import AcpBackend
 from ..config_files import read_object
+from ..turn import Turn
 from . import permissions
 from .oneshot import OpenCodeBase
 from .quirks import OpenCodeQuirks
-from .server import Server
 
+_HOST = "127.0.0.1"
 _POLL_SECONDS = 0.25
+
+
+class Server:
+    """The HTTP server inside `opencode acp`, for what `opencode run` does and ACP cannot."""
+
+    def __init__(self, turn: Turn) -> None:
+        with socket.create_server((_HOST, 0)) as probe:  # It does not tell which port it chose.
+            self._port = probe.getsockname()[1]
+        self.flags = ["--hostname", _HOST, "--port", str(self._port)]
+        self.variables = permissions.acp_variables(turn)
+        self._query = urlencode({"directory": bytes(turn.run_dir)})
+
+    async def ask(self, path: str, body: Record | None = None) -> Any:
+        """None for any failure."""
+        return await asyncio.to_thread(self._ask, path, body)
+
+    def _ask(self, path: str, body: Record | None) -> Any:
+        account = (self.variables[f"OPENCODE_SERVER_{name}"] for name in ("USERNAME", "PASSWORD"))
+        login = base64.b64encode(":".join(account).encode()).decode()
+        headers = {"Authorization": f"Basic {login}", "Content-Type": "application/json"}
+        method, text = ("POST", json.dumps(body)) if body else ("GET", None)
+        with (
+            contextlib.suppress(OSError, ValueError, http.client.HTTPException),
+            contextlib.closing(http.client.HTTPConnection(_HOST, self._port, 30)) as connection,
+        ):
+            connection.request(method, f"{path}?{self._query}", text, headers)
+            response = connection.getresponse()
+            return json.load(response) if response.status == http.client.OK else None
+        return None
 
 
 class WarmOpenCode(OpenCodeBase, AcpBackend):

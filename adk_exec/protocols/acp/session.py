@@ -6,19 +6,65 @@ import asyncio
 import contextlib
 import functools
 from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from ...errors import unknown
 from .. import jsonrpc
 from ..connection import Connection, ProcessExited
-from ..json_lines import Record, dict_at
+from ..json_lines import Record, dict_at, dicts_in
 from ..jsonrpc import RpcError
-from .choices import Choice
 
 PROTOCOL_VERSION = 1
 GREETING_SECONDS = 120.0
 """Long, because npx or uvx may have to fetch the agent first."""
 _CLOSING_SECONDS = 2.0
+
+
+@dataclass
+class Choice:
+    """The models, the modes or the efforts that a session offers."""
+
+    current: str | None
+    offered: list[str]
+    method: str
+    key: str
+    """The parameter of `method` that takes the value."""
+    config_id: str | None = None
+
+    @classmethod
+    def of(cls, session: Record, what: Literal["model", "mode", "effort"]) -> Choice | None:
+        """Agents offer it as a config option or, the older way, in a field of its own."""
+        for option in dicts_in(session.get("configOptions")):
+            if what in (option.get("category"), option.get("id")):
+                groups = dicts_in(option.get("options"))
+                flat = [
+                    item for group in groups for item in dicts_in(group.get("options")) or [group]
+                ]
+                return cls(
+                    _word(option.get("currentValue")),
+                    [str(item.get("value")) for item in flat],
+                    "session/set_config_option",
+                    "value",
+                    str(option.get("id")),
+                )
+        if not (field := dict_at(session, f"{what}s")):
+            return None
+        listed = dicts_in(field.get(f"available{what.title()}s"))
+        return cls(
+            _word(field.get(f"current{what.title()}Id")),
+            [str(item.get("modelId") or item.get("id")) for item in listed],
+            f"session/set_{what}",
+            f"{what}Id",
+        )
+
+    def params(self, value: str) -> Record:
+        return {self.key: value} | ({"configId": self.config_id} if self.config_id else {})
+
+
+def _word(value: object) -> str | None:
+    return value if isinstance(value, str) else None
 
 
 class SessionError(RpcError):

@@ -38,7 +38,7 @@ class Step:
         return (self.calls_tools or self.finish == "tool-calls") and not is_refused
 
 
-def outcome(steps: Sequence[Step]) -> str | Failure | None:
+def judge(steps: Sequence[Step]) -> str | Failure | None:
     """The answer or the failure, or None while the turn needs another request."""
     if _prompt_was_lost(steps):
         return Failure(ContextLimitError, "the prompt does not fit the model's context")
@@ -80,7 +80,7 @@ def stop_if_futile(report: Report, steps: Sequence[Step]) -> None:
         cause = Failure(ContextLimitError, words, spoils_session=True)
     else:
         return
-    settle(report, outcome(steps) or cause)
+    settle(report, judge(steps) or cause)
     report.ends_process = True
 
 

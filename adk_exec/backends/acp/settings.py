@@ -17,7 +17,7 @@ INLINE_REGISTRY = "ACP_REGISTRY_JSON"
 
 
 def from_variables(env: Mapping[str, str]) -> dict[str, Any]:
-    """None for the other options of a group, so that a variable also wins over those in config.toml."""
+    """None for the rest of a group, so that a variable also wins over those in config.toml."""
     is_inline = setting(INLINE_REGISTRY, env)
     registry = dict.fromkeys(_REGISTRY) if is_inline else _first_set(_REGISTRY, env)
     return _first_set(_AGENT, env) | registry

@@ -17,9 +17,8 @@ from ..base import Backend
 from ..turn import Turn
 from . import permissions
 from .errors import failure_of, stop_failure
-from .parser import AcpParser
+from .parser import AcpParser, UsageTracker
 from .quirks import AgentQuirks
-from .usage import UsageTracker
 
 _WITHDRAWN = {"outcome": {"outcome": "cancelled"}}
 
