@@ -7,6 +7,7 @@ from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal
 
+from .changes import Changes as Changes
 from .frozen import frozen
 from .usage import Usage
 
@@ -45,21 +46,6 @@ class Attempt:
     usage: Usage
     seconds: float
     failure: str | None = None  # The `kind` of its error.
-
-
-@frozen
-class Changes:
-    """What a run did to the files, where it worked on a copy of them."""
-
-    files: tuple[str, ...]
-    diff: str | None = field(default=None, repr=False)
-    """From a worktree: a patch for `git apply`, from `base` to `branch`."""
-    branch: str | None = None
-    base: str | None = None
-    """The commit that holds the user's files as they were."""
-    worktree: str | None = None
-    conflicts: dict[str, str] = field(default_factory=dict)
-    """From Modal: each file that also changed here, and where the agent's version is kept."""
 
 
 @frozen

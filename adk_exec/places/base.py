@@ -6,18 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..backends import Backend, Command, Failure
-from ..frozen import frozen
+from ..changes import CloseResult as CloseResult
 from ..options import Options
-from ..results import Changes
-
-
-@frozen
-class CloseResult:
-    """The changes that a run made, and what the user should be told about them."""
-
-    changes: Changes | None = None
-    notes: tuple[str, ...] = ()
-    """Sentences to show as warnings."""
 
 
 class Place:

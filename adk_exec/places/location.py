@@ -47,7 +47,7 @@ class Location:
         self.place = _place(options)
         self._worktree = None
         if options.worktree:
-            from .worktree import Worktree
+            from ..changes.worktree import Worktree
 
             self._worktree = Worktree(run_dir, options.backend or "exec")
 

@@ -14,9 +14,9 @@ from ... import settings
 from ...backends import Backend, Command, Failure
 from ...errors import ConfigError, CrashError, ProgramNotFoundError, shorten
 from ...options import Options
+from ...subprocesses import git_environment, output_of
 from .. import credentials
 from ..base import CloseResult, Place
-from ..subprocesses import git_environment, output_of
 from . import entrypoint
 from .engine import DEFAULT_IMAGE, Engine, find_engine, installed_clients, run_client
 from .homes import ContainerHome, remove_home, session_home

@@ -14,9 +14,9 @@ from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import IO
 
+from ...changes.checkout import RESERVED_FOLDER
 from ...errors import CrashError, LimitError, RunDirError
 from ...limits import DOCUMENT_BYTES, MB
-from ..checkout import RESERVED_FOLDER
 from . import rules
 from .gitignore import ignored
 from .local_files import FileState, LocalFiles

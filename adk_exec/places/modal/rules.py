@@ -8,10 +8,10 @@ import re
 import unicodedata
 from pathlib import Path
 
+from ...changes.checkout import RESERVED_FOLDER
+from ...changes.uncommitted import CACHES
 from ...errors import CrashError
 from ...limits import MB
-from ..checkout import RESERVED_FOLDER
-from ..uncommitted import CACHES
 from .local_files import FileState
 
 RETURN_BYTES = 1024 * MB

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from ...changes.checkout import RESERVED_FOLDER
 from ...errors import RunDirError
-from ..checkout import RESERVED_FOLDER
 from .gitignore import unignored
 from .local_files import FileState
 from .remote_main import chunks, frame, json_frame

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..errors import ConfigError
 from ..frozen import frozen
-from .subprocesses import git_environment, output_of
+from ..subprocesses import git_environment, output_of
 
 # Our commits must work with no identity set, and must run none of the repository's hooks.
 _SETTINGS = (

@@ -10,8 +10,8 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from .. import settings
-from ..errors import ConfigError, shorten
+from . import settings
+from .errors import ConfigError, shorten
 
 # `git rev-parse --local-env-vars` and what else git sets for a hook. Settings such as
 # GIT_CONFIG_COUNT name no repository, and git itself keeps them when it enters another.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import tempfile
 import time
 from collections.abc import Collection
 from pathlib import Path
@@ -13,12 +12,12 @@ from .. import settings
 from ..errors import ConfigError
 from ..files import locked
 from ..limits import DOCUMENT_BYTES, MB
-from ..results import Changes
+from ..subprocesses import git_environment
 from . import uncommitted
-from .base import CloseResult
 from .checkout import Checkout, git, split_names
-from .subprocesses import git_environment
+from .recording import record_changes
 from .uncommitted import abbreviate
+from .value import Changes, CloseResult
 
 
 class Worktree:
@@ -80,7 +79,13 @@ class Worktree:
         except (ConfigError, OSError) as error:
             if self._checkout is None:
                 return CloseResult(notes=(f"the unused worktree {self.path} stays: {error}",))
-            changes = Changes((), base=self._base, worktree=str(self.path))
+            changes = Changes(
+                (),
+                base=self._base,
+                worktree=str(self.path),
+                id=self._name,
+                repository=str(self._origin.path),
+            )
             return CloseResult(
                 changes, (f"the work is in {self.path}, and has no branch: {error}",)
             )
@@ -108,25 +113,34 @@ class Worktree:
         if commit == base:
             if not unsaved:
                 await self._git_worktree("remove", "--force", path)
-            changes = Changes(tuple(nested), "", None, base, str(path)) if nested else None
+            changes = await self._record(checkout, commit, None, nested) if nested else None
             return CloseResult(changes, tuple(notes))
-        compare = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", base, commit)
-        files = split_names(await checkout.git(*compare, "--name-only", "-z"))
-        with tempfile.NamedTemporaryFile() as patch:
-            await checkout.git(*compare, "--patch", "--binary", f"--output={patch.name}")
-            data = patch.read(DOCUMENT_BYTES + 1)
-        diff = os.fsdecode(data) if len(data) <= DOCUMENT_BYTES else None
-        if diff is None:
-            notes.append(f"the diff is over {DOCUMENT_BYTES // MB} MB, and is left out")
         branch = f"adk-exec/{self._name}"
         await checkout.git("branch", branch, commit)
         with contextlib.suppress(ConfigError):  # A killed agent may have left git's lock.
             # Detached, so that a branch that the agent checked out does not move.
             await checkout.git("update-ref", "--no-deref", "HEAD", commit)
             await checkout.git("read-tree", "--reset", commit)
-        changes = Changes((*files, *nested), diff, branch, base, str(path))
+        changes = await self._record(checkout, commit, branch, nested)
+        if changes.diff is None:
+            notes.append(f"the diff is over {DOCUMENT_BYTES // MB} MB, and is left out")
         return CloseResult(
             changes, (f"the changes are on the branch {branch}, and in {path}", *notes)
+        )
+
+    async def _record(
+        self, checkout: Checkout, commit: str, branch: str | None, nested: list[str]
+    ) -> Changes:
+        return await record_changes(
+            checkout,
+            id=self._name,
+            kind="worktree",
+            repository=self._origin.path,
+            base=self._base,
+            commit=commit,
+            branch=branch,
+            worktree=checkout.path,
+            nested=nested,
         )
 
     async def _unsaved_work(
