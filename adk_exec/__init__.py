@@ -31,6 +31,7 @@ from .errors import (
     RunTimeoutError,
     SchemaError,
     TruncatedError,
+    VerificationError,
 )
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
         with_use_tty,
     )
     from .options.keywords import RunOptions
-    from .results import Attempt, Changes, Denial, Result
+    from .results import Attempt, Changes, Check, Denial, Result
     from .runner import ExecRunner, Invocation, Session
     from .usage import Usage
 
@@ -60,6 +61,7 @@ __all__ = [
     "BudgetError",
     "CapacityError",
     "Changes",
+    "Check",
     "ConfigError",
     "ContextLimitError",
     "CrashError",
@@ -88,6 +90,7 @@ __all__ = [
     "Tool",
     "TruncatedError",
     "Usage",
+    "VerificationError",
     "default_backend",
     "with_extra_args",
     "with_input_schema",

@@ -19,6 +19,7 @@ ExecError
     ├── RunTimeoutError
     ├── LimitError
     ├── BudgetError
+    ├── VerificationError
     └── InvalidOutputError
         └── NoAnswerError
             └── PermissionDeniedError
@@ -30,7 +31,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
-    from .results import Result
+    from .results import Changes, Check, Result
 
 __all__ = [
     "AuthError",
@@ -55,6 +56,7 @@ __all__ = [
     "RunTimeoutError",
     "SchemaError",
     "TruncatedError",
+    "VerificationError",
     "exit_code_for",
     "shorten",
     "unknown",
@@ -196,6 +198,21 @@ class BudgetError(RunError):
     """The run passed `max_cost`, `max_tokens` or `max_tool_calls`."""
 
     kind = "budget"
+
+
+class VerificationError(RunError):
+    """The agent answered, but its work did not pass the checks. `result` has the answer."""
+
+    kind = "verification"
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """The last round, with the checks that passed too."""
+        return self.result.checks if self.result else ()
+
+    @property
+    def changes(self) -> Changes | None:
+        return self.result.changes if self.result else None
 
 
 class InvalidOutputError(RunError):

@@ -6,11 +6,13 @@ from collections.abc import Awaitable, Callable
 from typing import Any, ClassVar
 
 from .frozen import frozen
-from .results import Result
+from .results import Check, Result
 from .usage import Usage
 
 __all__ = [
     "CapacityRetry",
+    "CheckFinished",
+    "CheckStarted",
     "Emit",
     "Event",
     "Fallback",
@@ -137,6 +139,25 @@ class Fallback(Event):
     """The kind of the failure."""
     session_lost: bool = False
     """Whether the first backend's session cannot go on, so the next turn must start a new one."""
+
+
+@frozen
+class CheckStarted(Event):
+    """The agent has answered, and one of the caller's checks begins."""
+
+    kind = "check_started"
+    name: str
+
+
+@frozen
+class CheckFinished(Event):
+    """The check that began last has passed or failed."""
+
+    kind = "check_finished"
+    check: Check
+
+    def to_json(self) -> dict[str, Any]:
+        return {"type": self.kind} | vars(self.check)
 
 
 @frozen

@@ -20,7 +20,7 @@ else:  # A default needs Python 3.13, and only type checkers look at it.
 
     OutputT = TypeVar("OutputT", covariant=True)
 
-Reason = Literal["start", "repair", "capacity", "billing", "fallback", "restart", "schema"]
+Reason = Literal["start", "repair", "capacity", "billing", "fallback", "restart", "schema", "fix"]
 
 
 @frozen
@@ -49,6 +49,19 @@ class Attempt:
 
 
 @frozen
+class Check:
+    """How one of the caller's checks went."""
+
+    name: str
+    """Its command line, or its function's name."""
+    passed: bool
+    output: str = field(default="", repr=False)
+    """The end of what a command printed, or the reason that a function gave."""
+    exit_code: int | None = None
+    seconds: float = 0.0
+
+
+@frozen
 class Result(Generic[OutputT]):
     """A finished run or, on a RunError, as much of one as there was.
 
@@ -72,6 +85,8 @@ class Result(Generic[OutputT]):
     output_file: Path | None = None
     """Where the validated answer was left."""
     changes: Changes | None = None
+    checks: tuple[Check, ...] = ()
+    """The last round of the checks in `verify`."""
 
     def to_json(self) -> dict[str, Any]:
         """Plain data, without the captured streams."""
@@ -85,4 +100,4 @@ class Result(Generic[OutputT]):
             "denials": [vars(denial) for denial in self.denials],
             "usage": self.usage.to_json(),
             "changes": vars(self.changes) if self.changes else None,
-        }
+        } | ({"checks": [vars(check).copy() for check in self.checks]} if self.checks else {})

@@ -26,6 +26,9 @@ ACCEPTS = {
     checks.path: "StrPath",
     checks.paths: "Words | Set[StrPath]",
     checks.command_line: "str | Words",
+    checks.command_lines: "str | Items[str | Words]",
+    checks.commands_or_functions: "str | CheckFunction | Items[str | Words | CheckFunction]",
+    checks.relative_paths: "StrPath | Words",
     checks.variables: "Mapping[str, str]",
     checks.sink: "Sink",
     checks.tools: "Sequence[Tool]",
@@ -60,7 +63,7 @@ from typing import Any, Literal, TypedDict
 from ..events import Event
 from ..host import PermissionRequest, Tool
 from ..process import Sink
-from .types import Duration, Items, SchemaSource, StrPath, Words
+from .types import CheckFunction, Duration, Items, SchemaSource, StrPath, Words
 '''
 
 

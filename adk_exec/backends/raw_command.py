@@ -24,3 +24,11 @@ class RawCommand(Backend):
         # The answer is in a file, so the program may print as much as it likes.
         await connection.child.drain()
         self.report.message = connection.child.stdout.text().strip() or None
+
+
+class CallerCommand(RawCommand):
+    """A check or a set-up command. It gets no prompt, and only its exit code counts."""
+
+    async def run_turn(self, connection: Connection) -> None:
+        connection.end_input()
+        await connection.child.drain()

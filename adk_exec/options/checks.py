@@ -31,6 +31,7 @@ _SECONDS_IN = {
 }
 _ARGUMENTS = 'a list of arguments, such as ["codex", "exec"]'
 _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)"
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.S)
 _DURATION_PART = re.compile(rf"({_NUMBER})({'|'.join(_SECONDS_IN)})")
 
 
@@ -179,6 +180,40 @@ def command_line(value: object) -> tuple[str, ...]:
     except ValueError as error:
         raise ValueError(f"cannot be split into words: {error}") from None
     return command(words)
+
+
+def command_lines(value: object) -> tuple[str, ...]:
+    """One command line, or a list of them. In a list, one may also be a list of its words."""
+    items = [value] if isinstance(value, str) else _items(value, "a command line, or a list")
+    return tuple(map(_line_without_shell, items))
+
+
+def _line_without_shell(value: object) -> str:
+    words = command_line(value)
+    if not isinstance(value, str):
+        return shlex.join(words)
+    # Taken for an argument, `&&` would let a command pass whose second half never ran.
+    if operator := re.search(r"[;&|<>\n]+", _QUOTED.sub("", value.strip())):
+        raise ValueError(
+            f"has {operator[0]!r}, but no shell runs it; give each command separately, "
+            f"or use sh -c {shorten(shlex.quote(value.strip()), 200)}"
+        )
+    return value.strip()
+
+
+def commands_or_functions(value: object) -> tuple[object, ...]:
+    is_one = isinstance(value, str) or callable(value)
+    items = [value] if is_one else _items(value, "a command line, a function, or a list of them")
+    return tuple(item if callable(item) else _line_without_shell(item) for item in items)
+
+
+def relative_paths(value: object) -> tuple[str, ...]:
+    """One path or glob, or a list of them, none of which leaves its directory."""
+    given = paths([value] if isinstance(value, str | os.PathLike) else value)
+    for item in given:
+        if item.is_absolute() or ".." in item.parts or not item.parts:
+            raise _wrong("relative and inside the directory, such as tests/**", str(item))
+    return tuple(map(str, given))
 
 
 def paths(value: object) -> tuple[Path, ...]:

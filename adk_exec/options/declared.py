@@ -15,6 +15,7 @@ from ..events import Event
 from ..frozen import frozen
 from ..host import PermissionRequest, Tool
 from ..process import Sink
+from ..results import Result
 from . import checks, flags
 from .spec import Spec, Trait
 
@@ -240,8 +241,60 @@ class Options:
         gather=list,
         traits=Trait.PER_TURN | Trait.PER_TASK,
     )
+    verify: tuple[str | Callable[[Result], object], ...] | None = _option(
+        checks.commands_or_functions,
+        "Checks that the agent's work must pass: command lines, or functions of the Result.",
+        "--verify",
+        metavar="COMMAND",
+        gather=list,
+        traits=Trait.PER_TURN,
+    )
+    protect: tuple[str, ...] | None = _option(
+        checks.relative_paths,
+        "Globs of files that the agent may not change. They are put back before the checks run.",
+        "--protect",
+        metavar="GLOB",
+        gather=list,
+        traits=Trait.PER_TURN,
+    )
+    max_fixes: int | None = _option(
+        checks.count,
+        "How often to ask again after a failed check: 3 for a backend, 0 for a command.",
+        "--max-fixes",
+        metavar="N",
+        is_setting=True,
+        traits=Trait.PER_TURN,
+    )
+    track_changes: bool | None = _option(
+        checks.boolean,
+        "Report the changes of a run in place. In a git repository, verify and protect imply it.",
+        "--track-changes",
+        traits=Trait.PER_TURN,
+    )
     worktree: bool | None = _option(
         checks.boolean, "Work in a git worktree, and give the changes as a branch.", "--worktree"
+    )
+    workspace: str | None = _option(
+        checks.name,
+        "Work in the git worktree with this name, which lasts across runs and agents.",
+        "--workspace",
+        metavar="NAME",
+    )
+    workspace_setup: tuple[str, ...] | None = _option(
+        checks.command_lines,
+        "Commands that prepare a new workspace or worktree, such as npm ci.",
+        "--workspace-setup",
+        metavar="COMMAND",
+        gather=list,
+        traits=Trait.PER_TURN,
+    )
+    workspace_copy: tuple[str, ...] | None = _option(
+        checks.relative_paths,
+        "Ignored files and folders to copy into a new workspace or worktree, such as .env.",
+        "--workspace-copy",
+        metavar="PATH",
+        gather=list,
+        traits=Trait.PER_TURN,
     )
     docker: bool | None = _option(
         checks.boolean, "Run in a docker or podman container.", "--docker"

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import timedelta
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 from ..contract.schema import Schema
+from ..results import Result
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -26,6 +27,8 @@ StrPath: TypeAlias = str | os.PathLike[str]
 Words: TypeAlias = Items[StrPath]
 Duration: TypeAlias = float | str | timedelta
 """Seconds, a timedelta, or text such as "1h30m"."""
+CheckFunction: TypeAlias = Callable[[Result], object]
+"""It passes with True or None, and fails with False, a reason or an exception. It may be async."""
 
 if TYPE_CHECKING:
     from typing import _SpecialForm

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..backends import Backend, Command, Failure
@@ -41,6 +41,9 @@ class Place:
 
     async def collect(self) -> None:
         """After an attempt, however it ended, copy its changes to the local run directory."""
+
+    async def restore(self, globs: Sequence[str]) -> None:
+        """The local files that these cover are as the run found them. Make any copies match."""
 
     async def close(self, *, succeeded: bool) -> CloseResult:
         """Always called, even after a cancellation or an `open` that failed."""

@@ -6,13 +6,15 @@ Each kind is imported only when it is asked for, as a plain run's start-up is a 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
 from .. import settings
 from ..backends import Backend
 from ..options import Options
+from ..results import Changes
 from .base import CloseResult, Place
 
 _log = logging.getLogger(__package__)
@@ -65,6 +67,20 @@ class Location:
         inherited = self._worktree.environment(unchanged=path_variables(backend.installation))
         with settings.using_environment(inherited):
             return self.place.environment(backend, options)
+
+    held: tuple[int, ...] = ()
+    needs_setup = False
+
+    def mark_set_up(self) -> None:
+        self.needs_setup = False
+
+    @contextlib.asynccontextmanager
+    async def untracked(self) -> AsyncIterator[None]:
+        """What is written inside this block is no part of the changes."""
+        yield
+
+    async def changes_so_far(self) -> Changes | None:
+        return None
 
     async def close(self, *, succeeded: bool, contract_files: tuple[Path, ...]) -> CloseResult:
         """The `contract_files` are left out of the agent's changes."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import deque
 
 from ..contract import strict_json
@@ -51,6 +52,10 @@ class AttemptLog:
         parts = [*(attempt.usage for attempt in self.attempts), *filter(None, [self.current])]
         charges = tuple(charge for part in parts for charge in part.charges)
         return Usage(agent, charges, () if self.current else tuple(self._billed))
+
+    def fail_last_attempt(self, kind: str) -> tuple[Attempt, ...]:
+        self.attempts[-1] = dataclasses.replace(self.attempts[-1], failure=kind)
+        return tuple(self.attempts)
 
     def add_attempt(
         self, attempt: Attempt, switched_because: str | None, execution: Execution, answer: Answer

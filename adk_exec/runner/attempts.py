@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import dataclasses
 from collections.abc import Awaitable
+from typing import TYPE_CHECKING
 
 from ..backends import Backend, Failure, Report, Turn
 from ..backends.turn import NATIVE_ROUTE
@@ -23,9 +24,12 @@ from .attempt_log import AttemptLog
 from .budget import Budget
 from .execution import Execution, execute, timed_out
 from .plan import Candidate, Plan
-from .recovery import FailedAttempt, Step, is_native_schema_refused, next_step
+from .recovery import FailedAttempt, Step, has_fix_left, is_native_schema_refused, next_step
 from .resources import SessionResources
 from .tasks import Answer, FollowUp
+
+if TYPE_CHECKING:
+    from .verification import Verifier
 
 _LAST_CHECK_SECONDS = 2
 
@@ -38,6 +42,7 @@ class AttemptLoop:
         self._unsaved_session: str | None = None
         self._candidates: list[Candidate] = []
         self._step = Step()
+        self._verifier: Verifier | None = None
         timeout = plan.options.timeout
         self._deadline = asyncio.get_running_loop().time() + timeout if timeout else None
 
@@ -56,11 +61,13 @@ class AttemptLoop:
             except BaseException as error:
                 closed = await self._close_place(succeeded=False)
                 if isinstance(error, RunError) and error.result:
-                    error.result = dataclasses.replace(error.result, changes=closed.changes)
+                    error.result = self._completed(error.result, closed)
                 raise
-            return dataclasses.replace(
-                result, changes=(await self._close_place(succeeded=True)).changes
-            )
+            return self._completed(result, await self._close_place(succeeded=True))
+
+    def _completed(self, result: Result, closed: CloseResult) -> Result:
+        checks = self._verifier.checks if self._verifier else ()
+        return dataclasses.replace(result, changes=closed.changes, checks=checks)
 
     async def _run_in_place(self) -> Result:
         location, options = self._plan.location, self._plan.options
@@ -68,12 +75,26 @@ class AttemptLoop:
         reading = piped.save(options.files or (), scratch)
         await self._before_deadline(reading, "waiting for the end of stdin or of an attached pipe")
         await self._before_deadline(location.open(scratch), "before its place was ready")
+        if options.verify or options.protect or options.workspace_setup:
+            from .verification import Verifier  # A plain run's start-up is a benchmark target.
+
+            self._verifier = Verifier(options, location, scratch, self._emit, self._deadline)
+            await self._verifier.set_up(self._held)
         async with contextlib.AsyncExitStack() as stack:
             await self._before_deadline(
                 stack.enter_async_context(self._task.opened(location.run_dir)),
                 f"waiting for another run in {location.run_dir}; private_io runs at once",
             )
+            if self._verifier:
+                protecting = self._verifier.protecting(self._task.contract_files)
+                await stack.enter_async_context(protecting)
             return await self._attempt_until_done()
+
+    @property
+    def _held(self) -> tuple[int, ...]:
+        """The locks that must last as long as anything of this run's could write."""
+        plan = self._plan
+        return (*self._task.held, *plan.session_lock.held, *plan.location.held)
 
     async def _close_place(self, *, succeeded: bool) -> CloseResult:
         closed = await self._plan.location.close(
@@ -99,7 +120,6 @@ class AttemptLoop:
         while True:
             result, label, failed = await self._attempt()
             if failed is None:
-                self._remember(result.session_id)
                 return result
             self._history.append(failed)
             labels.append(label)
@@ -166,7 +186,12 @@ class AttemptLoop:
             denied = error_messages.denied(report.denials, options)
             await self._emit(Notice(f"{agent.name} {denied}", "warning"))
         if execution.failure is None:
-            return result, execution.label, None
+            self._remember(result.session_id)
+            execution.failure = await self._verify(result)
+            if execution.failure is None:
+                return result, execution.label, None
+            attempts = log.fail_last_attempt(execution.failure.error.kind)
+            result = dataclasses.replace(result, attempts=attempts)
         failed = FailedAttempt(
             step,
             execution.failure,
@@ -178,8 +203,19 @@ class AttemptLoop:
         )
         return result, execution.label, failed
 
+    async def _verify(self, result: Result) -> Failure | None:
+        if self._verifier is None:
+            return None
+        may_fix = has_fix_left(self._plan.rules, self._history)
+        may_ask_again = may_fix and not self._budget.is_exhausted(result.usage)
+        try:
+            return await self._verifier.verdict(result, self._held, may_ask_again=may_ask_again)
+        except RunError as error:
+            error.result = result
+            raise
+
     async def _execute(self, backend: Backend) -> Execution:
-        place, held = self._plan.location.place, (*self._task.held, *self._plan.session_lock.held)
+        place, held = self._plan.location.place, self._held
         try:
             execution = await execute(
                 backend, place, self._resources, self._on_event, self._deadline, held
@@ -199,7 +235,12 @@ class AttemptLoop:
     def _build_backend(self, agent: Candidate, blank: Turn) -> Backend:
         warm = agent.backend.warm_variant(blank.options) if self._resources.keeps_process else None
         is_refused = is_native_schema_refused(self._history, self._step.agent)
-        follow_up = dataclasses.replace(self._follow_up(), may_use_native_schema=not is_refused)
+        # Also after a retry or a fallback, as the turn that was told it did not finish.
+        is_repair = self._step.prompt_kind == "repair" and self._step.session_id
+        feedback = self._verifier.feedback if self._verifier and not is_repair else ""
+        follow_up = dataclasses.replace(
+            self._follow_up(), feedback=feedback, may_use_native_schema=not is_refused
+        )
         turn = self._task.build_turn(blank, warm or agent.backend, follow_up)
         self._task.reset()
         if warm is None:
@@ -219,12 +260,12 @@ class AttemptLoop:
         if step.prompt_kind == "continue":
             # In an older session, a CLI may have dropped the prompt of a turn that never began.
             is_untouched = not any(
-                past.worked or past.step.prompt_kind == "repair" for past in history
+                past.worked or past.step.prompt_kind in ("repair", "fix") for past in history
             )
             return FollowUp(
                 continues=True, restates=is_untouched and bool(history[0].step.session_id)
             )
-        has_begun = any(past.worked for past in history)
+        has_begun = step.prompt_kind != "fix" and any(past.worked for past in history)
         return FollowUp(work_done=self._log.work_done() if has_begun else None)
 
     async def _read_answer(self, execution: Execution, usage: Usage, options: Options) -> Answer:

@@ -48,6 +48,8 @@ class Execution:
     found_process_dead: bool = False
     """A kept process never took the prompt."""
     had_native_schema: bool = False
+    has_place_failed: bool = False
+    """The failure and the exit code are those of the container or the sandbox."""
     collect_error: RunError | None = None
     """Why its place could not bring its work back."""
 
@@ -55,7 +57,7 @@ class Execution:
     def output_tail(self) -> str:
         """The end of what the agent printed outside its protocol, ready to end a message."""
         streams = [self.stderr] if self.report.has_started else [self.stdout, self.stderr]
-        ends = (_ESCAPES.sub("", stream[-_TAIL_CHARACTERS:]).strip() for stream in streams)
+        ends = (printable(stream[-_TAIL_CHARACTERS:]).strip() for stream in streams)
         words = "\n".join(filter(None, ends))
         return words and f"\nIt said: {words}"
 
@@ -120,7 +122,7 @@ async def execute(
     execution.exit_code = 128 - status if status and status < 0 else status
     execution.seconds = time.monotonic() - began_at
     if execution.failure is None and (fault := place.explain(backend, status, execution.stderr)):
-        execution.failure = fault
+        execution.failure, execution.has_place_failed = fault, True
     if execution.failure is None:
         backend.on_exit(execution.exit_code, execution.stderr)
         execution.failure = _verdict(execution, 0 if backend.parser.excuses_exit_code else status)
@@ -129,6 +131,11 @@ async def execute(
     if execution.failure is None:
         execution.exit_code = 0
     return execution
+
+
+def printable(output: str) -> str:
+    """Without the sequences that would drive a terminal."""
+    return _ESCAPES.sub("", output)
 
 
 def timed_out(timeout: float | None) -> Failure:

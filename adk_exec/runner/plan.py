@@ -21,6 +21,7 @@ from .sessions import SessionLock
 from .tasks import Task, TextTask, TypedTask
 
 _BACKEND_REPAIRS = 2
+_BACKEND_FIXES = 3
 _CAPACITY_DELAYS = (30, 60, 120)
 _JITTER = 0.2
 
@@ -64,9 +65,11 @@ class Plan:
             self.task = TypedTask(task, options, self.run_dir)
         usual_repairs = _BACKEND_REPAIRS if options.backend else 0
         repairs = usual_repairs if options.max_repairs is None else options.max_repairs
+        usual_fixes = _BACKEND_FIXES if options.backend else 0
         self.rules = Rules(
             agents=1 + len(self._fallbacks),
             repairs=repairs if self.task.can_be_repaired else 0,
+            fixes=usual_fixes if options.max_fixes is None else options.max_fixes,
             capacity_delays=_capacity_delays(options) if options.backend else (),
             may_rerun=options.backend is None,
         )

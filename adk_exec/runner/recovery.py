@@ -15,6 +15,7 @@ from ..errors import (
     InvalidOutputError,
     ProgramNotFoundError,
     QuotaError,
+    VerificationError,
 )
 from ..frozen import frozen
 from ..results import Reason
@@ -24,6 +25,7 @@ from ..results import Reason
 class Rules:
     agents: int = 1
     repairs: int = 0
+    fixes: int = 0
     capacity_delays: Sequence[float] = ()
     may_rerun: bool = False
     """Only a literal command, whose user asked for repairs knowing that it has no session."""
@@ -37,7 +39,7 @@ class Step:
     agent: int = 0
     route: int = 0
     session_id: str | None = None
-    prompt_kind: Literal["task", "continue", "repair"] = "task"
+    prompt_kind: Literal["task", "continue", "repair", "fix"] = "task"
     delay: float = 0.0
 
 
@@ -62,6 +64,7 @@ def next_step(rules: Rules, history: History) -> Step | None:
         _restart,
         _drop_native_schema,
         _repair,
+        _fix,
         _switch_to_paid_route,
         _wait_for_capacity,
         _fall_back,
@@ -111,6 +114,19 @@ def _repair(rules: Rules, history: History) -> Step | None:
     ):
         return Step("repair", last.step.agent, last.step.route, last.session_id, "repair")
     return None
+
+
+def _fix(rules: Rules, history: History) -> Step | None:
+    """The work is on disk, so even an agent with no session can go on from it."""
+    last = history[-1]
+    if last.failure.error is VerificationError and has_fix_left(rules, history[:-1]):
+        return Step("fix", last.step.agent, last.step.route, last.session_id, "fix")
+    return None
+
+
+def has_fix_left(rules: Rules, history: History) -> bool:
+    """Each failed verification that was not the end of the run has used one."""
+    return sum(past.failure.error is VerificationError for past in history) < rules.fixes
 
 
 def _switch_to_paid_route(rules: Rules, history: History) -> Step | None:

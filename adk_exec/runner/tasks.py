@@ -44,7 +44,15 @@ class FollowUp:
     """Whether a turn that continues also repeats the task."""
     work_done: str | None = None
     """The work of the agent that this one takes over from."""
+    feedback: str = ""
+    """Why the work was not accepted. A conversation that has the task is told only this."""
     may_use_native_schema: bool = True
+
+    def needs_task(self, turn: Turn) -> bool:
+        """Whether the prompt must hold the task itself."""
+        if self.continues:
+            return self.restates
+        return not (turn.session_id and (self.problem or self.feedback))
 
 
 class TextTask:
@@ -70,9 +78,9 @@ class TextTask:
     def build_turn(self, turn: Turn, backend: type[Backend], follow_up: FollowUp) -> Turn:
         turn, attached = attach(turn)
         parts = [prompts.CONTINUATION] if follow_up.continues else []
-        if follow_up.restates or not follow_up.continues:
+        if follow_up.needs_task(turn):
             parts += [self._text, attached, prompts.handover(follow_up.work_done)]
-        return _with_prompt(turn, "\n\n".join(filter(None, parts)))
+        return _with_prompt(turn, "\n\n".join(filter(None, [*parts, follow_up.feedback])))
 
     async def answer(self, execution: Execution) -> Answer:
         if execution.report.message is None:
@@ -152,13 +160,10 @@ class TypedTask:
         turn, given = self._input_section(turn, can_inline=backend is not RawCommand)
         wanted = self._answer_section()
         ending = prompts.repair(follow_up.problem, wanted) if follow_up.problem else wanted
-        if (follow_up.problem and turn.session_id) or (
-            follow_up.continues and not follow_up.restates
-        ):
-            prompt = ending
-        else:
+        prompt = "\n\n".join(filter(None, [follow_up.feedback, ending]))
+        if follow_up.needs_task(turn):
             done = prompts.handover(follow_up.work_done)
-            prompt = prompts.compose(self._options.prompt, given, attached, done, ending)
+            prompt = prompts.compose(self._options.prompt, given, attached, done, prompt)
         if follow_up.continues:
             prompt = f"{prompts.CONTINUATION}\n\n{prompt}"
         return dataclasses.replace(

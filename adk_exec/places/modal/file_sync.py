@@ -16,6 +16,7 @@ from typing import IO
 
 from ...changes.checkout import RESERVED_FOLDER
 from ...errors import CrashError, LimitError, RunDirError
+from ...globs import Globs
 from ...limits import DOCUMENT_BYTES, MB
 from . import rules
 from .gitignore import ignored
@@ -37,6 +38,8 @@ class FileSync:
         self._remote: dict[str, FileState] = {}
         """Each file as it last was in the sandbox."""
         self._initial: dict[str, FileState] | None = None
+        self._before_agent: dict[str, FileState] | None = None
+        """Each file as it was in the sandbox once the set-up commands had run."""
         self._contract: list[Path] = []
         self._private: list[Path] = []
         self._refused: dict[str, str] = {}
@@ -73,7 +76,38 @@ class FileSync:
 
     async def upload(self, homes: list[Path], private: list[Path], contract: list[Path]) -> None:
         """`private` are the agent's credentials and settings; `contract`, its input and output."""
+        await self._upload(homes, private, contract)
+        if self._before_agent is None:
+            self._before_agent = dict(self._remote)
 
+    async def upload_for_command(self, homes: list[Path]) -> None:
+        """For a command of the caller's. The agent's files stay, as it may have another turn."""
+        await self._upload(homes, self._private, self._contract)
+
+    async def restore(self, globs: list[str]) -> None:
+        """Undo in the sandbox what happened to these files, even to those that git ignores."""
+        before, covered = self._before_agent or {}, Globs(globs)
+        ours = {os.path.relpath(path, self._root) for path in (*self._contract, *self._private)}
+        differing = (n for n in {*before, *self._remote} if before.get(n) != self._remote.get(n))
+        names = sorted(n for n in differing if covered.cover(n) and not rules.is_git(n))
+        names = [name for name in names if name not in ours]
+
+        def pack(bundle: UploadBundle) -> IO[bytes]:
+            for name in names:
+                bundle.remove(self._root / name)
+                self._remote.pop(name, None)
+                self._synced.pop(name, None)
+            for name in (name for name in names if name in before):
+                if (state := bundle.add(self._root / name)) and state == before[name]:
+                    self._remote[name] = self._synced[name] = state
+                elif not rules.is_generated(name):
+                    raise CrashError(f"the protected {name!r} changed, and cannot be put back")
+            return bundle.finish()
+
+        if names:
+            await self._put(pack)
+
+    async def _upload(self, homes: list[Path], private: list[Path], contract: list[Path]) -> None:
         def pack(bundle: UploadBundle) -> IO[bytes]:
             if self._initial is None:
                 self._initial = bundle.add_run_dir(self._root, with_git=self._with_git)
@@ -93,6 +127,9 @@ class FileSync:
             self._private, self._contract = private, contract
             return bundle.finish()
 
+        await self._put(pack)
+
+    async def _put(self, pack: Callable[[UploadBundle], IO[bytes]]) -> None:
         with tempfile.TemporaryFile() as file:
             await self._call(
                 "put", await asyncio.to_thread(pack, UploadBundle(file)), io.BytesIO(), 0

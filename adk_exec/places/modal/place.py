@@ -6,11 +6,12 @@ import asyncio
 import importlib.util
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...backends import Backend, Command, Failure
+from ...backends.raw_command import CallerCommand
 from ...contract.files import INPUT_VARIABLE, OUTPUT_VARIABLE
 from ...errors import ConfigError, CrashError, ExecError, ProgramNotFoundError
 from ...options import Options
@@ -75,6 +76,9 @@ class ModalSandbox(Place):
     async def stage(self, backend: Backend) -> None:
         self._attempt_succeeded = False
         env, installation = backend.turn.env, backend.installation
+        if isinstance(backend, CallerCommand):
+            await self._request("stage_command", homes=[env["HOME"]])
+            return
         if backend.turn.attachments_dir:
             backend.prompt()  # It may write copies of attachments, which must be uploaded too.
         home_files = [file.source for file in credentials.files(installation, env)]
@@ -116,6 +120,9 @@ class ModalSandbox(Place):
             if self._attempt_succeeded:
                 raise
             self._notes.append(f"not all of the agent's changes came back: {error}")
+
+    async def restore(self, globs: Sequence[str]) -> None:
+        await self._request("restore", globs=list(globs))
 
     async def close(self, *, succeeded: bool) -> CloseResult:
         if self._supervisor is None:

@@ -49,6 +49,14 @@ class Supervisor:
         assert self._files
         await self._files.upload(*([*map(Path, paths)] for paths in (homes, private, contract)))
 
+    async def stage_command(self, homes: list[str]) -> None:
+        assert self._files
+        await self._files.upload_for_command([*map(Path, homes)])
+
+    async def restore(self, globs: list[str]) -> None:
+        assert self._files
+        await self._files.restore(globs)
+
     async def collect(self) -> None:
         # With no attempt, the upload may be incomplete, and what is missing would seem deleted.
         if self._files and (attempt := self._attempt):
