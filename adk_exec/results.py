@@ -60,6 +60,11 @@ class Check:
     exit_code: int | None = None
     seconds: float = 0.0
 
+    @property
+    def summary(self) -> str:
+        """One line for a log."""
+        return f"{'passed' if self.passed else 'FAILED'}: {self.name} ({self.seconds:.1f} s)"
+
 
 @frozen
 class Result(Generic[OutputT]):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from adk_exec import ConfigError, ExecRunner, Invocation, Result, RunError
-from adk_exec.events import CapacityRetry, Event, Notice
+from adk_exec.events import CapacityRetry, CheckFinished, Event, Notice
 
 from . import flags
 
@@ -94,6 +94,8 @@ class Output:
             self._progress.update(event)
         if isinstance(event, Notice) and event.level == "warning":
             self.say(event.text)
+        elif isinstance(event, CheckFinished):
+            self.say(event.check.summary)
 
     def say(self, text: str) -> None:
         line = f"adk-exec: {text}"

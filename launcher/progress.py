@@ -40,6 +40,10 @@ class ProgressLine:
             case events.ToolCall(_, name, given):
                 subject = next((value for value in given.values() if isinstance(value, str)), "")
                 self._activity, self._text = f"{name} {subject[:200]}", ""
+            case events.CheckStarted(name):
+                self._activity, self._text = f"checking: {name}", ""
+            case events.CheckFinished():
+                self._activity = "working"
             case events.UsageUpdate(usage):
                 self._tokens = usage.tokens.total
 

@@ -92,6 +92,8 @@ class ExecAgent(AgentFields):
         # Each run builds its own tools. An empty list checks that the backend can take any.
         own["tools"] = [] if self.tools else None
         runner = ExecRunner(**own | dict(overrides.current.get()))
+        if self.changes_key and self.track_changes is False:
+            raise ConfigError("changes_key needs the changes; leave track_changes unset")
         if self.keep_warm:
             runner.session()  # It refuses what cannot be kept warm.
             if not self.remember or runner.options.session or runner.options.resume:

@@ -24,7 +24,7 @@ from ..places.location import is_disposable
 from ..results import Result
 from ..runner import ExecRunner, Invocation
 from . import messages, templates, values
-from .context import NodeEntry, root_context
+from .context import NodeEntry, root_context, workspace_of_session
 from .event_bridge import AbortableBridge
 from .event_mapping import EventMapper
 from .fields import AgentFields
@@ -110,6 +110,10 @@ class AgentRun:
             per_run["timeout"] = max(options.timeout - spent, 1)
         if options.backend and self._output_schema.is_default_for("output"):
             per_run["answer_by"] = options.answer_by or "prose"
+        if options.workspace:
+            per_run["workspace"] = workspace_of_session(ctx, options.workspace)
+        elif agent.changes_key and not options.worktree:
+            per_run["track_changes"] = True
         if self._follows_adk_session:
             self._session_state = SessionState(ctx, agent.name, options)
             per_run["resume"] = self._session_state.session_id
@@ -193,6 +197,9 @@ class AgentRun:
             event.output = value
         if agent.output_key:
             event.actions.state_delta[agent.output_key] = value
+        if agent.changes_key:
+            changes = result.changes and vars(result.changes).copy()
+            event.actions.state_delta[agent.changes_key] = changes
         if agent.route:
             event.actions.route = await _call_and_await(agent.route, result)
         if agent.escalate and await _call_and_await(agent.escalate, result):

@@ -13,6 +13,7 @@ from .._secrets import MaskedStream, Masker
 from ..errors import shorten
 
 _MAX_CHARACTERS = 20_000
+_CHECK_ID = "adk-exec check"
 
 _Contents = Iterator[tuple[types.Content, bool]]
 
@@ -34,6 +35,12 @@ class EventMapper:
                 yield from self._text_contents(self._text.feed(text))
             case events.Reasoning(text):
                 yield from self._text_contents(self._reasoning.feed(text), thought=True)
+            # ADK's interfaces show a call as under way until its response comes.
+            case events.CheckStarted(name):
+                yield from self.contents(events.ToolCall(_CHECK_ID, "verify", {"check": name}))
+            case events.CheckFinished(check):
+                verdict = f"{'Passed' if check.passed else 'Failed'}.\n{check.output}".strip()
+                yield from self.contents(events.ToolResult(_CHECK_ID, verdict, not check.passed))
             case events.ToolCall(id, name, arguments):
                 yield from self.flush()
                 # Our own id, since some CLIs start counting again in each process.

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, Field, create_model, field_serializer
 
 from ..contract.schema import Schema
 from ..errors import ConfigError
 from ..options import SPECS, Trait, check_option, checks
 from ..results import Result
+from ..runner.checks import name_of
 from .keywords import Callbacks
 from .private_api import HookedAgent
 
@@ -65,6 +66,7 @@ class AgentFields(OptionFields):
     """The fields that only an agent has. `AgentOptions` documents them."""
 
     output_key: str | None = None
+    changes_key: str | None = None
     route: Callable[[Result], Any] | None = Field(default=None, exclude=True)
     escalate: Callable[[Result], Any] | None = Field(default=None, exclude=True)
     mode: Literal["single_turn"] | None = None
@@ -78,3 +80,7 @@ class AgentFields(OptionFields):
     before_tool_callback: Callbacks = Field(default=None, exclude=True)
     after_tool_callback: Callbacks = Field(default=None, exclude=True)
     on_tool_error_callback: Callbacks = Field(default=None, exclude=True)
+
+    @field_serializer("verify", when_used="unless-none")
+    def _names_of_checks(self, verify: list[Any]) -> list[str]:
+        return [name_of(check) for check in verify]

@@ -26,6 +26,8 @@ class AgentOptions(SharedKeywords, total=False):
     """What the answer must fit."""
     output_key: str | None
     """The state key that receives the answer."""
+    changes_key: str | None
+    """The state key that receives the changes, for `Changes.from_json`. It implies tracking."""
     route: Callable[[Result], Any] | None
     """Chooses the Workflow edge to take."""
     escalate: Callable[[Result], Any] | None

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import uuid
 from typing import Any
 
@@ -11,7 +9,7 @@ from google.adk.agents import InvocationContext
 
 from ..contract.files import existing_directory
 from ..options import Options
-from .context import root_context
+from .context import session_digest
 
 
 class SessionState:
@@ -19,11 +17,10 @@ class SessionState:
         self._key = f"adk_exec_session_{name}"
         self._state = ctx.session.state
         # State gets copied into other sessions, and a CLI cannot resume in another directory.
-        session, directory = root_context(ctx).session, existing_directory(options.run_dir)
-        owner = [session.app_name, session.user_id, session.id, options.backend, str(directory)]
+        where = [str(existing_directory(options.run_dir)), *filter(None, [options.workspace])]
+        self.owner = session_digest(ctx, options.backend, *where)
         self.turn = uuid.uuid4().hex
         """The id of this turn. A warm process is reused only if it ran the last one stored."""
-        self.owner = hashlib.sha256(json.dumps(owner).encode()).hexdigest()[:32]
 
     @property
     def session_id(self) -> str | None:

@@ -27,6 +27,9 @@ def record_usage(result: Result, event: Event) -> None:
             "denials": [denial.tool for denial in result.denials],
         }
     }
+    if result.checks:
+        outcomes = [{"name": check.name, "passed": check.passed} for check in result.checks]
+        event.custom_metadata["adk_exec"]["checks"] = outcomes
     span = trace.get_current_span()
     span.set_attribute("adk_exec.backend", result.backend)
     if not result.usage.charges:

@@ -31,6 +31,8 @@ def store(options: Options) -> StoredOptions:
             stored[name] = sorted(value)
         elif not SPECS[name].is_data:
             raise ConfigError(f"{name} cannot be stored in a job, which runs in another process")
+        elif isinstance(value, tuple) and any(map(callable, value)):
+            raise ConfigError(f"a job runs in another process, so {name} takes only command lines")
         else:
             stored[name] = _to_json(value)
     for name in stored.keys() & names_with(Trait.PROGRAM):

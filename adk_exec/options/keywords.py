@@ -11,7 +11,7 @@ from typing import Literal, TypedDict
 from ..events import Event
 from ..host import PermissionRequest, Tool
 from ..process import Sink
-from .types import Duration, Items, SchemaSource, StrPath, Words
+from .types import CheckFunction, Duration, Items, SchemaSource, StrPath, Words
 
 
 class SharedKeywords(TypedDict, total=False):
@@ -82,8 +82,22 @@ class SharedKeywords(TypedDict, total=False):
     """Stop once all attempts together pass this many tool calls."""
     files: Words | Set[StrPath] | None
     """Files that come with the task; - is stdin."""
+    verify: str | CheckFunction | Items[str | Words | CheckFunction] | None
+    """Checks that the agent's work must pass: command lines, or functions of the Result."""
+    protect: StrPath | Words | None
+    """Globs of files that the agent may not change. They are put back before the checks run."""
+    max_fixes: int | None
+    """How often to ask again after a failed check: 3 for a backend, 0 for a command."""
+    track_changes: bool | None
+    """Report the changes of a run in place. In a git repository, verify and protect imply it."""
     worktree: bool | None
     """Work in a git worktree, and give the changes as a branch."""
+    workspace: str | None
+    """Work in the git worktree with this name, which lasts across runs and agents."""
+    workspace_setup: str | Items[str | Words] | None
+    """Commands that prepare a new workspace or worktree, such as npm ci."""
+    workspace_copy: StrPath | Words | None
+    """Ignored files and folders to copy into a new workspace or worktree, such as .env."""
     docker: bool | None
     """Run in a docker or podman container."""
     docker_image: str | None
@@ -209,8 +223,22 @@ class OptionAttributes:
     """Stop once all attempts together pass this many tool calls."""
     files: Words | Set[StrPath] | None
     """Files that come with the task; - is stdin."""
+    verify: str | CheckFunction | Items[str | Words | CheckFunction] | None
+    """Checks that the agent's work must pass: command lines, or functions of the Result."""
+    protect: StrPath | Words | None
+    """Globs of files that the agent may not change. They are put back before the checks run."""
+    max_fixes: int | None
+    """How often to ask again after a failed check: 3 for a backend, 0 for a command."""
+    track_changes: bool | None
+    """Report the changes of a run in place. In a git repository, verify and protect imply it."""
     worktree: bool | None
     """Work in a git worktree, and give the changes as a branch."""
+    workspace: str | None
+    """Work in the git worktree with this name, which lasts across runs and agents."""
+    workspace_setup: str | Items[str | Words] | None
+    """Commands that prepare a new workspace or worktree, such as npm ci."""
+    workspace_copy: StrPath | Words | None
+    """Ignored files and folders to copy into a new workspace or worktree, such as .env."""
     docker: bool | None
     """Run in a docker or podman container."""
     docker_image: str | None

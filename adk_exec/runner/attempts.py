@@ -66,7 +66,7 @@ class AttemptLoop:
             return self._completed(result, await self._close_place(succeeded=True))
 
     def _completed(self, result: Result, closed: CloseResult) -> Result:
-        checks = self._verifier.checks if self._verifier else ()
+        checks = tuple(self._verifier.checks) if self._verifier else ()
         return dataclasses.replace(result, changes=closed.changes, checks=checks)
 
     async def _run_in_place(self) -> Result:

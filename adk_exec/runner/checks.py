@@ -83,7 +83,9 @@ class CommandRunner:
         if problem:
             advice = "; give a command and its arguments as one string" * program.startswith("-")
             advice += "; to set a variable, start with env" * ("=" in program and not advice)
-            raise ConfigError(f"{self._role} `{line}` cannot start: {program} was {problem}{advice}")
+            raise ConfigError(
+                f"{self._role} `{line}` cannot start: {program} was {problem}{advice}"
+            )
 
     def _why_not_here(self, program: str) -> str | None:
         env = self._location.environment(CallerCommand, self._options)

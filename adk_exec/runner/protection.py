@@ -14,12 +14,12 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from .. import settings
+from ..changes.uncommitted import CACHES, abbreviate
 from ..contract.files import PRIVATE, unique_name
 from ..errors import RunDirError
-from ..files import locked_now, open_regular, write_atomically
+from ..files import locked_now, write_atomically
 from ..frozen import frozen
 from ..globs import Globs
-from ..places.uncommitted import CACHES, abbreviate
 
 _SKIPPED = {".git", PRIVATE}
 
@@ -170,8 +170,8 @@ def _state_of(path: Path) -> _State:
     mode = path.lstat().st_mode
     content = os.readlink(path) if stat.S_ISLNK(mode) else ""  # noqa: PTH115 - as it was written
     if stat.S_ISREG(mode) and os.access(path, os.R_OK):
-        with open_regular(path) as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        with path.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
     return _State(stat.S_IFMT(mode), content, stat.S_ISREG(mode) and bool(mode & stat.S_IXUSR))
 
 

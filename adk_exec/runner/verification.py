@@ -13,13 +13,13 @@ from .. import settings
 from .._secrets import Masker
 from .._sync import in_thread
 from ..backends import Failure
+from ..changes.uncommitted import abbreviate
 from ..contract import prompts
 from ..errors import ConfigError, RunDirError, VerificationError
 from ..events import CheckFinished, CheckStarted, Emit, Notice
 from ..options import Options
 from ..options.types import CheckFunction
 from ..places import Location
-from ..places.uncommitted import abbreviate
 from ..results import Check, Result
 from . import checks
 from .execution import printable, timed_out
@@ -48,7 +48,7 @@ class Verifier:
         self._masker = Masker(options.secrets, settings.environment())
         self._protected: ProtectedFiles | None = None
         self._has_told_of_violation = False
-        self.checks: tuple[Check, ...] = ()
+        self.checks: list[Check] = []
         """Those of the latest round."""
         self.feedback = ""
         """What to tell the agent about that round."""
@@ -92,7 +92,7 @@ class Verifier:
         self, result: Result, held: Sequence[int], *, may_ask_again: bool
     ) -> Failure | None:
         """The failure, if the agent's work is not accepted. Raises RunError if it cannot tell."""
-        self.checks, self.feedback = (), ""
+        self.checks, self.feedback = [], ""
         violation = await self._restore("the agent", in_place_too=True)
         if self._options.verify:
             await self._run_checks(self._options.verify, result, held)
@@ -117,9 +117,9 @@ class Verifier:
             try:
                 for source in sources:
                     await self._emit(CheckStarted(self._masker.masked(checks.name_of(source))))
-                    so_far = dataclasses.replace(result, checks=self.checks)
+                    so_far = dataclasses.replace(result, checks=tuple(self.checks))
                     check = await self._run_check(source, so_far, held)
-                    self.checks += (check,)
+                    self.checks.append(check)
                     await self._emit(CheckFinished(check))
             finally:
                 await self._restore("a check")

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ...errors import ConfigError, CrashError, ExecError, RunError, exit_code_for, shorten
-from ...events import Event, Notice
+from ...events import CheckFinished, Event, Notice
 from ...results import Result
 from ...runner import ExecRunner
 from .. import stored
@@ -142,6 +142,8 @@ async def _run(job: Row, task: StoredTask, starts: int, log: ExecutionLog) -> Re
     def show(event: Event) -> None:
         if isinstance(event, Notice) and event.level == "warning":
             log.line(f"adk-exec: {event.text}")
+        elif isinstance(event, CheckFinished):
+            log.line(f"adk-exec: {event.check.summary}")
 
     if starts > MOST_STARTS:
         raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
