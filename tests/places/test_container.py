@@ -237,3 +237,28 @@ def test_doctor_and_build():
     after = json.loads(cli("docker", "doctor", "--image", "localhost/built", "--json").stdout)
     assert after["problem"] is None
     assert "MARK=built" in podman("image", "inspect", "localhost/built")
+
+
+def test_a_check_runs_in_a_container_that_has_no_login_and_sees_no_other_file():
+    log_in()
+    (Path.home() / "private.txt").touch()
+    script("check", f"ls ~/.codex {Path.home()}/private.txt && exit 9; readlink /bin/sh; ls done")
+    agent = codex("if [ -e ~/tried ]; then touch done; fi; touch ~/tried; finish Hi")
+
+    result = ExecRunner(**agent, verify="bin/check", protect="bin").run("Go")
+
+    assert [attempt.reason for attempt in result.attempts] == ["start", "fix"]
+    assert "busybox" in result.checks[0].output
+    assert result.checks[0].output.count("No such file") == 2
+    assert homes() == []
+
+
+def test_a_check_that_the_image_lacks_is_refused_before_the_agent_runs():
+    with pytest.raises(ConfigError, match="git was not found in the image"):
+        shell("touch ran", verify="git status").run("Go")
+    assert not Path("ran").exists()
+
+
+def test_the_deadline_ends_a_checks_container():
+    with pytest.raises(RunTimeoutError, match="the check `sleep 120` timed out"):
+        shell("echo Hi", verify="sleep 120", timeout=8).run("Go")
