@@ -101,3 +101,40 @@ def test_a_plugin_is_one_file_and_one_entry_point(tmp_path):
     assert (done.stdout, json.loads(done.stderr)["usage"]["totalTokens"]) == ("7", 10)
     assert notes("calls")[1]["argv"] == ["--model", "m", "--permissions", "edit", "--resume", "s"]
     assert "parrot" in cli("--help").stdout
+
+
+def test_issue_to_patch_waits_for_its_approval_across_a_restart(model, work):
+    files = {
+        "dates.py": "DAYS = 28\n",
+        "tests/test_dates.py": "from dates import DAYS\ndef test_leap(): assert DAYS == 29\n",
+        ".gitignore": "__pycache__\n",
+    }
+    (work / "tests").mkdir()
+    for name, text in files.items():
+        (work / name).write_text(text)
+    commit = "git -c user.name=A -c user.email=a@example.com commit -qm Start"
+    subprocess.run(f"git init -q; git add .; {commit}; echo mine > notes", shell=True, check=True)
+    model.reply(
+        {"structured": {"go_on": True, "reason": "February is too short."}},
+        {"shell": "echo > tests/test_dates.py"},
+        {"text": "All tests pass."},
+        {"shell": "echo 'DAYS = 29' > dates.py"},
+        {"text": "Fixed."},
+        {"structured": {"go_on": True, "reason": "It is minimal."}},
+    )
+    program = (sys.executable, str(EXAMPLES / "issue_to_patch.py"))
+    console = ("console", "--session-db", f"sqlite:///{Path.home()}/s.db", "--session-id", "42")
+
+    paused = cli(*console, program=program, stdin="29 February is refused\n")
+
+    assert (paused.returncode, "+DAYS = 29" in paused.stderr) == (1, True), paused.stderr
+    assert (work / "dates.py").read_text() == files["dates.py"]
+    assert "+DAYS = 29" in model.requests[-1]["user_text"]
+
+    done = cli(*console, program=program, stdin="yes\n")
+
+    assert (done.returncode, "Applied to dates.py." in done.stdout) == (0, True), done.stderr
+    assert len(model.requests) == 6
+    status = subprocess.check_output(["git", "status", "--porcelain"], text=True)
+    assert status == " M dates.py\n?? notes\n"
+    assert (work / "dates.py").read_text() == "DAYS = 29\n"

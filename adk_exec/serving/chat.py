@@ -27,6 +27,7 @@ from .event_printer import EventPrinter
 from .runner import ServedRunner
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_USER = "user"
 
 
 def console(
@@ -70,6 +71,9 @@ class _Chat:
             self._printer.note(f"The session id is {self._session_id}")
 
     def read_turns(self) -> None:
+        # Otherwise the reply to a question from before a restart would begin a new turn.
+        waiting = self._loop.run_until_complete(self._runner.unanswered(_USER, self._session_id))
+        self._questions = [call for call in waiting if call.name in (CONFIRMATION, INPUT)]
         while True:
             questions, self._questions = self._questions, []
             try:
@@ -105,7 +109,7 @@ class _Chat:
 
     async def _turn(self, message: types.Content) -> None:
         events = self._runner.run_async(
-            user_id="user", session_id=self._session_id, new_message=message
+            user_id=_USER, session_id=self._session_id, new_message=message
         )
         tracker = TurnTracker(self._runner.app_name)
         try:

@@ -16,6 +16,7 @@ from google.adk.auth.credential_service.in_memory_credential_service import (
 from google.adk.events import Event
 from google.adk.memory import InMemoryMemoryService
 from google.adk.runners import Runner
+from google.genai import types
 
 from ..adk import overrides
 from ..adk.apps import AgentLike, as_app, as_exec_errors, timeout_error, turn_timeout
@@ -71,6 +72,18 @@ class ServedRunner(Runner):
                 # aiosqlite's thread prints a traceback if the loop closes before it has ended.
                 await asyncio.sleep(0.2)
                 raise
+
+    async def unanswered(self, user_id: str, session_id: str) -> list[types.FunctionCall]:
+        """The calls at which a stored session's last invocation has paused."""
+        session = await self.session_service.get_session(
+            app_name=self.app_name, user_id=user_id, session_id=session_id
+        )
+        events, tracker = session.events if session else [], TurnTracker(self.app_name)
+        answered = {r.id for e in events if e.author == "user" for r in e.get_function_responses()}
+        for event in events:
+            if event.invocation_id == events[-1].invocation_id:
+                tracker.observe(event)
+        return [call for call in tracker.waiting if call.id not in answered]
 
     def run_async(self, **request: Any) -> AsyncGenerator[Event, None]:
         return self._turn(self._run_in_order(request), turn_timeout(self.served, self._options))
