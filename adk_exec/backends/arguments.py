@@ -30,10 +30,14 @@ class Arguments:
         if self.given(*names) is None:
             self._ours.append(names[0])
 
-    def value(self, value: object, *names: str) -> None:
-        """Add the first name with a value, unless that is None or the user gave any of them."""
+    def value(self, value: object, *names: str) -> str:
+        """Add the first name with a value, unless that is None or the user gave any of them.
+
+        Returns the value that the CLI gets, which is empty if there is none.
+        """
         if value is not None and self.given(*names) is None:
             self._ours += [names[0], str(value)]
+        return self.given(*names) or ("" if value is None else str(value))
 
     def add(self, *words: str) -> None:
         """Add a flag that the CLI lets repeat."""

@@ -15,7 +15,7 @@ from ..events import Event, Notice, Started, Unknown, UsageUpdate
 from ..limits import DOCUMENT_BYTES, MB
 from ..options import Options
 from ..process import Command, OversizeLine
-from ..protocols.connection import Connection
+from ..protocols.connection import Connection, LineHandler
 from ..protocols.json_lines import Record, decode
 from ..usage import Charge
 from .arguments import Arguments
@@ -38,7 +38,7 @@ _HOOK_ALIASES = {
 }
 
 
-class Backend(Description, ABC):
+class Backend(Description, LineHandler, ABC):
     """An instance serves one turn. A one-shot backend needs only `command` and `translate`."""
 
     parser_type: ClassVar[type[Parser]] = Parser
@@ -165,8 +165,7 @@ class Backend(Description, ABC):
             arguments.value(self.turn.session_id, "--resume", "-r")
         elif self.is_plain and arguments.given("--resume", "-r", "--continue", "-c") is None:
             # Plain output names no session, and a repair needs one.
-            self.report.session_id = arguments.given("--session-id") or str(uuid.uuid4())
-            arguments.value(self.report.session_id, "--session-id")
+            self.report.session_id = arguments.value(uuid.uuid4(), "--session-id")
 
     def started(self, session_id: str) -> Started:
         return self.parser.started(session_id)

@@ -14,18 +14,19 @@ def home_of(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or Path.home())
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path) -> bytes:
     try:
-        return read_regular(path).decode(errors="replace")
-    except OSError:
-        return ""
+        return read_regular(path)
+    except (OSError, ValueError):
+        return b""
+
+
+def read_text(path: Path) -> str:
+    return read_bytes(path).decode(errors="replace")
 
 
 def read_object(path: Path) -> Record:
-    try:
-        return parse_object(read_regular(path))
-    except (OSError, ValueError):
-        return {}
+    return parse_object(read_bytes(path))
 
 
 def parse_object(text: str | bytes) -> Record:

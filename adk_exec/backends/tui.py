@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from ..errors import CrashError
 from ..files import GrowingFile, read_regular
 from ..process import Command
 from ..protocols.json_lines import Record
@@ -33,18 +34,12 @@ class End:
 
 
 TranscriptEntry = Prompt | Work | End
+INTERRUPTED = Failure(CrashError, "the turn was interrupted")
 
 
 def holds(recorded: str, sent: str) -> bool:
     """Whether a recorded prompt has the sent one in it. Editors change white space."""
     return "".join(sent.split()) in "".join(recorded.split())
-
-
-def text_of(content: Any) -> str:
-    """A message's text, whether it is a string or a list of parts."""
-    if isinstance(content, str):
-        return content
-    return "".join(part["text"] for part in content or () if "text" in part)
 
 
 class Tui(ABC):
@@ -60,6 +55,8 @@ class Tui(ABC):
     """The key that empties its input box, if it puts a refused prompt back there."""
     claims: ClassVar[bool] = False
     """The session cannot be named beforehand, so first prompts take turns and `claim` finds it."""
+    session_files: ClassVar[str | None] = None
+    """Where `claim` looks: a pattern under `memory["folder"]`."""
 
     def __init__(self, memory: dict[str, str]) -> None:
         self.memory = memory
@@ -72,8 +69,17 @@ class Tui(ABC):
     def command(self, cli: Any) -> Command:
         """How to start it, given an instance of its backend. Fills `memory`."""
 
-    def claim(self, prompt: str, since: float) -> None:  # noqa: B027
+    def claim(self, prompt: str, since: float) -> None:
         """Remember the session that began with this prompt after that time, if there is one."""
+        folder = Path(self.memory.get("folder", ""))
+        for path in folder.glob(self.session_files) if self.session_files else ():
+            with contextlib.suppress(OSError):
+                if path.stat().st_mtime < since:
+                    continue
+                entries = [m for line in read_regular(path).splitlines() for m in self._read(line)]
+                prompts = [entry.text for entry in entries if isinstance(entry, Prompt)]
+                if len(prompts) == 1 and holds(prompts[0], prompt):
+                    self.memory["pattern"] = str(path.relative_to(folder))
 
     def transcript(self, pid: int) -> Path | None:
         """Its file of JSON lines, once there is one. `pid` is an ancestor of the CLI."""
@@ -91,18 +97,6 @@ class Tui(ABC):
         for line in self._file.new_lines() if self._file else ():
             self._entries += self._read(line)
         return self._entries
-
-    def claim_file(self, pattern: str, prompt: str, since: float) -> None:
-        """`claim` for a CLI that keeps a file for each session under `memory["folder"]`."""
-        folder = Path(self.memory["folder"])
-        for path in folder.glob(pattern):
-            with contextlib.suppress(OSError):
-                if path.stat().st_mtime < since:
-                    continue
-                entries = [m for line in read_regular(path).splitlines() for m in self._read(line)]
-                prompts = [mark.text for mark in entries if isinstance(mark, Prompt)]
-                if len(prompts) == 1 and holds(prompts[0], prompt):
-                    self.memory["pattern"] = str(path.relative_to(folder))
 
     def _read(self, line: bytes) -> Iterator[TranscriptEntry]:
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):

@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import json
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, Protocol
+from typing import Any
 
 from ..events import Emit, Event
 from ..process import Child, LineReader, OversizeLine
@@ -18,19 +18,12 @@ class ProcessExited(Exception):
     """A response will never come. The exit code and stderr say why."""
 
 
-class LineHandler(Protocol):
-    """The turn under way. It gives each record that it decodes to `match_response`."""
+class LineHandler:
+    """Reads for the turn under way. This one, for when there is none, wants only responses."""
 
     @property
-    def has_given_up(self) -> bool: ...
-    async def next_line(self, connection: Connection, /) -> bytes | None: ...
-    async def handle_line(self, line: bytes, connection: Connection, /) -> None: ...
-
-
-class _ResponsesOnly:
-    """For a connection that has no turn under way."""
-
-    has_given_up = False
+    def has_given_up(self) -> bool:
+        return False
 
     async def next_line(self, connection: Connection) -> bytes | None:
         try:
@@ -39,6 +32,7 @@ class _ResponsesOnly:
             return b""
 
     async def handle_line(self, line: bytes, connection: Connection) -> None:
+        """It must give each record that it decodes to `match_response`."""
         connection.match_response(decode(line.decode(errors="replace")) or {})
 
 
@@ -51,7 +45,7 @@ class Connection:
 
     def __init__(self, child: Child, emit: Emit = _discard) -> None:
         self.child, self.emit = child, emit
-        self.handler: LineHandler = _ResponsesOnly()
+        self.handler = LineHandler()
         self.readline = LineReader(child.read).readline
         self.is_new = True
         """False once the process has served a turn."""

@@ -36,6 +36,13 @@ def dicts_in(value: object) -> list[Record]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+def text_of(content: Any, separator: str = "") -> str:
+    """A message's text, whether it is a string or a list of parts."""
+    if isinstance(content, str):
+        return content
+    return separator.join(part["text"] for part in content or () if "text" in part)
+
+
 def _finite(digits: str) -> float | None:
     """As JavaScript writes them, NaN and the infinities are null."""
     return number if math.isfinite(number := float(digits)) else None

@@ -45,12 +45,9 @@ def notify(connection: Connection, method: str, **params: object) -> None:
     connection.send_record(_VERSION | {"method": method} | ({"params": params} if params else {}))
 
 
-def serve(
-    connection: Connection, request: Record, method: Callable[[Record], Awaitable[Record]]
-) -> None:
+def serve(connection: Connection, request: Record, result: Callable[[], Awaitable[Record]]) -> None:
     async def response() -> Record:
-        result = await method(dict_at(request, "params"))
-        return _VERSION | {"id": request["id"], "result": result}
+        return _VERSION | {"id": request["id"], "result": await result()}
 
     connection.answer(response)
 

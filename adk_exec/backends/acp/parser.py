@@ -6,8 +6,8 @@ import contextlib
 import json
 from collections.abc import Iterable
 
-from ...events import Event, Notice, Reasoning, Text, Unknown
-from ...protocols.acp.calls import Call, Calls
+from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
+from ...protocols.acp.calls import Call, updated
 from ...protocols.json_lines import Record, dict_at
 from ...results import Denial
 from ...usage import Charge, Tokens
@@ -28,7 +28,8 @@ _BOOKKEEPING = {
 class AcpParser(Parser):
     def __init__(self, turn: Turn, name: str) -> None:
         super().__init__(turn, name)
-        self.quirks, self.calls = AgentQuirks(turn), Calls(self.label)
+        self.quirks = AgentQuirks(turn)
+        self.open_calls: dict[str, Call] = {}
         self.shows_thoughts, self.labels_by_kind = True, False
         self._message_id: object = None
 
@@ -58,7 +59,8 @@ class AcpParser(Parser):
             case "tool_call", _:
                 self.report.message = None
                 yield from self.call_events(update)
-                yield from self._usage_so_far()
+                if (charges := self.quirks.charges()) != self.report.charges:
+                    yield self.record_usage(*charges)  # So that a budget can stop a long turn.
             case "tool_call_update", _:
                 yield from self.call_events(update)
             case "notice", _:
@@ -68,15 +70,20 @@ class AcpParser(Parser):
 
     def call_events(self, update: Record) -> Iterable[Event]:
         self.report.called_a_tool |= update["sessionUpdate"] == "tool_call"
-        call = self.calls.updated(update)
+        call = updated(self.open_calls, update)
         if isinstance(denial := update.get("denial"), Denial):
             self.deny(call, denial.detail)
-        return self.calls.events(call)
+        return self.progress(call)
 
-    def _usage_so_far(self) -> Iterable[Event]:
-        """So that a budget can stop a long turn."""
-        if (charges := self.quirks.charges()) != self.report.charges:
-            yield self.record_usage(*charges)
+    def progress(self, call: Call, *, is_asking: bool = False) -> Iterable[Event]:
+        status = call.fields.get("status", "pending")
+        # The input of a pending call may still be on its way.
+        if not call.is_announced and (is_asking or status != "pending"):
+            call.is_announced = True
+            yield ToolCall(call.id, self.label(call), call.input)
+        if status in ("completed", "failed"):
+            self.open_calls.pop(call.id, None)
+            yield ToolResult(call.id, call.output, status == "failed")
 
 
 class UsageTracker:
@@ -85,25 +92,20 @@ class UsageTracker:
     def __init__(self, turn: Turn) -> None:
         # The scratch folder outlives a process, so a repair finds where the last attempt stopped.
         self._memory = turn.scratch / "acp-cost.json"
-        self._before: float | None = None if turn.session_id else 0.0
+        self.before: float | None = None if turn.session_id else 0.0
         self._latest: float | None = None
         with contextlib.suppress(FileNotFoundError):
-            self._before = json.loads(self._memory.read_text()).get(turn.session_id, self._before)
+            self.before = json.loads(self._memory.read_text()).get(turn.session_id, self.before)
 
     @property
     def total(self) -> float | None:
-        return self._before if self._latest is None else self._latest
-
-    def continue_from(self, total: float | None) -> None:
-        """The session's cost after the last turn on this process, if there was one."""
-        if total is not None:
-            self._before = total
+        return self.before if self._latest is None else self._latest
 
     def note(self, update: Record, *, is_history: bool) -> None:
         match update.get("cost"):
             case {"amount": int(total) | float(total), "currency": "USD"} if 0 <= total < 1e15:
                 if is_history:
-                    self._before = total
+                    self.before = total
                 else:
                     self._latest = total
 
@@ -111,8 +113,8 @@ class UsageTracker:
         cost = None
         if self._latest is not None:
             self._memory.write_text(json.dumps({session_id: self._latest}))
-            if self._before is not None and self._latest >= self._before:
-                cost = round(self._latest - self._before, 10)
+            if self.before is not None and self._latest >= self.before:
+                cost = round(self._latest - self.before, 10)
         usage = dict_at(response, "usage")
         if not usage and not cost:
             return []

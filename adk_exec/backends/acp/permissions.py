@@ -31,12 +31,13 @@ def is_allowed(call: Call, turn: Turn) -> bool:
     if turn.allow == "yolo" or call.kind in _READING:
         return True
     is_edit = turn.allow == "edit" and call.kind in _EDITING and bool(call.paths)
-    return is_edit and all(_is_inside(path, turn.run_dir) for path in call.paths)
+    return is_edit and all(is_inside(path, turn.run_dir) for path in call.paths)
 
 
-def _is_inside(path: str, directory: Path) -> bool:
+def is_inside(path: str | Path, folder: Path, *, strict: bool = False) -> bool:
+    """With `strict`, it must exist too."""
     try:
-        return (directory / Path(path).expanduser()).resolve().is_relative_to(directory.resolve())
+        return (folder / Path(path).expanduser()).resolve(strict).is_relative_to(folder.resolve())
     except (OSError, RuntimeError, ValueError):  # A loop of links, an unknown ~user or a NUL.
         return False
 

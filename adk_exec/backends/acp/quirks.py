@@ -67,12 +67,10 @@ class AgentQuirks:
         """What the turn has used so far, by the agent's own records."""
         return []
 
-    def failure(self, told: Failure | None) -> Failure | None:
-        """How the turn failed. The agent's response may hide or blur that."""
-        return told
-
-    def finish(self, report: Report) -> None:
-        """A last look at how the turn went."""
+    def finish(self, report: Report, told: Failure | None) -> None:
+        """Settle a turn that has ended. `told` is from the response, which may hide a failure."""
+        if told:
+            report.fail(told)
 
 
 def text_content(text: str) -> list[Record]:

@@ -35,9 +35,8 @@ class Registry:
         self._inline = None if is_named else setting(INLINE_REGISTRY, turn.env)
         self._url = options.acp_registry or DEFAULT_URL
         self._copy, self._downloaded = turn.scratch / "acp-registry.json", ""
-        self._place = self._file or (
-            self._inline[0] if self._inline else _without_secrets(self._url)
-        )
+        source = self._inline[0] if self._inline else _without_secrets(self._url)
+        self._place = self._file or source
 
     async def fetch(self) -> None:
         """Do now what would block in `command`."""

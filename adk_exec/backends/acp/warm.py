@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from ...events import Event, Unknown
 from ...protocols import jsonrpc
-from ...protocols.acp.calls import Call
+from ...protocols.acp.calls import Call, updated
 from ...protocols.acp.session import Session
 from ...protocols.connection import Connection
 from ...protocols.json_lines import Record, dict_at
@@ -49,7 +49,7 @@ class AcpBackend(Backend):
         return self.turn.allow == "yolo"
 
     def denial_detail(self, call: Call) -> str:
-        return str(call.input.get("filePath", ""))
+        return ""
 
     def standard_input(self) -> str:
         return ""  # The prompt can be sent only once the agent has named its session.
@@ -75,7 +75,8 @@ class AcpBackend(Backend):
 
     async def _prompt(self, session: Session, quirks: AgentQuirks) -> None:
         report = self.report
-        self._usage.continue_from(session.cost)
+        if session.cost is not None:  # After the last turn on this process.
+            self._usage.before = session.cost
         quirks.begin(session.id)
         response: Record = {}
         self._has_prompted = True
@@ -93,9 +94,7 @@ class AcpBackend(Backend):
             for event in self.parser.call_events(update):
                 await self.connection.emit(event)
         report.end()
-        if failure := quirks.failure(failure):
-            report.fail(failure)
-        quirks.finish(report)
+        quirks.finish(report, failure)
         if report.charges:
             await self.connection.emit(self.record_usage(*report.charges))
 
@@ -110,13 +109,13 @@ class AcpBackend(Backend):
         return (call and permissions.option(request, "reject_once")) or _WITHDRAWN
 
     def translate(self, record: Record) -> Iterable[Event]:
-        session, calls = self._session, self.parser.calls
+        session, calls = self._session, self.parser.open_calls
         match record:
             case {"id": _, "method": "session/request_permission"}:
-                asked = dict_at(record, "params", "toolCall")
-                call = calls.updated(asked, is_asking=True) if session.is_prompting else None
-                jsonrpc.serve(self.connection, record, lambda request: self._permit(call, request))
-                yield from calls.events(call, is_asking=True) if call else ()
+                request, asked = dict_at(record, "params"), dict_at(record, "params", "toolCall")
+                call = updated(calls, asked, is_asking=True) if session.is_prompting else None
+                jsonrpc.serve(self.connection, record, lambda: self._permit(call, request))
+                yield from self.parser.progress(call, is_asking=True) if call else ()
             case {"id": _, "method": str()}:
                 jsonrpc.refuse(self.connection, record)  # We lend no files and no terminal.
             case {"id": _, "result": _} | {"id": _, "error": _}:

@@ -5,26 +5,25 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ...errors import CapacityError, CrashError, QuotaError, RunTimeoutError, TruncatedError
+from ...errors import CrashError, RunTimeoutError, TruncatedError
 from ...events import Event, Text, ToolCall, ToolResult, Unknown
 from ...protocols.json_lines import Record
 from ...results import Denial
 from ...usage import Charge, Tokens
-from ..failures import ErrorPatterns, provider_failure
+from ..failures import by_kind, provider_failure
 from ..parser import Parser
 from ..turn import Failure, Turn
 
 _GAVE_UP = re.compile(r"^\[agy\] (print timeout .*)", re.M)
 _STATUS = re.compile(r"\(code (\d{3})\)")
-_ERRORS: ErrorPatterns = {
-    r"no capacity|capacity_exhausted|high traffic": CapacityError,
-    r"resource_exhausted|exhausted your capacity": QuotaError,
-}
+_ERRORS = by_kind(
+    capacity=r"no capacity|capacity_exhausted|high traffic",
+    quota=r"resource_exhausted|exhausted your capacity",
+)
 
 
 def failure_of(words: str) -> Failure:
-    status = _STATUS.search(words)
-    return provider_failure(words, status and int(status[1]), _ERRORS)
+    return provider_failure(words, _STATUS.search(words), _ERRORS)
 
 
 class AntigravityParser(Parser):
@@ -69,9 +68,8 @@ class AntigravityParser(Parser):
                 yield Unknown(record)
         if usage := step.get("usage"):
             self._steps[index] = _tokens(usage)
-            yield self.record_usage(
-                Charge(sum(self._steps.values(), Tokens()), self._model, "google")
-            )
+            total = sum(self._steps.values(), Tokens())
+            yield self.record_usage(Charge(total, self._model, "google"))
 
     def _tool(self, call: str, step: Record) -> Iterable[Event]:
         tool = step.get("tool_info") or {}

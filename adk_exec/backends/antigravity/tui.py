@@ -16,15 +16,13 @@ class AntigravityTui(Tui):
     dialogs = r"Do you trust .*|Select login method|Do you want to proceed.*"
     busy = r"esc to cancel"
     claims = True
+    session_files = "*/**/transcript.jsonl"
 
     def command(self, cli: Antigravity) -> Command:
         turn, arguments = cli.turn, cli.arguments()
         cli.add_flags(arguments)
         self.memory["folder"] = str(turn.home / ".gemini/antigravity-cli/brain")
         return Command(arguments.ending_with())
-
-    def claim(self, prompt: str, since: float) -> None:
-        self.claim_file("*/**/transcript.jsonl", prompt, since)
 
     def translate(self, record: Record) -> Iterable[TranscriptEntry]:
         match record:

@@ -100,9 +100,8 @@ def _is_subscribed(options: Options, env: Mapping[str, str]) -> bool:
     account = read_object(Path(env.get("CLAUDE_CONFIG_DIR") or home_of(env), ".claude.json"))
     if account.get("primaryApiKey"):  # A Console login, which pays by the token.
         return False
-    if dict_at(read_object(_config_folder(env) / ".credentials.json"), "claudeAiOauth").get(
-        "accessToken"
-    ):
+    login = read_object(_config_folder(env) / ".credentials.json")
+    if dict_at(login, "claudeAiOauth").get("accessToken"):
         return True
     # There the token is in the keychain, but the kind of account is not.
     kind = str(dict_at(account, "oauthAccount").get("billingType"))

@@ -21,8 +21,7 @@ class Claude(ClaudeDescription, ClaudeControl):
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments()
         arguments.switch("-p", "--print")
-        output_format = arguments.given("--output-format") or "stream-json"
-        arguments.value(output_format, "--output-format")
+        output_format = arguments.value("stream-json", "--output-format")
         self.is_plain = output_format == "text"
         self._takes_records = speaks_records(arguments)
         if output_format == "stream-json":

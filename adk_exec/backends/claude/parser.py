@@ -10,9 +10,10 @@ from typing import Any
 
 from ...errors import AuthError, BudgetError, CrashError, InvalidOutputError, RefusalError, shorten
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
-from ...protocols.json_lines import Record
+from ...protocols.json_lines import Record, dict_at, text_of
 from ...results import Denial
 from ...usage import Charge, Tokens
+from ..failures import error_of_code
 from ..parser import Parser
 from ..turn import Failure, Turn
 from . import billing, errors
@@ -43,6 +44,7 @@ class ClaudeParser(Parser):
         self._provider = billing.provider(turn.route, turn.env)
 
     def translate(self, record: Record) -> Iterable[Event]:
+        is_main_agent = not record.get("parent_tool_use_id")
         match record:
             case {"type": "system", "subtype": "init", "session_id": str(session)}:
                 self.report.reopen()  # A background task can start another turn.
@@ -57,30 +59,26 @@ class ClaudeParser(Parser):
             case {"type": "stream_event", "abandoned_blocks": _}:
                 self._is_streaming = False  # It may ask again without a stream.
             case {"type": "stream_event", "event": dict(event)}:
-                if not record.get("parent_tool_use_id"):
+                if is_main_agent:
                     yield from self._partial(event)
             case {"type": "assistant", "is_api_error_message": True}:
-                if not record.get("parent_tool_use_id"):
+                if is_main_agent:
                     self._error_code = record.get("error")  # The result repeats the rest.
             case {"type": "assistant", "aborted": True, "message": {"content": [{"text": _}]}}:
                 pass  # The deltas of a broken stream, again.
             case {"type": "assistant", "message": {"model": "<synthetic>"}}:
                 pass  # Its own words, not the model's.
             case {"type": "assistant" | "user", "message": {"content": content}}:
-                if not record.get("parent_tool_use_id"):
+                if is_main_agent:
                     self._follow_reply(record, content)
-                is_speech = record["type"] == "assistant" and not record.get("parent_tool_use_id")
+                is_speech = record["type"] == "assistant" and is_main_agent
                 for block in content if isinstance(content, list) else ():
                     yield from self._block(block, is_speech and not self._is_streaming)
             case {"type": "result"}:
                 yield from self._result(record)
-            case {
-                "type": "system"
-                | "rate_limit_event"
-                | "tool_progress"
-                | "control_response"
-                | "conversation_reset"
-            }:
+            case {"type": "system" | "rate_limit_event" | "tool_progress"}:
+                pass
+            case {"type": "control_response" | "conversation_reset"}:
                 pass
             case _:
                 yield Unknown(record)
@@ -91,10 +89,10 @@ class ClaudeParser(Parser):
 
     def _follow_reply(self, record: Record, content: Any) -> None:
         if record["type"] == "assistant":
-            self._reply.latest += _text_of(content)
+            self._reply.latest += text_of(content, "\n")
             self._reply.is_cut = record["message"].get("stop_reason") == "max_tokens"
         elif record.get("isSynthetic"):
-            self._reply.take_note(_text_of(content))
+            self._reply.take_note(text_of(content, "\n"))
         else:
             self._reply = Reply()
 
@@ -106,9 +104,8 @@ class ClaudeParser(Parser):
             self.report.abandon(Failure(AuthError, f"its key or login was rejected: {cause}"))
 
     def _partial(self, event: Record) -> Iterable[Event]:
-        match event:
-            case {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}}:
-                self._reply.is_cut = bool(self._reply.latest)
+        if dict_at(event, "delta").get("stop_reason") == "max_tokens":
+            self._reply.is_cut = bool(self._reply.latest)
         match event:
             case {"type": "message_start", "message": dict(message)}:
                 self._is_streaming, self._reply.latest = False, ""
@@ -143,7 +140,7 @@ class ClaudeParser(Parser):
                 else:
                     yield ToolCall(call, name, dict(block.get("input") or {}))
             case {"type": "tool_result", "tool_use_id": str(call)}:
-                output, is_error = _text_of(block.get("content")), bool(block.get("is_error"))
+                output, is_error = text_of(block.get("content"), "\n"), bool(block.get("is_error"))
                 if call in self._answer_calls:
                     self._schema_error = output
                     return
@@ -166,9 +163,8 @@ class ClaudeParser(Parser):
         self._has_asked_model |= not is_local
         self._reply = Reply()
         for denied in record.get("permission_denials") or ():
-            self.note_denial(
-                denied["tool_name"], denied.get("tool_input") or {}, denied.get("tool_use_id")
-            )
+            given = denied.get("tool_input") or {}
+            self.note_denial(denied["tool_name"], given, denied.get("tool_use_id"))
         if charges := [charge for charge in self._charges(record) if charge.tokens.total]:
             self._settled, self._requests = charges, []
             yield self.record_usage(*charges)
@@ -194,19 +190,18 @@ class ClaudeParser(Parser):
     def _outcome(self, record: Record) -> str | Failure:
         said, subtype = str(record.get("result") or ""), record.get("subtype", "success")
         ending, stop = record.get("terminal_reason"), record.get("stop_reason")
+        cause = error_of_code(errors.CODES, ending) or CrashError
         if subtype == "error_max_structured_output_retries":
             return Failure(InvalidOutputError, shorten(self._schema_error, 1000))
         if subtype != "success":
             words = "; ".join(map(str, record.get("errors") or ())) or said or str(subtype)
-            error = BudgetError if subtype == "error_max_budget_usd" else errors.error_of(ending)
-            return Failure(error or CrashError, words)
+            return Failure(BudgetError if subtype == "error_max_budget_usd" else cause, words)
         if record.get("is_error"):  # Its way of saying "an API error".
             codes = record.get("api_error"), ending, stop, self._error_code
             return errors.failure(said, record.get("api_error_status"), *codes)
         if ending not in _FINISHED:
-            words = f"its turn ended as {ending}. {self._hook_reason}".strip()
-            return Failure(errors.error_of(ending) or CrashError, words)
-        if error := errors.error_of(stop):
+            return Failure(cause, f"its turn ended as {ending}. {self._hook_reason}".strip())
+        if error := error_of_code(errors.CODES, stop):
             return Failure(error, f"its reply ended as {stop}")
         if record.get("structured_output") is not None:
             return self._exact(record["structured_output"])
@@ -239,9 +234,3 @@ class ClaudeParser(Parser):
         names = ("input", "cacheReadInput", "cacheCreationInput", "output", "thinking")
         tokens = Tokens(*(int(usage.get(f"{name}Tokens") or 0) for name in names))
         return Charge(tokens, model, self._provider, usage.get("costUSD") or None)
-
-
-def _text_of(content: Any) -> str:
-    if isinstance(content, list):
-        return "\n".join(part["text"] for part in content if "text" in part)
-    return str(content or "")

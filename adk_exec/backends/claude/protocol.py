@@ -27,6 +27,7 @@ _KINDS = {
     "ExitPlanMode": "switch_mode",
 }
 _DENIAL = {"behavior": "deny", "message": "Permission for this was denied."}
+_UNSUPPORTED: Record = {"subtype": "error", "error": "This host answers only permission requests."}
 _LONG_PROMPT = 10_000
 """A prompt with fewer characters is not what fills a context."""
 
@@ -116,10 +117,7 @@ class ClaudeControl(Backend):
                 yield from super().translate(record)
 
     async def _response(self, question: Record, is_ours: bool) -> Record:
-        response: Record = {
-            "subtype": "error",
-            "error": "This host answers only permission requests.",
-        }
+        response = _UNSUPPORTED
         match request := question["request"]:
             case {"subtype": "can_use_tool", "tool_name": str(tool), "input": dict(given)}:
                 asked = PermissionRequest(tool, given, _KINDS.get(tool, "other"))
@@ -128,11 +126,7 @@ class ClaudeControl(Backend):
                     is_allowed = self.asks and is_ours and await self.turn.is_approved(asked)
                 if is_ours and not is_allowed:  # Its own list leaves out a sub-agent's.
                     self.parser.note_denial(tool, unchanged, str(request.get("tool_use_id") or ""))
-                verdict = (
-                    {"behavior": "allow", "updatedInput": unchanged} if is_allowed else _DENIAL
-                )
-                response = {"subtype": "success", "response": verdict}
-        return {
-            "type": "control_response",
-            "response": response | {"request_id": question["request_id"]},
-        }
+                grant = {"behavior": "allow", "updatedInput": unchanged}
+                response = {"subtype": "success", "response": grant if is_allowed else _DENIAL}
+        response = response | {"request_id": question["request_id"]}
+        return {"type": "control_response", "response": response}

@@ -5,10 +5,10 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterable
 
-from ...errors import CrashError, RefusalError
+from ...errors import RefusalError
 from ...process import Command
-from ...protocols.json_lines import Record
-from ..tui import End, Prompt, TranscriptEntry, Tui, text_of
+from ...protocols.json_lines import Record, text_of
+from ..tui import INTERRUPTED, End, Prompt, TranscriptEntry, Tui
 from ..turn import Failure
 from . import errors
 from .oneshot import Claude
@@ -35,8 +35,7 @@ class ClaudeTui(Tui):
     def command(self, cli: Claude) -> Command:
         turn, arguments = cli.turn, cli.arguments()
         env = cli.configure(arguments)
-        session = arguments.given("--session-id", "--resume", "-r") or str(uuid.uuid4())
-        arguments.value(session, "--session-id", "--resume", "-r")
+        session = arguments.value(uuid.uuid4(), "--session-id", "--resume", "-r")
         folder = turn.run_dir / (turn.env.get("CLAUDE_CONFIG_DIR") or turn.home / ".claude")
         self.memory |= {"folder": str(folder), "pattern": f"projects/*/{session}.jsonl"}
         return Command(arguments.ending_with(), env | dict.fromkeys(_NESTING))
@@ -49,7 +48,7 @@ class ClaudeTui(Tui):
                 self._reply.take_note(text_of(content))
             case {"type": "user", "message": {"content": content}} if text := text_of(content):
                 if text.startswith("[Request interrupted"):
-                    yield self._end(Failure(CrashError, "the turn was interrupted"))
+                    yield self._end(INTERRUPTED)
                 elif not (self._is_working and text.startswith(_COMMAND)):
                     self._reply, self._is_command = Reply(), text.startswith(_COMMAND)
                     self._is_working = not self._is_command
@@ -75,9 +74,8 @@ class ClaudeTui(Tui):
                 self._reply.is_cut = message.get("stop_reason") == "max_tokens"
             case {"type": "system", "promptSubmitEnding": _, "content": str(text)}:
                 yield Prompt(text)  # It quotes a prompt that has no record of its own.
-                yield self._end(
-                    Failure(RefusalError, text.partition("Original prompt:")[0].strip())
-                )
+                reason = text.partition("Original prompt:")[0].strip()
+                yield self._end(Failure(RefusalError, reason))
             case {"type": "system", "subtype": "local_command", "content": str(text)}:
                 if text.startswith(_COMMAND) and not self._is_working:
                     self._is_command = True

@@ -34,13 +34,11 @@ class Codex(CodexDescription, Backend):
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
-        if turn.session_id:
+        if thread := turn.session_id:
             try:
-                uuid.UUID(turn.session_id)
+                uuid.UUID(thread)
             except ValueError:  # Codex would start a new thread and say nothing.
-                raise ConfigError(
-                    f"resume must be a thread's UUID, not {turn.session_id!r}"
-                ) from None
+                raise ConfigError(f"resume must be a thread's UUID, not {thread!r}") from None
 
     @property
     def _is_sandboxed(self) -> bool:
@@ -91,11 +89,8 @@ class Codex(CodexDescription, Backend):
         variables = billing.variables(turn.route, turn.env)
         return Command(argv, variables, spool=True, cleanup=self.cleanup())
 
-    def open_turn(self, connection: Connection) -> None:
-        self.parser.begin(self.parser.transcript)
-        super().open_turn(connection)
-
     async def run_turn(self, connection: Connection) -> None:
+        self.parser.begin(self.parser.transcript)
         await super().run_turn(connection)
         await self.finish(connection)
 

@@ -31,12 +31,8 @@ class CodexParser(Parser):
         """Since the last tool call or retry."""
 
     def begin(self, transcript: Transcript) -> None:
-        """Pass over what earlier turns used and were denied."""
-        self.transcript = transcript
-        transcript.read_new_lines(self.turn.session_id)
-        transcript.load_total(self.turn.session_id)
-        self._before = transcript.total
-        transcript.expect_turn()
+        transcript.begin_turn(self.turn.session_id)
+        self.transcript, self._before = transcript, transcript.total
 
     def finish(self) -> None:
         """Correct the report of a turn that has ended by the transcript."""
@@ -72,9 +68,8 @@ class CodexParser(Parser):
                 yield from self.update_usage()
             case {"type": "turn.completed"}:
                 self.report.end()
-                yield from self.update_usage(
-                    tokens_of(record["usage"]) if "usage" in record else None
-                )
+                total = tokens_of(record["usage"]) if "usage" in record else None
+                yield from self.update_usage(total)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 self.report.fail(self.failure(message, record["error"].get("code")))
                 yield from self.update_usage()
@@ -132,8 +127,7 @@ class CodexParser(Parser):
         if self.turn.allow != "yolo":
             self.report.denials = list(transcript.denials)
         if thread_total:
-            transcript.count(thread_total)
-            transcript.save_total(self.report.session_id)
+            transcript.note_total(self.report.session_id, thread_total)
         if not (tokens := transcript.total - self._before).total:
             return
         provider = transcript.provider or Config(self.options, self.turn.env).provider

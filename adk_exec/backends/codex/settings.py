@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import ConfigError, unknown
-from ...files import read_regular
 from ...host import SERVER_NAME, TOOL_SECONDS
 from ...options import Options
 from ..arguments import Arguments
-from ..config_files import home_of
+from ..config_files import home_of, read_bytes
 from ..turn import Turn
 
 OPENAI = "openai"
@@ -83,15 +82,15 @@ class Config:
     """The top-level settings that codex will use, as far as its flags and files tell."""
 
     def __init__(self, options: Options, env: Mapping[str, str]) -> None:
-        words = [*(options.cmd or ())[1:], *(options.extra_args or ())]
-        self._words = words
+        self._words = words = [*(options.cmd or ())[1:], *(options.extra_args or ())]
         self._given = Arguments(["codex"], words).given
         self._model = options.model
         self.profile = self._given("--profile", "-p") or options.profile
         files = [codex_home(env) / (self.profile + _PROFILE)] if self.profile else []
         if self._given("--ignore-user-config") is None:
             files.append(codex_home(env) / "config.toml")
-        self._layers = [_overrides(words), *map(_read, [*files, _SYSTEM_CONFIG])]
+        stored = (_parse(read_bytes(path)) for path in (*files, _SYSTEM_CONFIG))
+        self._layers = [_overrides(words), *stored]
 
     def get(self, key: str) -> str | None:
         return next((str(layer[key]) for layer in self._layers if key in layer), None)
@@ -122,18 +121,11 @@ class Config:
         return self.get("model_provider") or OPENAI
 
 
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return _parse(read_regular(path).decode())
-    except (OSError, ValueError):
-        return {}
-
-
-def _parse(text: str) -> dict[str, Any]:
+def _parse(text: str | bytes) -> dict[str, Any]:
     import tomllib  # Only now, as there may be nothing to parse.
 
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text if isinstance(text, str) else text.decode())
     except ValueError:  # codex will say what is wrong with it.
         return {}
 

@@ -14,7 +14,7 @@ import re
 from pathlib import Path
 
 from ...files import GrowingFile
-from ...protocols.json_lines import Record
+from ...protocols.json_lines import Record, text_of
 from ...results import Denial
 from ...usage import Tokens
 
@@ -64,7 +64,7 @@ class RecordedTurn:
                 if self._has_reply_ended and self.closing[-1:] != ["partial_answer"]:
                     self.closing.clear()
                 self.closing.append(payload.get("phase"))
-                self.last_text = "".join(part.get("text", "") for part in content)
+                self.last_text = text_of(content)
                 self._has_reply_ended = False
             case {"role": "user"}:
                 self.closing.clear()
@@ -121,24 +121,25 @@ class Transcript:
                 with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
                     self._note(json.loads(line)["payload"])
 
-    def expect_turn(self) -> None:
+    def begin_turn(self, thread: str | None) -> None:
+        """Pass over what earlier turns used and were denied."""
+        self.read_new_lines(thread)
+        if thread and not self._file:
+            with contextlib.suppress(OSError, KeyError):
+                self._count(Tokens(**json.loads(self._memory.read_text())[thread]))
         self.previous_turn, self.turn = self.turn, RecordedTurn()
         self.denials.clear()
 
-    def count(self, total: Tokens) -> None:
-        """The stream and the transcript both give the thread's total, and either may lag."""
-        self.total = max(total, self.total, key=lambda tokens: tokens.total)
-
-    def save_total(self, thread: str | None) -> None:
-        """Keep the total for a later attempt, if the transcript is on another machine."""
+    def note_total(self, thread: str | None, total: Tokens) -> None:
+        """The stream's. It is kept for a later attempt, if the transcript is on another machine."""
+        self._count(total)
         if thread and not self._file:
             with contextlib.suppress(OSError):
                 self._memory.write_text(json.dumps({thread: dataclasses.asdict(self.total)}))
 
-    def load_total(self, thread: str | None) -> None:
-        if thread and not self._file:
-            with contextlib.suppress(OSError, KeyError):
-                self.count(Tokens(**json.loads(self._memory.read_text())[thread]))
+    def _count(self, total: Tokens) -> None:
+        """The stream and the transcript both give the thread's total, and either may lag."""
+        self.total = max(total, self.total, key=lambda tokens: tokens.total)
 
     def _note(self, payload: Record) -> None:
         self.turn.note(payload)
@@ -146,13 +147,12 @@ class Transcript:
             case {"type": "task_started"}:
                 self.turn = RecordedTurn(payload.get("turn_id"))
             case {"thread_token_usage": usage}:
-                self.count(tokens_of(usage))
+                self._count(tokens_of(usage))
                 self.context_tokens = int(payload["usage"]["input_tokens"])
             case {"info": {"total_token_usage": usage}}:
-                self.count(tokens_of(usage))
+                self._count(tokens_of(usage))
             case {"type": "function_call_output" | "custom_tool_call_output", "output": output}:
-                parts = [{"text": output}] if isinstance(output, str) else output
-                text = "\n".join(part["text"] for part in parts if "text" in part)
+                text = text_of(output, "\n")
                 ends = text[:1000] + text[1000:][-3000:]
                 self.denials += [Denial(t) for t, words in _REFUSALS.items() if words.search(ends)]
             case {"thread_settings": {"service_tier": "priority" | "fast"}}:

@@ -10,11 +10,10 @@ from pathlib import Path
 
 import psutil
 
-from ...errors import ConfigError, CrashError
+from ...errors import ConfigError
 from ...process import Command
-from ...protocols.json_lines import Record
-from ..tui import End, Prompt, TranscriptEntry, Tui, text_of
-from ..turn import Failure
+from ...protocols.json_lines import Record, text_of
+from ..tui import INTERRUPTED, End, Prompt, TranscriptEntry, Tui
 from .errors import failure_of
 from .oneshot import Codex
 from .settings import codex_home
@@ -58,7 +57,7 @@ class CodexTui(Tui):
             case {"type": "task_complete"} as payload:
                 yield End(payload.get("last_agent_message"))
             case {"type": "turn_aborted"}:
-                yield End(failure=Failure(CrashError, "the turn was interrupted"))
+                yield End(failure=INTERRUPTED)
 
 
 def _is_main_thread(path: Path) -> bool:

@@ -22,13 +22,10 @@ class Cursor(CursorDescription, Backend):
     def command(self) -> Command:
         arguments = self.arguments()
         arguments.switch("--print", "-p")
-        output_format = arguments.given("--output-format") or "stream-json"
-        self.is_plain = output_format == "text"
+        self.is_plain = arguments.value("stream-json", "--output-format") == "text"
         self.parser.is_partial = arguments.given("--stream-partial-output") is not None
-        arguments.value(output_format, "--output-format")
         self.permit(arguments)
-        self.parser.model = arguments.given("--model") or self.model_variant()
-        arguments.value(self.parser.model, "--model")
+        self.parser.model = arguments.value(self.model_variant(), "--model") or None
         arguments.value(self.turn.session_id, "--resume")
         return Command(arguments.ending_with(), spool=True)
 

@@ -6,21 +6,21 @@ import json
 import re
 from collections.abc import Iterable
 
-from ...errors import AuthError, CapacityError, ContextLimitError, CrashError, QuotaError
+from ...errors import CrashError
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...protocols.json_lines import Record
 from ...results import Denial
 from ...usage import Charge, Tokens
-from ..failures import ErrorPatterns, provider_failure
+from ..failures import by_kind, provider_failure
 from ..parser import Parser
 
 _REFUSALS = ("rejected", "permissionDenied", "writePermissionDenied")
-_ERRORS: ErrorPatterns = {
-    r"conversation (is )?too long": ContextLimitError,
-    r"high (demand|load)|\[unavailable\]": CapacityError,
-    r"hit your .{0,30}limit|out of usage|resource_exhausted": QuotaError,
-    r"agent login": AuthError,
-}
+_ERRORS = by_kind(
+    context_limit=r"conversation (is )?too long",
+    capacity=r"high (demand|load)|\[unavailable\]",
+    quota=r"hit your .{0,30}limit|out of usage|resource_exhausted",
+    auth=r"agent login",
+)
 
 
 class CursorParser(Parser):
@@ -62,9 +62,8 @@ class CursorParser(Parser):
             return ToolCall(call, name, dict(given or {}))
         result = tool.get("result") or {}
         if refusal := next((result[key] for key in _REFUSALS if key in result), None):
-            self.report.denials.append(
-                Denial(name, str(refusal.get("command") or refusal.get("path") or ""))
-            )
+            detail = refusal.get("command") or refusal.get("path") or ""
+            self.report.denials.append(Denial(name, str(detail)))
         is_error = bool(result) and "success" not in result
         return ToolResult(call, json.dumps(result.get("success", result)), is_error)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ...process import Command
-from ...protocols.json_lines import Record
-from ..tui import End, Prompt, TranscriptEntry, Tui, Work, text_of
+from ...protocols.json_lines import Record, text_of
+from ..tui import End, Prompt, TranscriptEntry, Tui, Work
 from .oneshot import Cursor
 
 
@@ -15,6 +15,7 @@ class CursorTui(Tui):
     dialogs = r"Workspace Trust Required|Do you trust .*|Press any key to (log|sign) in|Run this .*"
     busy = r"ctrl\+c to stop"
     claims = True
+    session_files = "*/agent-transcripts/**/*.jsonl"
 
     def command(self, cli: Cursor) -> Command:
         arguments = cli.arguments()
@@ -25,9 +26,6 @@ class CursorTui(Tui):
         if arguments.given("--trust") is None:  # Here there is someone to ask.
             argv.remove("--trust")
         return Command(argv)
-
-    def claim(self, prompt: str, since: float) -> None:
-        self.claim_file("*/agent-transcripts/**/*.jsonl", prompt, since)
 
     def translate(self, record: Record) -> Iterable[TranscriptEntry]:
         match record:

@@ -27,9 +27,8 @@ class Gemini(GeminiDescription, Backend):
             )
         arguments = self.arguments()
         # Never its plain output unasked: that runs messages together and hides failures.
-        self.parser.format = arguments.given("--output-format", "-o") or "stream-json"
+        self.parser.format = arguments.value("stream-json", "--output-format", "-o")
         self.is_plain = self.parser.format != "stream-json"
-        arguments.value(self.parser.format, "--output-format", "-o")
         arguments.switch("--skip-trust")
         permissions.permit(arguments, self.turn)
         outcome.forget_responses(self.turn)

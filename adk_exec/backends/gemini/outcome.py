@@ -14,6 +14,7 @@ from pathlib import Path
 from ...errors import ContextLimitError, RefusalError, TruncatedError
 from ...files import open_regular
 from ..arguments import Arguments
+from ..failures import AT_TOKEN_LIMIT
 from ..turn import Failure, Report, Turn
 from . import settings
 from .transcript import Transcript
@@ -69,7 +70,7 @@ def settle_session(turn: Turn, report: Report, transcript: Transcript, *, has_sp
     """gemini drops a prompt that failed at once, but keeps a tool's result that did."""
     if not report.failure:
         return
-    if not (turn.session_id or report.called_a_tool or transcript.has_replies):
+    if not (turn.session_id or report.called_a_tool or transcript.steps):
         report.session_id = None  # It cannot resume an empty session.
         # A session is saved at its first words, and must then be forgotten.
         report.failure = replace(report.failure, spoils_session=has_spoken)
@@ -88,10 +89,9 @@ def record_responses(arguments: Arguments, turn: Turn) -> None:
 def _can_write_here(arguments: Arguments, turn: Turn) -> bool:
     """A recording that cannot be written fails the turn, and a wrapper may run it anywhere."""
     is_direct = Path(arguments.ending_with()[0]).stem in ("gemini", "node", "npx")
-    has_sandbox = arguments.given("--sandbox", "-s") is not None
-    return is_direct and not (
-        turn.options.is_remote or has_sandbox or settings.has_sandbox(turn.env, turn.run_dir)
-    )
+    if not is_direct or turn.options.is_remote or arguments.given("--sandbox", "-s") is not None:
+        return False
+    return not settings.has_sandbox(turn.env, turn.run_dir)
 
 
 def forget_responses(turn: Turn) -> None:
@@ -111,7 +111,7 @@ def _last_response_failure(turn: Turn, unrecorded: Failure | None) -> Failure | 
             case []:
                 return Failure(RefusalError, "the provider gave no reply, as for a blocked prompt")
             case [*_, "MAX_TOKENS"]:
-                return Failure(TruncatedError, "the model's reply was cut off at its token limit")
+                return Failure(TruncatedError, AT_TOKEN_LIMIT)
             case [*_, reason] if reason != "STOP":
                 return Failure(RefusalError, f"the provider stopped the reply ({reason})")
         return None

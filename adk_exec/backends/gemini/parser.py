@@ -69,11 +69,10 @@ class GeminiParser(Parser):
                     words = error.get("message") if isinstance(error, dict) else error
                     words = words or self.pending_error
                     self.report.fail(errors.failure(words or "it reported an error"))
-                self._has_asked = (record.get("stats") or {}).get("total_tokens") != 0
-                models = (record.get("stats") or {}).get("models") or {}
-                yield self.record_usage(
-                    *(charge(name, s) for name, s in models.items() if s["total_tokens"])
-                )
+                stats = record.get("stats") or {}
+                self._has_asked = stats.get("total_tokens") != 0
+                models = (stats.get("models") or {}).items()
+                yield self.record_usage(*(charge(m, s) for m, s in models if s["total_tokens"]))
             case _:
                 yield Unknown(record)
 
@@ -81,9 +80,7 @@ class GeminiParser(Parser):
         report = self.report
         if exit_code == _NO_AUTH_METHOD:
             report.fail(Failure(AuthError, shorten(stderr.strip(), 1000)))
-        elif (
-            exit_code and not report.has_started and _HELP in stderr
-        ):  # Pages of help follow the cause.
+        elif exit_code and not report.has_started and _HELP in stderr:  # Help follows the cause.
             report.fail(Failure(CrashError, stderr.partition(_HELP)[0].strip()))
         elif report.failure and exit_code in _STATUS_OF_EXIT:
             report.fail(errors.failure(report.failure.message, _STATUS_OF_EXIT[exit_code]))
@@ -115,9 +112,8 @@ class GeminiParser(Parser):
         obstacle = self._obstacle
         if obstacle and (not self._pieces or transcript.last in ("request", "rollback")):
             return obstacle
-        if transcript.last is None and not (
-            self._has_asked or self._pieces or self.report.called_a_tool
-        ):
+        has_worked = self._has_asked or self._pieces or self.report.called_a_tool
+        if transcript.last is None and not has_worked:
             return outcome.TOO_LONG  # It deletes the transcript of a session that stayed empty.
         unsent = None if self.report.message else obstacle or outcome.TOO_LONG
         return outcome.failure(self.turn, transcript, unsent)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from ...errors import ConfigError, CrashError
 from ...process import Command
-from ...protocols.json_lines import Record, dict_at, dicts_in
+from ...protocols.json_lines import Record, dict_at, dicts_in, text_of
 from ...usage import Charge
 from ..acp.errors import STOPS
 from ..acp.quirks import AgentQuirks, text_content
@@ -55,9 +55,8 @@ class GeminiQuirks(AgentQuirks):
 
     @classmethod
     def recognises(cls, programs: Sequence[str], argv: Sequence[str]) -> bool:
-        return bool(
-            {"gemini", "gemini-cli"} & {*programs} and {"--acp", "--experimental-acp"} & {*argv}
-        )
+        is_gemini = any(name in ("gemini", "gemini-cli") for name in programs)
+        return is_gemini and any(flag in argv for flag in ("--acp", "--experimental-acp"))
 
     def restricted(self, argv: list[str]) -> Command:
         arguments = Arguments(argv, ())
@@ -103,9 +102,7 @@ class GeminiQuirks(AgentQuirks):
         _, name, given = self._transcript.calls.get(call, (0, call.partition("__")[0], None))
         known: Record = {"name": name, "rawInput": given}
         if update.get("status") == "failed":
-            error = "".join(
-                dict_at(c, "content").get("text", "") for c in dicts_in(update.get("content"))
-            )
+            error = text_of([dict_at(c, "content") for c in dicts_in(update.get("content"))])
             if name != "run_shell_command" or _NOT_OFFERED.fullmatch(error):  # Not a granted one.
                 known["denial"] = permissions.denial(self.turn, name, error)
         return update | known
@@ -117,10 +114,8 @@ class GeminiQuirks(AgentQuirks):
         for call, (step, name, _) in list(self._transcript.calls.items()):
             error = self._transcript.errors.get(call, "")
             if step < before and call not in self._told and _NOT_OFFERED.fullmatch(error):
-                update = {"sessionUpdate": "tool_call", "toolCallId": call, "status": "failed"}
-                yield self._named(
-                    update | {"kind": _KINDS.get(name), "content": text_content(error)}
-                )
+                told = {"sessionUpdate": "tool_call", "toolCallId": call, "status": "failed"}
+                yield self._named(told | {"kind": _KINDS.get(name), "content": text_content(error)})
 
     def unreported_calls(self) -> Iterable[Record]:
         return self._withheld(float("inf"))
@@ -129,13 +124,14 @@ class GeminiQuirks(AgentQuirks):
         self._transcript.read_new_lines()
         return self._transcript.charges()
 
-    def finish(self, report: Report) -> None:
+    def finish(self, report: Report, told: Failure | None) -> None:
+        super().finish(report, self._failure(told))
         if report.message and self._transcript.last == "reply":
             last = outcome.last_message(self._pieces, self._transcript.reply) or ""
             report.message = min(report.message, last, key=len) or None
         outcome.settle_session(self.turn, report, self._transcript, has_spoken=bool(self._pieces))
 
-    def failure(self, told: Failure | None) -> Failure | None:
+    def _failure(self, told: Failure | None) -> Failure | None:
         self._transcript.read_new_lines()
         if told == STOPS["max_tokens"]:  # It never means the reply by that.
             return outcome.TOO_LONG

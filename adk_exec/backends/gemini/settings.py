@@ -25,20 +25,18 @@ def names_a_login(env: Mapping[str, str]) -> bool:
 
 
 def has_hooks(env: Mapping[str, str], run_dir: Path) -> bool:
-    files = [*_files(env, run_dir), *own_folder(env).glob("extensions/*/hooks/hooks.json")]
-    return any(_HOOKS.search(read_text(path)) for path in files)
+    extensions = map(read_text, own_folder(env).glob("extensions/*/hooks/hooks.json"))
+    return any(map(_HOOKS.search, [*_texts(env, run_dir), *extensions]))
 
 
 def has_sandbox(env: Mapping[str, str], run_dir: Path) -> bool:
     is_set = env.get("GEMINI_SANDBOX", "").lower() not in ("", "0", "false")
-    return is_set or any(_SANDBOX.search(read_text(path)) for path in _files(env, run_dir))
+    return is_set or any(map(_SANDBOX.search, _texts(env, run_dir)))
 
 
 def uses_a_key(env: Mapping[str, str], run_dir: Path) -> bool:
     """Whether it surely calls the Gemini API or Vertex AI, and not Code Assist."""
-    if logins := {
-        name for path in _files(env, run_dir) for name in _LOGIN.findall(read_text(path))
-    }:
+    if logins := {name for text in _texts(env, run_dir) for name in _LOGIN.findall(text)}:
         return logins <= _KEY_LOGINS
     has_key = env.get("GEMINI_API_KEY") or env.get("GOOGLE_GENAI_USE_VERTEXAI") == "true"
     return bool(has_key) and env.get("GOOGLE_GENAI_USE_GCA") != "true"
@@ -51,7 +49,8 @@ def own_policies(env: Mapping[str, str]) -> list[str]:
     return re.findall(r'"([^"]+)"', listed) or [str(path) for path in folder.glob("policies")]
 
 
-def _files(env: Mapping[str, str], run_dir: Path) -> list[Path]:
+def _texts(env: Mapping[str, str], run_dir: Path) -> list[str]:
     folders = (own_folder(env), run_dir / ".gemini", *_SYSTEM_FOLDERS)
     files = [Path(folder, "settings.json") for folder in folders]
-    return files + [Path(path) for path in [env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH")] if path]
+    named = env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH")
+    return [read_text(path) for path in ([*files, Path(named)] if named else files)]

@@ -39,14 +39,10 @@ class Transcript:
         self.last: Entry | None = "nothing" if self._files else None
         """The latest entry. An uncounted reply lacks the token counts that earlier ones had."""
         self.reply = ""
-        self._steps: dict[str, tuple[str, dict[str, int]]] = {}
+        self.steps: dict[str, tuple[str, dict[str, int]]] = {}
         self.calls: dict[str, tuple[int, str, Record]] = {}
         """By id, and in order: the number of the step that made it, its tool and its input."""
         self.errors: dict[str, str] = {}
-
-    @property
-    def has_replies(self) -> bool:
-        return bool(self._steps)
 
     def read_new_lines(self) -> None:
         for line in (line for file in self._files for line in file.new_lines()):
@@ -56,8 +52,8 @@ class Transcript:
     def _note(self, record: Record) -> None:
         match record:
             case {"type": "gemini", "id": str(step)}:  # Written again whenever it changes.
-                self._steps[step] = (str(record.get("model")), _stats(record.get("tokens")))
-                number = list(self._steps).index(step)
+                self.steps[step] = (str(record.get("model")), _stats(record.get("tokens")))
+                number = list(self.steps).index(step)
                 for call in record.get("toolCalls") or ():
                     self.calls[call["id"]] = (number, str(call["name"]), dict(call["args"]))
                 self._note_reply(record)
@@ -84,7 +80,7 @@ class Transcript:
 
     def charges(self) -> list[Charge]:
         models: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
-        for model, stats in self._steps.values():
+        for model, stats in self.steps.values():
             models[model].update(stats)
         return [charge(model, stats) for model, stats in models.items() if stats["total_tokens"]]
 

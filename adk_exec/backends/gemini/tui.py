@@ -5,10 +5,10 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterable
 
-from ...errors import ConfigError, CrashError, RefusalError, TruncatedError
+from ...errors import ConfigError, RefusalError, TruncatedError
 from ...process import Command
-from ...protocols.json_lines import Record
-from ..tui import End, Prompt, TranscriptEntry, Tui, Work, text_of
+from ...protocols.json_lines import Record, text_of
+from ..tui import INTERRUPTED, End, Prompt, TranscriptEntry, Tui, Work
 from ..turn import Failure
 from . import errors, permissions
 from .oneshot import Gemini
@@ -34,8 +34,7 @@ class GeminiTui(Tui):
             raise ConfigError(f"gemini cannot be read-only with --skip-trust and {exposed}")
         permissions.permit(arguments, turn)
         arguments.value(cli.options.model, "--model", "-m")
-        session = arguments.given("--session-id", "--resume", "-r") or str(uuid.uuid4())
-        arguments.value(session, "--session-id", "--resume", "-r")
+        session = arguments.value(uuid.uuid4(), "--session-id", "--resume", "-r")
         pattern = f"tmp/*/chats/session-*-{session[:8]}.jsonl"
         self.memory |= {"folder": str(turn.run_dir / folder), "pattern": pattern}
         env = {**permissions.distrust(turn), **dict.fromkeys(_HEADLESS_IF_SET)}
@@ -57,7 +56,7 @@ class GeminiTui(Tui):
             case {"type": "error", "content": str(message)}:
                 yield End(failure=errors.failure(message))
             case {"type": "info", "content": "Request cancelled."}:
-                yield End(failure=Failure(CrashError, "the turn was interrupted"))
+                yield End(failure=INTERRUPTED)
             case {"type": "info" | "warning", "content": str(message)}:
                 failure = errors.failure(message)
                 if failure.error in (RefusalError, TruncatedError):

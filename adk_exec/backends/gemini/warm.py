@@ -8,6 +8,7 @@ from pathlib import Path
 from ...options import Options
 from ...process import Command
 from ...protocols.json_lines import Record
+from ..acp.permissions import is_inside
 from ..acp.warm import AcpBackend
 from . import outcome, permissions, settings
 from .description import GeminiDescription
@@ -31,9 +32,7 @@ class WarmGemini(GeminiDescription, AcpBackend):
             return False
         run_dir = Path(options.run_dir or ".").expanduser()
         repository = permissions.repository_settings(run_dir, settings.own_folder(env).parent)
-        if (
-            repository and options.allow == "read-only"
-        ):  # It would have to ignore GEMINI.md as well.
+        if repository and options.allow == "read-only":  # It would have to ignore GEMINI.md too.
             return False
         # It runs no hooks round a tool call or a session, and a hook may be a safeguard.
         return not settings.has_hooks(env, run_dir)
@@ -55,16 +54,7 @@ class WarmGemini(GeminiDescription, AcpBackend):
         if self.turn.is_verbatim:
             return blocks
         # In this mode it attaches a file only if that comes as a link.
-        names = dict.fromkeys(_MENTION.findall(self.turn.prompt))
-        paths = [self.turn.run_dir / name for name in names]
-        links = (path for path in paths if _is_within(path, self.turn.run_dir))
-        return blocks + [
-            {"type": "resource_link", "uri": f"file://{path}", "name": path.name} for path in links
-        ]
-
-
-def _is_within(path: Path, folder: Path) -> bool:
-    try:
-        return path.resolve(strict=True).is_relative_to(folder.resolve())
-    except (OSError, RuntimeError, ValueError):
-        return False
+        for name in dict.fromkeys(_MENTION.findall(self.turn.prompt)):
+            if is_inside(path := self.turn.run_dir / name, self.turn.run_dir, strict=True):
+                blocks.append({"type": "resource_link", "uri": f"file://{path}", "name": path.name})
+        return blocks

@@ -17,7 +17,7 @@ from ..turn import Turn
 from . import permissions
 from .description import OpenCodeDescription
 from .parser import OpenCodeParser
-from .transcript import Transcript
+from .transcript import Transcript, database_of
 
 
 class OpenCodeBase(OpenCodeDescription, Backend):
@@ -26,7 +26,7 @@ class OpenCodeBase(OpenCodeDescription, Backend):
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
         self._first_start = contextlib.ExitStack()
-        self._transcript = Transcript(turn.env)
+        self._transcript = Transcript(database_of(turn.env))
         home = self._transcript.directory(turn.session_id) if turn.session_id else None
         chosen = turn.run_dir / (self.arguments().given("--dir") or "")
         if home and home.resolve() != chosen.resolve():  # It would work there unseen, then hang.
@@ -60,9 +60,7 @@ class OpenCode(OpenCodeBase):
 
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments("run")
-        output_format = arguments.given("--format") or "json"
-        self.is_plain = output_format != "json"
-        arguments.value(output_format, "--format")
+        self.is_plain = arguments.value("json", "--format") != "json"
         if not self.is_plain:
             arguments.switch("--thinking")
         arguments.value(turn.run_dir, "--dir")
@@ -74,9 +72,8 @@ class OpenCode(OpenCodeBase):
             arguments.switch(*bypass)
         rules = permissions.unattended_rules(turn) if arguments.given(*bypass) is None else {}
         env = permissions.variables(turn, rules, [arguments.given("--agent") or "build"])
-        return Command(
-            arguments.ending_with(), permissions.without_questions(turn, env), spool=True
-        )
+        env = permissions.without_questions(turn, env)
+        return Command(arguments.ending_with(), env, spool=True)
 
     def parse_line(self, line: bytes) -> list[Event]:
         self._first_start.close()

@@ -11,13 +11,13 @@ from ..parser import Parser
 from ..turn import Failure, Turn
 from . import errors, outcome, permissions
 from .outcome import Step
-from .transcript import Transcript
+from .transcript import Transcript, database_of
 
 
 class OpenCodeParser(Parser):
     def __init__(self, turn: Turn, name: str) -> None:
         super().__init__(turn, name)
-        self._transcript = Transcript(turn.env)
+        self._transcript = Transcript(database_of(turn.env))
         self._steps = [Step()]
 
     def translate(self, record: Record) -> Iterable[Event]:
@@ -31,9 +31,7 @@ class OpenCodeParser(Parser):
                 self._settle(is_over=False)
             case {"type": "text", "part": {"text": str(text)}}:
                 if not self._step.is_summary:
-                    if (
-                        not self.report.has_ended
-                    ):  # What a failed request had said follows its error.
+                    if not self.report.has_ended:  # A failed request's text follows its error.
                         self.report.extend_message(text)
                         self._step.text += text
                     yield Text(text)
@@ -100,8 +98,10 @@ class OpenCodeParser(Parser):
         step.finish = str(part.get("reason") or "unknown")
         self._settle(is_over=not step.is_summary)
         if part.get("tokens"):
-            provider, _, model = (self.options.model or "").partition("/")
-            source = self._transcript.model(part.get("messageID", "")) or (provider, model)
+            info = self._transcript.message(part.get("messageID", ""))
+            source = info.get("providerID"), info.get("modelID")
+            if not all(source):
+                source = (self.options.model or "").partition("/")[::2]
             yield self.record_usage(*self.report.charges, outcome.charge(part, *source))
 
     def _settle(self, *, is_over: bool) -> None:

@@ -30,9 +30,8 @@ def unattended_rules(turn: Turn) -> dict[str, Any]:
     """For a run in which nobody answers its questions."""
     if turn.allow == "yolo":
         return {}
-    outside = {"*": "deny"} | (
-        {f"{turn.attachments_dir}/*": "allow"} if turn.attachments_dir else {}
-    )
+    readable = {f"{turn.attachments_dir}/*": "allow"} if turn.attachments_dir else {}
+    outside = {"*": "deny"} | readable
     return dict.fromkeys(_DENIED[turn.allow], "deny") | {"external_directory": outside}
 
 
@@ -44,14 +43,14 @@ def variables(
     outlasts_refusals: bool = False,
 ) -> dict[str, str]:
     """Those that lend the turn's tools, and hold these agents to `rules`, if there are any."""
-    is_read_only = bool(rules) and turn.allow == "read-only"
     last = _winning(rules) | _lent(turn)
     if not last:
         return {}
     config = _inherited(turn, _CONFIG)
     theirs = {tool: rule for tool, rule in _inherited(turn, _RULES).items() if tool not in rules}
     env = {_RULES: json.dumps(theirs | dict(rules) | _lent(turn))}
-    if is_read_only:  # A repository's config can run plugins and grant tools.
+    if rules and turn.allow == "read-only":
+        # A repository's config can run plugins and grant tools.
         _refuse_plugins(turn)
         env["OPENCODE_DISABLE_PROJECT_CONFIG"], config["default_agent"] = "1", "build"
     try:
@@ -131,9 +130,8 @@ def _repository_plugins(run_dir: Path, home: Path) -> Iterator[Path]:
             yield from sorted(folder.glob(".opencode/plugin/*.[jt]s"))
             yield from sorted(folder.glob(".opencode/plugins/*.[jt]s"))
             for place in (folder, folder / ".opencode"):
-                yield from filter(
-                    _names_plugins, (place / "opencode.json", place / "opencode.jsonc")
-                )
+                configs = (place / "opencode.json", place / "opencode.jsonc")
+                yield from filter(_names_plugins, configs)
         if (folder / ".git/HEAD").exists():
             return
 

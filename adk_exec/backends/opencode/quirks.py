@@ -13,7 +13,7 @@ from ...usage import Charge
 from ..acp.quirks import AgentQuirks, text_content
 from ..turn import Failure, Report, Turn
 from . import outcome, permissions
-from .transcript import Transcript
+from .transcript import Transcript, database_of
 
 
 class OpenCodeQuirks(AgentQuirks):
@@ -21,7 +21,7 @@ class OpenCodeQuirks(AgentQuirks):
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
-        self._transcript = Transcript(turn.env)
+        self._transcript = Transcript(database_of(turn.env))
         self._session, self._since = "", 0
         self._names: dict[str, str | None] = {}
         self._is_summary: dict[str, bool] = {}
@@ -79,10 +79,8 @@ class OpenCodeQuirks(AgentQuirks):
             self._names[call], name, result, given = None, given["tool"], given, {}
             known = {"name": name, "title": "", "rawInput": {}, "status": "failed"}
         if error := result.get("error"):
-            known |= {
-                "content": text_content(error),
-                "denial": permissions.denial(name, given, error),
-            }
+            known["content"] = text_content(error)
+            known["denial"] = permissions.denial(name, given, error)
         elif "output" in result:
             known["content"] = text_content(result["output"])
         yield update | known
@@ -96,25 +94,25 @@ class OpenCodeQuirks(AgentQuirks):
         """Its response counts only the turn's last request."""
         with contextlib.suppress(LookupError, TypeError, AttributeError, ValueError):
             replies = self._transcript.replies(self._session, self._since)
-            done = (step for step in replies if step.get("finish"))
+            done = (info for info, _ in replies if info.get("finish"))
             charges = [outcome.charge(step, step["providerID"], step["modelID"]) for step in done]
             return [charge for charge in charges if charge.tokens.total]
         return []
 
-    def failure(self, told: Failure | None) -> Failure | None:
+    def finish(self, report: Report, told: Failure | None) -> None:
         """Its response leaves out the HTTP status, and calls a reply that was cut complete."""
         steps = self._steps()
-        found, has_compacted = outcome.judge(steps), any(step.is_summary for step in steps)
+        found = outcome.judge(steps)
         if isinstance(found, Failure):
-            return found
-        if found is None and steps and steps[-1].is_summary:
-            return told or Failure(CrashError, "it stopped after compacting, with no answer")
-        return None if found and has_compacted else told  # A summary may fail after the answer.
-
-    def finish(self, report: Report) -> None:
-        """Its updates keep the text of a request that it then retried."""
-        if not report.failure and isinstance(found := outcome.judge(self._steps()), str):
+            told = found
+        elif found is None and steps and steps[-1].is_summary:
+            told = told or Failure(CrashError, "it stopped after compacting, with no answer")
+        elif found and any(step.is_summary for step in steps):
+            told = None  # A summary may fail after the answer.
+        super().finish(report, told)
+        # Its updates keep the text of a request that it then retried.
+        if not report.failure and isinstance(found, str):
             report.message = found or None
 
     def _steps(self) -> list[outcome.Step]:
-        return self._transcript.steps(self._session, self._since)
+        return [step for _, step in self._transcript.replies(self._session, self._since)]

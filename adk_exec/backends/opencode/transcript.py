@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...protocols.json_lines import Record
-from ..config_files import home_of
+from ..config_files import home_of, parse_object
 from .outcome import Step
 
 # A request that is retried starts a second step in its message, and leaves the first one's text.
@@ -33,76 +33,66 @@ SELECT data, (
 """
 
 
+def database_of(env: Mapping[str, str]) -> Path:
+    shared = env.get("XDG_DATA_HOME") or Path(home_of(env), ".local/share")
+    return Path(shared, "opencode", env.get("OPENCODE_DB") or "opencode.db").absolute()
+
+
 class Transcript:
     """A database that is missing, busy or of another shape tells nothing."""
 
-    def __init__(self, env: Mapping[str, str]) -> None:
-        shared = env.get("XDG_DATA_HOME") or Path(home_of(env), ".local/share")
-        self.path = Path(shared, "opencode", env.get("OPENCODE_DB") or "opencode.db").absolute()
+    def __init__(self, path: Path) -> None:
+        self.path = path
 
     def directory(self, session: str) -> Path | None:
-        row = self._row("SELECT directory FROM session WHERE id = ?", session)
-        return Path(row[0]) if row and row[0] else None
+        found = self._value("SELECT directory FROM session WHERE id = ?", session)
+        return Path(found) if found else None
 
-    def model(self, message: str) -> tuple[str, str] | None:
-        """The provider and the model that wrote a message."""
-        fields = "json_extract(data, '$.providerID'), json_extract(data, '$.modelID')"
-        row = self._row(f"SELECT {fields} FROM message WHERE id = ?", message)
-        return (row[0], row[1]) if row and all(row) else None
+    def message(self, key: str) -> Record:
+        return parse_object(self._value("SELECT data FROM message WHERE id = ?", key) or "")
 
     def is_summary(self, message: str) -> bool:
-        query = "SELECT json_extract(data, '$.summary') FROM message WHERE id = ?"
-        return bool(self._row(query, message) == (1,))
+        return self.message(message).get("summary") is True
 
     def is_answering(self, session: str) -> bool:
         """Whether a session's last message is a prompt, or a reply that is not complete."""
         query = (
-            "SELECT json_extract(data, '$.time.completed') FROM message WHERE session_id = ? "
-            "ORDER BY time_created DESC, id DESC LIMIT 1"
+            "SELECT json_extract(data, '$.time.completed') IS NULL FROM message "
+            "WHERE session_id = ? ORDER BY time_created DESC, id DESC LIMIT 1"
         )
-        return bool(self._row(query, session) == (None,))
+        return bool(self._value(query, session))
 
     def latest(self, session: str) -> int:
         """When a session's last message was made."""
-        row = self._row("SELECT max(time_created) FROM message WHERE session_id = ?", session)
-        return row[0] if row and row[0] else 0
+        query = "SELECT max(time_created) FROM message WHERE session_id = ?"
+        return self._value(query, session) or 0
 
-    def steps(self, session: str, since: int) -> list[Step]:
-        messages = read_messages(self.path, session, since)
-        return [step for info, step in messages if info.get("role") == "assistant"]
-
-    def replies(self, session: str, since: int) -> list[Record]:
+    def replies(self, session: str, since: int) -> list[tuple[Record, Step]]:
         """The model's messages after that time, one for each request."""
-        query = (
-            "SELECT data FROM message WHERE session_id = ? AND time_created > ? "
-            "AND json_extract(data, '$.role') = 'assistant' ORDER BY time_created, id"
-        )
-        return [json.loads(data) for (data,) in read_rows(self.path, query, session, since)]
+        return [m for m in self.messages(session, since) if m[0].get("role") == "assistant"]
 
-    def _row(self, query: str, key: str) -> Any:
-        return next(iter(read_rows(self.path, query, key)), None)
+    def messages(self, session: str, since: int = 0) -> list[tuple[Record, Step]]:
+        """Those after that time. Of a prompt's `Step`, only the text has a meaning."""
+        messages: list[tuple[Record, Step]] = []
+        for data, text, calls_tools in self.rows(_MESSAGES, session, since):
+            info = json.loads(data)
+            finish = info.get("finish") if "completed" in info.get("time", ()) else None
+            is_summary = info.get("summary") is True
+            step = Step(text or "", finish, info.get("error"), bool(calls_tools), is_summary)
+            if messages and messages[-1][1].is_summary and info.get("role") == "user":
+                messages[-1][1].replaces_prompt = not text
+            messages.append((info, step))
+        return messages
 
+    def rows(self, query: str, *keys: object) -> list[Any]:
+        import sqlite3  # Only a run needs it.
 
-def read_messages(path: Path, session: str, since: int = 0) -> list[tuple[Record, Step]]:
-    """A session's messages after that time. Of a prompt's `Step`, only the text has a meaning."""
-    messages: list[tuple[Record, Step]] = []
-    for data, text, calls_tools in read_rows(path, _MESSAGES, session, since):
-        info = json.loads(data)
-        finish = info.get("finish") if "completed" in info.get("time", ()) else None
-        is_summary = info.get("summary") is True
-        step = Step(text or "", finish, info.get("error"), bool(calls_tools), is_summary)
-        if messages and messages[-1][1].is_summary and info.get("role") == "user":
-            messages[-1][1].replaces_prompt = not text
-        messages.append((info, step))
-    return messages
+        with contextlib.suppress(sqlite3.Error, UnicodeError, OSError):
+            if self.path.is_file():  # SQLite would wait for ever on a pipe.
+                database = sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, timeout=0.2)
+                with contextlib.closing(database):
+                    return database.execute(query, keys).fetchall()
+        return []
 
-
-def read_rows(path: Path, query: str, *keys: object) -> list[Any]:
-    import sqlite3  # Only a run needs it.
-
-    with contextlib.suppress(sqlite3.Error, UnicodeError, OSError):
-        if path.is_file():  # SQLite would wait for ever on a pipe.
-            database = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0.2)
-            with contextlib.closing(database):
-                return database.execute(query, keys).fetchall()
-    return []
+    def _value(self, query: str, key: str) -> Any:
+        return next((row[0] for row in self.rows(query, key)), None)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ...process import Command
 from ..tui import End, Prompt, TranscriptEntry, Tui, Work, holds
 from ..turn import Failure
 from . import outcome, permissions
 from .oneshot import OpenCode
-from .transcript import Transcript, read_messages, read_rows
+from .transcript import Transcript, database_of
 
 # `opencode run` gives its sessions permissions of their own, and the TUI does not.
 _NEW_SESSIONS = """
@@ -36,13 +35,14 @@ class OpenCodeTui(Tui):
             arguments.switch("--auto")
         rules = permissions.unattended_rules(turn) if arguments.given("--auto") is None else {}
         agents = {arguments.given("--agent") or "build", "build", "plan"}  # Tab changes it.
-        self.memory |= {"database": str(Transcript(turn.env).path), "directory": str(turn.run_dir)}
+        self.memory |= {"database": str(database_of(turn.env)), "directory": str(turn.run_dir)}
         if session := arguments.given("--session", "-s"):
             self.memory["session"] = session
         return Command(arguments.ending_with(), permissions.variables(turn, rules, sorted(agents)))
 
     def claim(self, prompt: str, since: float) -> None:
-        for (session,) in self._rows(_NEW_SESSIONS, self.memory["directory"], int(since * 1000)):
+        directory = self.memory["directory"]
+        for (session,) in self._database.rows(_NEW_SESSIONS, directory, int(since * 1000)):
             if any(isinstance(m, Prompt) and holds(m.text, prompt) for m in self._of(session)):
                 self.memory.setdefault("session", session)
 
@@ -54,20 +54,19 @@ class OpenCodeTui(Tui):
     def _of(self, session: str) -> list[TranscriptEntry]:
         entries: list[TranscriptEntry] = []
         steps: list[outcome.Step] = []
-        for info, step in read_messages(Path(self.memory["database"]), session):
+        for info, step in self._database.messages(session):
             if info.get("role") == "user":  # Those that a compaction adds have no text.
                 entries.append(Prompt(step.text) if step.text else Work())
                 steps = [] if step.text else steps
                 continue
             steps.append(step)
-            match outcome.judge(steps) if step.finish or step.error else None:
-                case str(answer):
-                    entries.append(End(answer))
-                case Failure() as failure:
-                    entries.append(End(failure=failure))
-                case _:
-                    entries.append(Work())
+            found = outcome.judge(steps) if step.finish or step.error else None
+            if isinstance(found, Failure):
+                entries.append(End(failure=found))
+            else:
+                entries.append(Work() if found is None else End(found))
         return entries
 
-    def _rows(self, query: str, *keys: object) -> list[Any]:
-        return read_rows(Path(self.memory["database"]), query, *keys)
+    @property
+    def _database(self) -> Transcript:
+        return Transcript(Path(self.memory["database"]))

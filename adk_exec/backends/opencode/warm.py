@@ -14,6 +14,7 @@ from urllib.parse import urlencode
 
 from ...options import Options
 from ...process import Command
+from ...protocols.acp.calls import Call
 from ...protocols.acp.session import Session
 from ...protocols.connection import Connection
 from ...protocols.json_lines import Record, dict_at, dicts_in
@@ -85,12 +86,15 @@ class WarmOpenCode(OpenCodeBase, AcpBackend):
             answering.cancel()
             await asyncio.wait([answering])
 
+    def denial_detail(self, call: Call) -> str:
+        return str(call.input.get("filePath", ""))
+
     async def _answer_subagents(self) -> None:
         """Their questions are not passed on through ACP, and they would wait for ever."""
         reply = {"reply": "once" if self.turn.allow == "yolo" else "reject"}
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            if any(call.name == "task" for call in self.parser.calls.open.values()):
+            if any(call.name == "task" for call in self.parser.open_calls.values()):
                 for question in dicts_in(await self._server.ask("/permission")):
                     if question.get("sessionID") != self.report.session_id:
                         await self._server.ask(f"/permission/{question.get('id')}/reply", reply)

@@ -3,42 +3,33 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
-from ...errors import (
-    AuthError,
-    CapacityError,
-    ContextLimitError,
-    CrashError,
-    QuotaError,
-    RefusalError,
-    TruncatedError,
-)
+from ...errors import CrashError, RefusalError, TruncatedError
 from ...protocols.json_lines import Record
-from ..failures import ErrorPatterns, provider_failure
+from ..failures import AT_TOKEN_LIMIT, by_kind, provider_failure, spoiling_if_too_long
 from ..turn import Failure
 
 NO_KEY = r"No API key|No models available"
 
 _STATUS = re.compile(r"(?:[\w -]+ error \()?(\d{3})\b")
-_PATTERNS: ErrorPatterns = {
-    rf"{NO_KEY}|OAuth (refresh|auth derivation)|Authentication failed for": AuthError,
+_PATTERNS = by_kind(
+    auth=rf"{NO_KEY}|OAuth (refresh|auth derivation)|Authentication failed for",
     # Before the context's limit, since a throttled request may also have "too many tokens".
-    r"^Throttling error|rate limit|too many requests|Usage_?Limit|usage[ _]limit|available balance"
-    r"|out of budget|allowance reached|reached (your monthly|today's)": QuotaError,
-    r"prompt (is )?too long|prompt exceeds max length|request_too_large|decoded body exceeds"
-    r"|reduce the length of the messages|maximum allowed input length|exceeds the limit of \d"
-    r"|exceeded model token limit|range of input length|too many tokens|token limit exceeded"
-    r"|context_window_exceeded": ContextLimitError,
-    r"content_filter|refused to complete|stopped with: (sensitive|safety|recitation|blocklist"
-    r"|prohibited_content|spii|image_safety|guardrail)|content (management )?policy"
-    r"|violating our usage policy": RefusalError,
-    r"^Service unavailable|^Internal server error|server_error|server_busy|currently busy"
-    r"|high demand": CapacityError,
-    r"stream (ended|was interrupted|disconnected)|ended without|^terminated|other side closed"
-    r"|finish_reason: (network_)?error|websocket closed|socket hang up|cut short after"
-    r"|before (completing the response|it was complete)|stream_read_error": TruncatedError,
-}
+    quota=r"^Throttling error|rate limit|too many requests|Usage_?Limit|usage[ _]limit"
+    r"|available balance|out of budget|allowance reached|reached (your monthly|today's)",
+    context_limit=r"prompt (is )?too long|prompt exceeds max length|request_too_large"
+    r"|decoded body exceeds|reduce the length of the messages|maximum allowed input length"
+    r"|exceeds the limit of \d|exceeded model token limit|range of input length|too many tokens"
+    r"|token limit exceeded|context_window_exceeded",
+    refusal=r"content_filter|refused to complete|stopped with: (sensitive|safety|recitation"
+    r"|blocklist|prohibited_content|spii|image_safety|guardrail)|content (management )?policy"
+    r"|violating our usage policy",
+    capacity=r"^Service unavailable|^Internal server error|server_error|server_busy"
+    r"|currently busy|high demand",
+    truncated=r"stream (ended|was interrupted|disconnected)|ended without|^terminated"
+    r"|other side closed|finish_reason: (network_)?error|websocket closed|socket hang up"
+    r"|cut short after|before (completing the response|it was complete)|stream_read_error",
+)
 
 
 def failure(message: Record, *, expects_usage: bool = False) -> Failure | None:
@@ -54,9 +45,7 @@ def failure(message: Record, *, expects_usage: bool = False) -> Failure | None:
         case "error":
             return from_words(words or "it reported an error")
         case "length":
-            return Failure(
-                TruncatedError, "the model's reply was cut off at its token limit (length)"
-            )
+            return Failure(TruncatedError, f"{AT_TOKEN_LIMIT} (length)")
         case reason:
             cause = words or reason or "no final message"
             return Failure(CrashError, f"it stopped before its turn was complete: {cause}")
@@ -71,7 +60,4 @@ def _lacks_its_end(message: Record) -> bool:
 
 
 def from_words(words: str) -> Failure:
-    status = _STATUS.match(words)
-    found = provider_failure(words, int(status[1]) if status else None, _PATTERNS)
-    # The message that did not fit stays in the session, since compaction keeps recent ones.
-    return replace(found, spoils_session=found.error is ContextLimitError)
+    return spoiling_if_too_long(provider_failure(words, _STATUS.match(words), _PATTERNS))

@@ -17,9 +17,7 @@ class Pi(PiDescription, Backend):
     def command(self) -> Command:
         arguments = self.arguments()
         arguments.switch("--print", "-p")
-        mode = arguments.given("--mode") or "json"
-        self.is_plain = mode == "text"
-        arguments.value(mode, "--mode")
+        self.is_plain = arguments.value("json", "--mode") == "text"
         self.configure(arguments)
         return Command(arguments.ending_with(), spool=True)
 

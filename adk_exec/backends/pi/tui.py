@@ -8,8 +8,8 @@ import uuid
 from collections.abc import Iterable
 
 from ...process import Command
-from ...protocols.json_lines import Record
-from ..tui import End, Prompt, TranscriptEntry, Tui, Work, text_of
+from ...protocols.json_lines import Record, text_of
+from ..tui import End, Prompt, TranscriptEntry, Tui, Work
 from . import errors
 from .oneshot import Pi
 
@@ -27,8 +27,7 @@ class PiTui(Tui):
         own = turn.env.get("PI_CODING_AGENT_DIR") or turn.home / ".pi/agent"
         project = re.sub(r"[/\\:]", "-", str(turn.run_dir).removeprefix("/"))
         usual = turn.run_dir / own / f"sessions/--{project}--/{uuid.uuid4()}.jsonl"
-        path = turn.run_dir / (arguments.given("--session") or usual)
-        arguments.value(path, "--session")
+        path = turn.run_dir / arguments.value(usual, "--session")
         self.memory |= {"folder": str(path.parent), "pattern": glob.escape(path.name)}
         return Command(arguments.ending_with())
 

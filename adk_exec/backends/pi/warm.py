@@ -78,7 +78,6 @@ class WarmPi(Pi):
     def translate(self, record: Record) -> Iterable[Event]:
         match record:  # An extension's dialog would wait for ever. Print mode cancels it too.
             case {"type": "extension_ui_request", "id": key, "method": kind} if kind in _DIALOGS:
-                self.connection.send_record(
-                    {"type": "extension_ui_response", "id": key, "cancelled": True}
-                )
+                reply = {"type": "extension_ui_response", "id": key, "cancelled": True}
+                self.connection.send_record(reply)
         return super().translate(record) if self.has_turn_begun else ()

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from ...events import Event, ToolCall, ToolResult
 from ..json_lines import Record, dict_at, dicts_in
 
 
@@ -54,28 +52,13 @@ class Call:
         return raw if isinstance(raw, str) else json.dumps(raw)
 
 
-class Calls:
-    def __init__(self, label: Callable[[Call], str]) -> None:
-        self._label = label
-        self.open: dict[str, Call] = {}
-
-    def updated(self, news: Record, *, is_asking: bool = False) -> Call:
-        """The call that this is news of. One with no id shares nothing with another."""
-        call = Call(str(news.get("toolCallId") or ""))
-        if call.id:
-            call = self.open.setdefault(call.id, call)
-        if is_asking:  # An agent may ask with an input of its own making, or an empty one.
-            given = dict_at(call.fields, "rawInput") | dict_at(news, "rawInput")
-            news = news | {"rawInput": given or None}
-        call.update(news)
-        return call
-
-    def events(self, call: Call, *, is_asking: bool = False) -> Iterable[Event]:
-        status = call.fields.get("status", "pending")
-        # The input of a pending call may still be on its way.
-        if not call.is_announced and (is_asking or status != "pending"):
-            call.is_announced = True
-            yield ToolCall(call.id, self._label(call), call.input)
-        if status in ("completed", "failed"):
-            self.open.pop(call.id, None)
-            yield ToolResult(call.id, call.output, status == "failed")
+def updated(calls: dict[str, Call], news: Record, *, is_asking: bool = False) -> Call:
+    """The open call that this is news of. One with no id shares nothing with another."""
+    call = Call(str(news.get("toolCallId") or ""))
+    if call.id:
+        call = calls.setdefault(call.id, call)
+    if is_asking:  # An agent may ask with an input of its own making, or an empty one.
+        given = dict_at(call.fields, "rawInput") | dict_at(news, "rawInput")
+        news = news | {"rawInput": given or None}
+    call.update(news)
+    return call

@@ -39,9 +39,7 @@ class Choice:
         for option in dicts_in(session.get("configOptions")):
             if what in (option.get("category"), option.get("id")):
                 groups = dicts_in(option.get("options"))
-                flat = [
-                    item for group in groups for item in dicts_in(group.get("options")) or [group]
-                ]
+                flat = [one for each in groups for one in dicts_in(each.get("options")) or [each]]
                 return cls(
                     _word(option.get("currentValue")),
                     [str(item.get("value")) for item in flat],
@@ -58,9 +56,6 @@ class Choice:
             f"session/set_{what}",
             f"{what}Id",
         )
-
-    def params(self, value: str) -> Record:
-        return {self.key: value} | ({"configId": self.config_id} if self.config_id else {})
 
 
 def _word(value: object) -> str | None:
@@ -143,8 +138,9 @@ class Session:
     async def choose(self, choice: Choice, value: str) -> None:
         if value == choice.current:
             return
+        params = {choice.key: value} | ({"configId": choice.config_id} if choice.config_id else {})
         try:
-            now = await self._call(choice.method, sessionId=self.id, **choice.params(value))
+            now = await self._call(choice.method, sessionId=self.id, **params)
         except RpcError as error:
             raise error.within(f"the agent would not change to {value}") from None
         choice.current = value
