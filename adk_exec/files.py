@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-_LOCK_POLL_SECONDS = 0.02
+LOCK_POLL_SECONDS = 0.02
 
 
 def open_regular(path: Path) -> BinaryIO:
@@ -59,10 +59,10 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
         file.write(data)
 
 
-def try_lock(descriptor: int) -> bool:
-    """Take an exclusive lock, which lasts until every copy of the descriptor is closed."""
+def try_lock(descriptor: int, *, shared: bool = False) -> bool:
+    """Take a lock, which lasts until every copy of the descriptor is closed."""
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
@@ -71,22 +71,23 @@ def try_lock(descriptor: int) -> bool:
 async def lock(descriptor: int) -> None:
     # A blocking flock in a thread could not be cancelled.
     while not try_lock(descriptor):
-        await asyncio.sleep(_LOCK_POLL_SECONDS)
+        await asyncio.sleep(LOCK_POLL_SECONDS)
 
 
 @contextlib.contextmanager
-def locked_now(path: Path) -> Iterator[int | None]:
+def locked_now(path: Path, *, shared: bool = False) -> Iterator[int | None]:
     """The descriptor of a lock file that we hold and then remove, or None if another holds it."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         # Its last holder may have removed the file that we opened.
-        if not (try_lock(descriptor) and os.fstat(descriptor).st_nlink):
+        if not (try_lock(descriptor, shared=shared) and os.fstat(descriptor).st_nlink):
             yield None
             return
         try:
             yield descriptor
         finally:
-            path.unlink(missing_ok=True)
+            if not shared or (try_lock(descriptor) and os.fstat(descriptor).st_nlink):
+                path.unlink(missing_ok=True)
     finally:
         os.close(descriptor)
 
@@ -98,4 +99,4 @@ async def locked(path: Path) -> AsyncIterator[int]:
             if descriptor is not None:
                 yield descriptor
                 return
-        await asyncio.sleep(_LOCK_POLL_SECONDS)
+        await asyncio.sleep(LOCK_POLL_SECONDS)

@@ -71,7 +71,7 @@ def show_config(runner: ExecRunner, as_json: bool) -> None:
 
 def print_command(runner: ExecRunner, task: Invocation | str, as_json: bool) -> None:
     preview = runner.preview(task)
-    if preview.options.worktree:
+    if preview.options.worktree or preview.options.workspace:
         warning = (
             f"this command would work in {preview.run_dir} itself; only a run makes a worktree"
         )

@@ -1,15 +1,14 @@
-"""Reading a git checkout, and making a commit of it, without changing it or its index."""
+"""Running git in a checkout, with none of its hooks."""
 
 from __future__ import annotations
 
-import contextlib
+import io
 import os
-import shutil
-import tempfile
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import ConfigError
+from ..files import read_regular
 from ..frozen import frozen
 from ..subprocesses import git_environment, output_of
 
@@ -21,10 +20,10 @@ _SETTINGS = (
     "core.fsmonitor=false",
     "core.splitIndex=false",
     "core.safecrlf=false",
+    "core.useReplaceRefs=false",
     "core.logAllRefUpdates=true",  # A worktree's reflog is how we find all the agent's commits.
     "submodule.recurse=false",
 )
-_SUBMODULE_MODE = "160000"
 RESERVED_FOLDER = ".adk-exec"
 """Our folder in a work directory. It is never a part of the agent's changes."""
 
@@ -61,80 +60,61 @@ class Checkout:
     path: Path
     git_dir: Path
     """Resolved only once, as an agent could point the .git file at a config of its own."""
+    overrides: tuple[str, ...] = ()
+    """Settings that undo what has been put in git's config since an agent started."""
 
     @classmethod
     async def at(cls, path: Path) -> Checkout:
         return cls(path, Path(await git("-C", path, "rev-parse", "--absolute-git-dir")))
 
+    @classmethod
+    async def around(cls, folder: Path, needed_by: str) -> Checkout:
+        try:
+            return await cls.at(Path(await git("-C", folder, "rev-parse", "--show-toplevel")))
+        except ConfigError as error:
+            raise ConfigError(f"{needed_by} needs a git repository at {folder}: {error}") from None
+
+    @property
+    def common_dir(self) -> Path:
+        """The git directory that all the repository's worktrees share."""
+        try:
+            named = os.fsdecode(read_regular(self.git_dir / "commondir")).removesuffix("\n")
+        except OSError:
+            return self.git_dir
+        return (self.git_dir / named).resolve()
+
     @property
     def flags(self) -> tuple[str | Path, ...]:
-        return "-C", self.path, f"--git-dir={self.git_dir}", f"--work-tree={self.path}"
+        overrides = (word for setting in self.overrides for word in ("-c", setting))
+        return "-C", self.path, f"--git-dir={self.git_dir}", f"--work-tree={self.path}", *overrides
 
     async def git(self, *arguments: str | Path, stdin: str = "") -> str:
         return await git(*self.flags, *arguments, stdin=stdin)
 
-    async def snapshot(self, message: str, *, with_hidden_edits: bool = False) -> Snapshot:
-        """Commit the files as they are, without moving HEAD.
+    async def resolve(self, name: str) -> str | None:
+        """The object with that name, if there is one. A new repository has no HEAD."""
+        try:
+            return await self.git("rev-parse", "--verify", "--quiet", name)
+        except ConfigError:
+            return None
 
-        `with_hidden_edits` includes the edits that assume-unchanged and skip-worktree hide.
-        """
-        with tempfile.TemporaryDirectory() as folder:
-            index = _Index(self, Path(folder, "index"))
-            repositories = await index.add_all(with_hidden_edits=with_hidden_edits)
-            tree = await index.git("write-tree")
-        parents: tuple[str, ...] = ()
-        with contextlib.suppress(ConfigError):  # A new repository has no commit.
-            head, head_tree = (await self.git("rev-parse", "HEAD", "HEAD^{tree}")).split()
-            if tree == head_tree:
-                return Snapshot(head, repositories)
-            parents = ("-p", head)
-        commit = await self.git("commit-tree", "--no-gpg-sign", *parents, "-m", message, tree)
-        return Snapshot(commit, repositories)
+    async def commit(self, tree: str, message: str, *parents: str | None) -> str:
+        """A commit of `tree`, which is the only parent itself if that has the same files."""
+        known = [*filter(None, parents)]
+        if len(known) == 1 and await self.resolve(f"{known[0]}^{{tree}}") == tree:
+            return known[0]
+        flags = (word for parent in known for word in ("-p", parent))
+        return await self.git("commit-tree", "--no-gpg-sign", *flags, "-m", message, tree)
 
-
-class _Index:
-    """A copy of a checkout's index."""
-
-    def __init__(self, checkout: Checkout, path: Path) -> None:
-        self._checkout, self._path = checkout, path
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copy2(checkout.git_dir / "index", path)
-
-    async def git(self, *arguments: str, stdin: str = "") -> str:
-        # A sparse checkout would skip the files that were written outside its patterns.
-        flags = (*self._checkout.flags, "-c", "core.sparseCheckout=false")
-        return await git(*flags, *arguments, index=self._path, stdin=stdin, can_be_killed=True)
-
-    async def _update(self, paths: Iterable[str], *flags: str) -> None:
-        if listing := "".join(f"{path}\0" for path in paths):
-            await self.git("update-index", *flags, "-z", "--stdin", stdin=listing)
-
-    async def add_all(self, *, with_hidden_edits: bool) -> tuple[str, ...]:
-        """Stage every change, and return the nested repositories.
-
-        `git add --all` will not do: it fails on a nested repository that has no commit, and in the
-        others it runs the programs that their config names.
-        """
-        listing = split_names(await self.git("ls-files", "-z", "-v", "--stage"))
-        entries = {name: fields.split() for fields, name in (e.split("\t", 1) for e in listing)}
-        if with_hidden_edits:
-            hidden = [name for name, (tag, *_) in entries.items() if tag != "H"]
-            assumed = (name for name in hidden if entries[name][0].islower())
-            skipped = (name for name in hidden if entries[name][0] in "Ss")
-            await self._update(assumed, "--no-assume-unchanged")
-            present = (name for name in skipped if os.path.lexists(self._checkout.path / name))
-            await self._update(present, "--no-skip-worktree")
-        submodules = [name for name, (_, mode, *_) in entries.items() if mode == _SUBMODULE_MODE]
-        if len(entries) > len(submodules):
-            await self.git("add", "--update", *(f":(exclude,literal){n}" for n in submodules))
-        await self._update(submodules, "--remove")
-        untracked = split_names(await self.git("ls-files", "-z", "--others", "--exclude-standard"))
-        new = [name for name in untracked if not in_reserved_folder(name)]
-        await self._update(
-            (n for n in new if not n.endswith("/")), "--add", "--remove", "--replace"
-        )
-        await self._update(filter(in_reserved_folder, entries), "--force-remove")
-        return (*submodules, *(name.removesuffix("/") for name in new if name.endswith("/")))
+    async def read_blobs(self, names: Sequence[str]) -> list[bytes | None]:
+        listing = await self.git("cat-file", "--batch", stdin="".join(f"{n}\n" for n in names))
+        data = io.BytesIO(os.fsencode(listing))
+        blobs: list[bytes | None] = []
+        for _ in names:
+            *_, kind, size = data.readline().split()
+            content = data.read(int(size) + 1)[: int(size)] if size.isdigit() else None
+            blobs.append(content if kind == b"blob" else None)
+        return blobs
 
 
 def in_reserved_folder(name: str) -> bool:

@@ -53,6 +53,14 @@ async def record_changes(
     return Changes(listed, diff, branch, base, folder, {}, id, str(repository), commit)
 
 
+async def describe_changes(
+    checkout: Checkout, repository: Path, base: str, commit: str, nested: Sequence[str]
+) -> Changes:
+    """The changes of a run that has not ended. They have no record, and so no id."""
+    files, diff = await _compare(checkout, base, commit)
+    return Changes((*files, *nested), diff, base=base, repository=str(repository), commit=commit)
+
+
 async def _compare(checkout: Checkout, base: str, commit: str) -> tuple[list[str], str | None]:
     if base == commit:
         return [], ""

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from ..errors import ConfigError
 from .checkout import RESERVED_FOLDER, Checkout, Snapshot, in_reserved_folder, split_names
+from .index import Index
 
 # Tools generate these, and can do so again.
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
+_GENERATED = {*CACHES, "node_modules", ".venv"}
 _NON_COMMIT_ACTIONS = ("checkout:", "reset:")
 
 
@@ -20,15 +22,40 @@ def abbreviate(items: Sequence[str]) -> str:
     return ", ".join(items[:5]) + more
 
 
+def is_generated(name: str) -> bool:
+    """Whether it is in a cache, or among installed packages."""
+    return not _GENERATED.isdisjoint(name.split("/"))
+
+
 async def repositories(checkout: Checkout, snapshot: Snapshot) -> list[str]:
     """The nested repositories that are not empty. A worktree starts with none."""
     found = {name for name in snapshot.repositories if _has_entries(checkout.path / name)}
     # git takes no notice of a repository in a folder that has tracked files.
     folders = await checkout.git("ls-tree", "-r", "-d", "-z", "--name-only", snapshot.commit)
-    found |= {
-        name for name in split_names(folders) if (checkout.path / name / ".git/HEAD").exists()
-    }
+    top = str(checkout.path)  # pathlib would take longer than git status in a large repository.
+    found |= {n for n in split_names(folders) if os.access(f"{top}/{n}/.git/HEAD", os.F_OK)}
     return sorted(f"{name}/" for name in found)
+
+
+def was_written(folder: Path, since_ns: int) -> bool:
+    """Whether anything in a nested repository has changed, apart from git's files and caches."""
+    try:
+        with os.scandir(folder) as listing:
+            entries = [(entry, entry.stat(follow_symlinks=False)) for entry in listing]
+        has_changed = folder.lstat().st_ctime_ns >= since_ns
+    except OSError:
+        return False
+    for entry, found in entries:
+        if entry.name in _GENERATED or entry.name == RESERVED_FOLDER:
+            has_changed &= found.st_ctime_ns < since_ns  # Making it has changed the folder.
+        elif entry.name == ".git":
+            continue
+        elif entry.is_dir(follow_symlinks=False):
+            if was_written(Path(entry), since_ns):
+                return True
+        elif found.st_ctime_ns >= since_ns:
+            return True
+    return has_changed
 
 
 def has_submodule_history(checkout: Checkout) -> bool:
@@ -36,8 +63,8 @@ def has_submodule_history(checkout: Checkout) -> bool:
     return _has_entries(checkout.git_dir / "modules")
 
 
-async def ignored_files(checkout: Checkout) -> list[str]:
-    listing = await checkout.git("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
+async def ignored_files(files: Checkout | Index) -> list[str]:
+    listing = await files.git("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
     return [name for name in split_names(listing) if _may_be_work(name)]
 
 

@@ -39,6 +39,13 @@ def ancestry(run_dir: Path, *, owns_file_names: bool = False) -> dict[str, str]:
     return {_ANCESTORS_VARIABLE: " ".join([*_ancestors(), *own])}
 
 
+def ancestors_inside(folder: Path) -> int:
+    """How many of the runs that we are nested in work in that folder, or below it."""
+    prefix = f"{folder.as_uri()}/"
+    tokens = (token for token in _ancestors() if not token.endswith(_OWNS_FILE_NAMES))
+    return sum(f"{token}/".startswith(prefix) for token in tokens)
+
+
 def _ancestors() -> list[str]:
     return os.environ.get(_ANCESTORS_VARIABLE, "").split()
 

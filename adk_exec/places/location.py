@@ -7,15 +7,23 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .. import settings
 from ..backends import Backend
+from ..contract import claims, is_ours
+from ..errors import ConfigError
 from ..options import Options
 from ..results import Changes
 from .base import CloseResult, Place
+
+if TYPE_CHECKING:
+    from ..changes.tracker import Tracker
+    from .checkout_lock import CheckoutLock
 
 _log = logging.getLogger(__package__)
 
@@ -41,70 +49,152 @@ def _place(options: Options) -> Place:
     return Place(options)
 
 
+def _tracker(options: Options, run_dir: Path) -> Tracker | None:
+    agent, copied = options.backend or "exec", options.workspace_copy or ()
+    if options.workspace:
+        from ..changes.workspace import Workspace
+
+        return Workspace(run_dir, options.workspace, copied)
+    if options.worktree:
+        from ..changes.worktree import Worktree
+
+        return Worktree(run_dir, agent, copied)
+    if options.track_changes or (options.track_changes is None and _has_checks(options)):
+        from ..changes.in_place import InPlace
+
+        return InPlace(run_dir, agent, is_ours)
+    return None
+
+
+def _has_checks(options: Options) -> bool:
+    return bool(options.verify or options.protect)
+
+
 class Location:
-    """A place, and perhaps a worktree: that is only a directory, so it goes with any place."""
+    """A place, and the directory to work in: that may be a worktree, which goes with any place."""
 
     def __init__(self, options: Options, run_dir: Path) -> None:
         self.run_dir = run_dir
         self.place = _place(options)
-        self._worktree = None
-        if options.worktree:
-            from ..changes.worktree import Worktree
+        self._options = options
+        self._tracker: Tracker | None = None
+        """Set once its checkout is ours."""
+        self._lock: CheckoutLock | None = None
+        self._unchanged: Changes | None = None
+        self.needs_setup = False
 
-            self._worktree = Worktree(run_dir, options.backend or "exec")
+    @property
+    def held(self) -> tuple[int, ...]:
+        """The locks to hold as long as anything could write."""
+        return self._lock.held if self._lock else ()
+
+    async def wait_for_turn(self) -> None:
+        """Two runs that report the changes of one checkout would each report the other's."""
+        options = self._options
+        if not (tracker := _tracker(options, self.run_dir)):
+            return
+        from .checkout_lock import CheckoutLock
+
+        is_in_place = not (options.worktree or options.workspace)
+        try:
+            await tracker.locate()
+        except ConfigError:
+            if is_in_place and not options.track_changes:
+                return
+            raise
+        self._lock = lock = CheckoutLock(tracker.lock_id, tracker.path)
+        # A named session may remember wider permissions than config.toml gives.
+        may_write = options.allow != "read-only" or bool(options.session)
+        only_reads = not (may_write or _has_checks(options) or options.workspace_setup)
+        if await lock.acquire(shared=only_reads, waits=not (only_reads and is_in_place)):
+            self._tracker = tracker
+        else:  # All that changes meanwhile is the other run's work.
+            self._unchanged = Changes((), "", repository=str(tracker.path))
 
     async def open(self, scratch: Path) -> None:
-        if self._worktree:
-            self.run_dir = await self._worktree.create()
+        if (tracker := self._tracker) and self._lock:
+            options = self._options
+            if options.modal:  # The sandbox would take that for an edit of the user's.
+                tracker.undoes_checks_at_once = False
+            try:
+                await tracker.open(is_nested=self._lock.is_nested)
+            except OSError as error:
+                raise ConfigError(f"cannot prepare {tracker.path}: {error}") from None
+            self.run_dir = tracker.run_dir
+            # Each sandbox is new, and ignored files such as node_modules do not travel.
+            is_set_up = not options.modal and tracker.is_set_up(self._setup)
+            self.needs_setup = bool(options.workspace_setup) and not is_set_up
         await self.place.open(self.run_dir, scratch)
 
-    def environment(self, backend: type[Backend], options: Options) -> Mapping[str, str]:
-        """The agent's variables, which become `Turn.env`."""
-        if self._worktree is None:
-            return self.place.environment(backend, options)
-        from .credentials import path_variables
-
-        inherited = self._worktree.environment(unchanged=path_variables(backend.installation))
-        with settings.using_environment(inherited):
-            return self.place.environment(backend, options)
-
-    held: tuple[int, ...] = ()
-    needs_setup = False
+    @property
+    def _setup(self) -> str:
+        """What was installed for this machine may not work in a container."""
+        options = self._options
+        return repr((remote_name(options), options.docker_image, options.workspace_setup))
 
     def mark_set_up(self) -> None:
         self.needs_setup = False
+        if self._tracker:
+            self._tracker.mark_set_up(self._setup)
+
+    def environment(self, backend: type[Backend], options: Options) -> Mapping[str, str]:
+        """The agent's variables, which become `Turn.env`."""
+        if self._tracker is None:
+            return self.place.environment(backend, options)
+        from .credentials import path_variables
+
+        inherited = self._tracker.environment(unchanged=path_variables(backend.installation))
+        with settings.using_environment(inherited):
+            return {**self.place.environment(backend, options), **claims.ancestry(self.run_dir)}
+
+    def reserve(self, contract_files: Collection[Path]) -> None:
+        """Leave these files, which the run is about to write, out of the changes."""
+        if self._tracker and contract_files:
+            self._tracker.reserve(contract_files)
 
     @contextlib.asynccontextmanager
     async def untracked(self) -> AsyncIterator[None]:
         """What is written inside this block is no part of the changes."""
-        yield
+        if not (self._tracker and self._lock):
+            yield
+            return
+        async with self._tracker.untracked("set-up" if self.needs_setup else "checks"):
+            with self._lock.open_to_descendants():
+                yield
 
     async def changes_so_far(self) -> Changes | None:
-        return None
+        return await self._tracker.changes_so_far() if self._tracker else None
 
-    async def close(self, *, succeeded: bool, contract_files: tuple[Path, ...]) -> CloseResult:
-        """The `contract_files` are left out of the agent's changes."""
+    async def close(self, *, succeeded: bool) -> CloseResult:
         try:
-            closed = await self.place.close(succeeded=succeeded)
-        except BaseException:
-            _log_notes(await self._finish_worktree(contract_files))
-            raise
-        finished = await self._finish_worktree(contract_files)
-        return CloseResult(finished.changes or closed.changes, closed.notes + finished.notes)
+            try:
+                closed = await self.place.close(succeeded=succeeded)
+            except BaseException:
+                _log_notes(await self._finish_tracking({}))
+                raise
+            conflicts = closed.changes.conflicts if closed.changes else {}
+            finished = await self._finish_tracking(conflicts)
+        finally:
+            if self._lock:
+                self._lock.release()
+        changes = finished.changes and dataclasses.replace(finished.changes, conflicts=conflicts)
+        # What came back to a worktree that has no changes is gone with it.
+        unrecorded = None if self._options.worktree and not conflicts else closed.changes
+        return CloseResult(changes or unrecorded, closed.notes + finished.notes)
 
-    async def _finish_worktree(self, contract_files: tuple[Path, ...]) -> CloseResult:
-        """The first cancellation waits for this. A second does not, and the worktree stays."""
-        if self._worktree is None:
-            return CloseResult()
-        finishing = asyncio.ensure_future(self._worktree.finish(contract_files))
+    async def _finish_tracking(self, conflicts: Collection[str]) -> CloseResult:
+        """The first cancellation waits for this. A second does not, and the files stay."""
+        if self._tracker is None:
+            return CloseResult(self._unchanged)
+        finishing = asyncio.ensure_future(self._tracker.finish(conflicts))
         try:
             return await asyncio.shield(finishing)
         except asyncio.CancelledError:
             try:
                 _log_notes(await finishing)
             except asyncio.CancelledError:
-                if (path := self._worktree.path) and path.exists():
-                    _log.warning("the worktree %s stays as it is", path)
+                if self._options.worktree and self._tracker.path.exists():
+                    _log.warning("the worktree %s stays as it is", self._tracker.path)
             raise
 
 

@@ -56,6 +56,16 @@ def _check_combination(options: Options) -> None:
     given, remote = options.given(), remote_name(options)
     if options.docker and options.modal:
         raise ConfigError("docker and modal are two places; choose one")
+    if options.workspace and options.worktree:
+        raise ConfigError("a workspace is a worktree that lasts; give workspace or worktree")
+    for name in ("workspace_setup", "workspace_copy"):
+        if given.get(name) and not (options.workspace or options.worktree):
+            raise ConfigError(f"{name} has no effect without workspace or worktree")
+    if options.workspace_copy and options.modal:
+        raise ConfigError(
+            "ignored files do not go to a Modal sandbox, so workspace_copy has no effect; "
+            "use workspace_setup, modal_env or modal_secrets"
+        )
     for name in given:
         if (needed := SPECS[name].requires) and not given.get(needed):
             raise ConfigError(f"{name} has no effect without {needed}")

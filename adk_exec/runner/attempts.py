@@ -74,6 +74,9 @@ class AttemptLoop:
         scratch = self._resources.scratch(options)
         reading = piped.save(options.files or (), scratch)
         await self._before_deadline(reading, "waiting for the end of stdin or of an attached pipe")
+        await self._before_deadline(
+            location.wait_for_turn(), "waiting for another run in its checkout"
+        )
         await self._before_deadline(location.open(scratch), "before its place was ready")
         if options.verify or options.protect or options.workspace_setup:
             from .verification import Verifier  # A plain run's start-up is a benchmark target.
@@ -85,6 +88,7 @@ class AttemptLoop:
                 stack.enter_async_context(self._task.opened(location.run_dir)),
                 f"waiting for another run in {location.run_dir}; private_io runs at once",
             )
+            location.reserve(self._task.contract_files)
             if self._verifier:
                 protecting = self._verifier.protecting(self._task.contract_files)
                 await stack.enter_async_context(protecting)
@@ -97,9 +101,7 @@ class AttemptLoop:
         return (*self._task.held, *plan.session_lock.held, *plan.location.held)
 
     async def _close_place(self, *, succeeded: bool) -> CloseResult:
-        closed = await self._plan.location.close(
-            succeeded=succeeded, contract_files=self._task.contract_files
-        )
+        closed = await self._plan.location.close(succeeded=succeeded)
         for note in closed.notes:
             await self._emit(Notice(note, "warning"))
         return closed

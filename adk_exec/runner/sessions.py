@@ -31,6 +31,7 @@ class NamedSession:
     updated: str
     home: str | None = None
     """Its container's home, if it runs in one."""
+    workspace: str | None = None
 
 
 def list_sessions(backend: str | None = None) -> list[NamedSession]:
@@ -79,11 +80,11 @@ def _paths(backend: str | None) -> list[Path]:
 
 
 def _read(path: Path) -> NamedSession | None:
-    names = [field.name for field in dataclasses.fields(NamedSession) if field.name != "home"]
-    record = read_record(path, *names)
+    fields = dataclasses.fields(NamedSession)
+    record = read_record(path, *(field.name for field in fields if field.default is not None))
     if record is None:
         return None
-    return NamedSession(**{name: record[name] for name in names}, home=record.get("home"))
+    return NamedSession(**{field.name: record.get(field.name) for field in fields})  # type: ignore[arg-type]
 
 
 def _now() -> str:
@@ -151,6 +152,11 @@ class SessionLock:
                 f"the session {stored.name!r} belongs to {stored.run_dir}, and {stored.backend} "
                 "cannot move it; run it there, or choose another name"
             )
+        if stored.workspace != given.workspace:  # Its conversation names that folder's files.
+            where = f"the workspace {stored.workspace!r}" if stored.workspace else "no workspace"
+            raise ConfigError(
+                f"the session {stored.name!r} works in {where}; run it so, or choose another name"
+            )
         kept = {name: check_option(name, value) for name, value in stored.options.items()}
         return Options().updated(**given.over(kept) | {"resume": stored.id or None})
 
@@ -165,6 +171,7 @@ class SessionLock:
             {n: v for n, v in options.given().items() if n in names_with(Trait.REMEMBERED)},
             _now(),
             self._home,
+            self._given.workspace,
         )
         self._write(session)
 

@@ -58,7 +58,7 @@ class TaskFiles:
                 self._adopt_output()
 
     async def _sharing(self) -> claims.Sharing:
-        if self._options.private_io:
+        if self._options.private_io or (self._options.workspace and self._options.backend):
             return "private"
         usual = ContractFiles(self._run_dir)
         names = [usual.input, usual.output] if self._must_write_input(usual) else [usual.output]

@@ -56,8 +56,7 @@ class Verifier:
     async def set_up(self, held: Sequence[int]) -> None:
         """Raises ConfigError for a set-up command that fails, or a check that cannot start."""
         location = self._location
-        # Each sandbox is new, and git-ignored files such as node_modules do not travel.
-        if self._options.workspace_setup and (location.needs_setup or self._options.modal):
+        if self._options.workspace_setup and location.needs_setup:
             async with location.untracked():
                 for line in self._options.workspace_setup:
                     await self._setup.require(line)

@@ -45,7 +45,7 @@ class Container(Place):
         engine = await asyncio.to_thread(find_engine)
         if problem := await asyncio.to_thread(engine.image_problem, self._image):
             raise ConfigError(problem)
-        if self.options.worktree:
+        if self.options.worktree or self.options.workspace:
             # git needs the repository. The .git file is read-only too, as our git will follow it.
             found = await output_of(
                 *("git", "-C", run_dir, "rev-parse", "--show-toplevel", "--git-common-dir"),

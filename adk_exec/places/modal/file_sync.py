@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from ...changes.checkout import RESERVED_FOLDER
+from ...changes.uncommitted import is_generated
 from ...errors import CrashError, LimitError, RunDirError
 from ...globs import Globs
 from ...limits import DOCUMENT_BYTES, MB
@@ -100,7 +101,7 @@ class FileSync:
             for name in (name for name in names if name in before):
                 if (state := bundle.add(self._root / name)) and state == before[name]:
                     self._remote[name] = self._synced[name] = state
-                elif not rules.is_generated(name):
+                elif not is_generated(name):
                     raise CrashError(f"the protected {name!r} changed, and cannot be put back")
             return bundle.finish()
 
@@ -187,7 +188,7 @@ class FileSync:
         skipped = await asyncio.to_thread(ignored, self._root, new)
         self._refused |= dict.fromkeys(sorted(skipped), "git ignores such files")
         for name in skipped:
-            if (state := changes[name]) and not rules.is_generated(name):
+            if (state := changes[name]) and not is_generated(name):
                 self._ignored[name] = state
         return {name: state for name, state in changes.items() if name not in skipped}
 

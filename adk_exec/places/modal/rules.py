@@ -9,7 +9,6 @@ import unicodedata
 from pathlib import Path
 
 from ...changes.checkout import RESERVED_FOLDER
-from ...changes.uncommitted import CACHES
 from ...errors import CrashError
 from ...limits import MB
 from .local_files import FileState
@@ -48,11 +47,6 @@ def _normalised(part: str) -> str:
 
 def is_git(name: str) -> bool:
     return any(_normalised(part) == ".git" for part in name.split("/"))
-
-
-def is_generated(name: str) -> bool:
-    """Whether it is in a cache, or among the packages that were installed for the sandbox."""
-    return bool({*CACHES, "node_modules", ".venv"} & {*name.split("/")})
 
 
 def _is_valid_path(text: str) -> bool:

@@ -1,0 +1,138 @@
+"""The changes of a run in the user's own checkout."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import hashlib
+import itertools
+import os
+import stat
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+from .. import settings
+from ..errors import ConfigError
+from .checkout import Checkout
+from .git_settings import GitSettings, folders_of
+from .recording import describe_changes, record_changes
+from .snapshots import Snapshots
+from .tracker import Tracker, new_id
+from .uncommitted import abbreviate, is_generated
+from .value import Changes, CloseResult
+
+_MOST_IGNORED_FILES_NOTED = 10_000
+
+
+class InPlace(Tracker):
+    def __init__(self, run_dir: Path, agent: str, is_contract_file: Callable[[Path], bool]) -> None:
+        """`is_contract_file` recognises those that other runs in the checkout have written."""
+        super().__init__(run_dir)
+        self._id, self._is_contract_file = new_id(agent), is_contract_file
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._users_files: dict[tuple[int, int], str] = {}
+        self._moved: set[str] = set()
+
+    async def locate(self) -> None:
+        self._checkout = await Checkout.around(self.run_dir, "track_changes")
+        self.path = self._checkout.path
+        self.lock_id = f"checkout-{hashlib.sha256(bytes(self.path)).hexdigest()[:16]}"
+
+    async def open(self, *, is_nested: bool) -> None:
+        checkout = self._checkout
+        self._folder = tempfile.TemporaryDirectory(prefix="adk-exec-")
+        snapshots = Snapshots(checkout, Path(self._folder.name), await GitSettings.of(checkout))
+        for ours in (settings.home().resolve(), Path(tempfile.gettempdir()).resolve()):
+            if self.path in ours.parents and not self.run_dir.is_relative_to(ours):
+                snapshots.state.excluded.append(f"{ours.relative_to(self.path)}/")
+        await snapshots.start()
+        state, head = snapshots.state, await checkout.resolve("HEAD")
+        if not {*state.excluded}.isdisjoint(folders_of(f"{self.run_dir.relative_to(self.path)}/")):
+            self.notes.append(f"git ignores {self.run_dir}, so the changes lack what is in it")
+        noted = itertools.islice(self._files_in(state.excluded), _MOST_IGNORED_FILES_NOTED)
+        self._users_files = {(found.st_ino, found.st_mtime_ns): name for name, found in noted}
+        snapshots.is_left_out = self._is_left_out
+        self._base = await checkout.commit(state.work, "Work in progress", head)
+        self._opened = snapshots
+        await checkout.git("update-ref", self._base_ref, self._base)  # The agent may run git gc.
+
+    @property
+    def _base_ref(self) -> str:
+        return f"refs/adk-exec/{self._id}/{self._base}"
+
+    def _files_in(self, names: Collection[str]) -> Iterator[tuple[str, os.stat_result]]:
+        """Those nearest the top come first."""
+        waiting = collections.deque(name.removesuffix("/") for name in names)
+        while waiting:
+            if is_generated(name := waiting.popleft()):
+                continue
+            with contextlib.suppress(OSError):
+                yield name, (found := os.lstat(path := f"{self.path}/{name}"))
+                if stat.S_ISDIR(found.st_mode):
+                    waiting += (f"{name}/{each}" for each in os.listdir(path))  # noqa: PTH208
+
+    def _is_left_out(self, name: str) -> bool:
+        """An ignored file that the agent has moved would seem new, and a revert would delete it."""
+        path = f"{self.path}/{name}"
+        with contextlib.suppress(OSError):
+            found = os.lstat(path)
+            was = self._users_files.get((found.st_ino, found.st_mtime_ns))
+            if was and not os.path.lexists(self.path / was):
+                self._moved.add(name)
+                return True
+        return name.endswith("put.json") and self._is_contract_file(Path(path))
+
+    async def _commit(self, tree: str) -> str:
+        return await self._snapshots.checkout.commit(tree, f"Work of {self._id}", self._base)
+
+    async def _changes(self) -> Changes:
+        snapshots = self._snapshots
+        commit, nested = await self._commit(snapshots.state.work), self._nested
+        return await describe_changes(snapshots.checkout, self.path, self._base, commit, nested)
+
+    @property
+    def _nested(self) -> list[str]:
+        state = self._snapshots.state
+        made = (name for name in state.written_repositories if (self.path / name).exists())
+        gone = (name for name in state.other_repositories if not (self.path / name).exists())
+        return sorted({*made, *gone})
+
+    async def finish(self, conflicts: Collection[str]) -> CloseResult:
+        try:
+            return self._closed(await self._record(conflicts) if self._opened else None)
+        except (ConfigError, OSError) as error:
+            return self._closed(None, f"cannot tell what has changed in {self.path}: {error}")
+        finally:
+            if self._folder:
+                self._folder.cleanup()
+
+    async def _record(self, conflicts: Collection[str]) -> Changes:
+        await self._settle(undo_checks=False)
+        index, state = self._snapshots.index, self._snapshots.state
+        tree = state.work
+        if conflicts:
+            users = {str((self.run_dir / name).relative_to(self.path)) for name in conflicts}
+            entries = {
+                n: own for n, (own, _) in (await index.differences(tree, state.disk)).items()
+            }
+            changed = await index.differences(self._base, tree)
+            entries |= {name: old for name, (old, _) in changed.items() if name in users}
+            tree = await index.tree_with(entries)
+        changes = await record_changes(
+            index.checkout,
+            id=self._id,
+            kind="in-place",
+            repository=self.path,
+            base=self._base,
+            commit=await self._commit(tree),
+            nested=self._nested,
+        )
+        if not changes.files:
+            await index.checkout.git("update-ref", "-d", self._base_ref)
+        if self._moved:
+            moved = abbreviate([*map(repr, sorted(self._moved))])
+            self.notes.append(
+                f"ignored files of yours were moved to {moved}; the changes lack them"
+            )
+        return changes
