@@ -6,6 +6,8 @@ ExecError
 │   ├── InputError
 │   └── RunDirError
 ├── DatabaseError            the jobs' database, or its worker, cannot be reached
+├── ChangesError             changes cannot be applied, reverted or discarded
+│   └── ConflictError
 └── RunError                 the run failed; `kind` says how
     ├── ProgramNotFoundError
     ├── CrashError
@@ -38,7 +40,9 @@ __all__ = [
     "BillingError",
     "BudgetError",
     "CapacityError",
+    "ChangesError",
     "ConfigError",
+    "ConflictError",
     "ContextLimitError",
     "CrashError",
     "DatabaseError",
@@ -100,6 +104,22 @@ class DatabaseError(ExecError):
     """The database that holds the jobs, or the worker for it, cannot be reached."""
 
     kind = "database"
+
+
+class ChangesError(ExecError):
+    """Changes cannot be found, applied, reverted or discarded."""
+
+    kind = "changes"
+
+
+class ConflictError(ChangesError):
+    """The user's own edits conflict with the changes, in `files`. No file was changed."""
+
+    kind = "conflict"
+
+    def __init__(self, message: str, files: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.files = files
 
 
 class RunError(ExecError):

@@ -22,6 +22,7 @@ _COMMANDS = {
     "cron": "cron:cron",
     "worker": "batch:worker",
     "run": "teams:run",
+    "changes": "changes:changes",
     "sessions": "sessions:sessions",
     "docker": "docker:docker",
     **{name: f"tmux:{name}" for name in ("attach", "send", "rename", "kill")},

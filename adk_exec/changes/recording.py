@@ -61,6 +61,21 @@ async def describe_changes(
     return Changes((*files, *nested), diff, base=base, repository=str(repository), commit=commit)
 
 
+async def changes_of(checkout: Checkout | None, record: store.Record) -> Changes:
+    """Its latest changes. With no checkout, the files and the diff are not known."""
+    files, diff = await _compare(checkout, record.base, record.commit) if checkout else ([], None)
+    return Changes(
+        (*files, *record.nested),
+        diff,
+        record.branch,
+        record.base,
+        record.worktree,
+        id=record.id,
+        repository=record.repository,
+        commit=record.commit,
+    )
+
+
 async def _compare(checkout: Checkout, base: str, commit: str) -> tuple[list[str], str | None]:
     if base == commit:
         return [], ""

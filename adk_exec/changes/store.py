@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import hashlib
+import os
 import re
 import time
 from pathlib import Path
@@ -18,6 +21,8 @@ Kind = Literal["worktree", "workspace", "in-place"]
 
 # An id is part of a file's name and of a ref's.
 _ID = re.compile(r"(?!.*\.\.)(?!.*\.(lock)?$)\w[\w.+@-]{0,199}")
+_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+BRANCH_PREFIX = "adk-exec/"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,24 +62,69 @@ def lock_path(id: str) -> Path:
     return _path(id, ".lock")
 
 
+def repository_lock_path(repository: str) -> Path:
+    """Held while changes are applied to that checkout, reverted or discarded."""
+    digest = hashlib.sha256(os.fsencode(repository)).hexdigest()[:16]
+    return settings.state_directory("changes") / f".{digest}.lock"
+
+
+def ids() -> list[str]:
+    return [path.stem for path in (settings.home() / "changes").glob("*.json") if is_id(path.stem)]
+
+
 def load(id: str) -> Record | None:
     names = [field.name for field in dataclasses.fields(Record)]
-    found = read_record(_path(id, ".json"), *names)
-    return Record(**{name: found[name] for name in names}) if found else None
+    if (found := read_record(path := _path(id, ".json"), *names)) is None:
+        return None
+    record = Record(**{name: found[name] for name in names})
+    with contextlib.suppress(TypeError, AttributeError):
+        commits = (record.applied or record.commit, *record.bases, *record.bases.values())
+        if (
+            record.id == id
+            and record.bases.get(record.commit) == record.base
+            and all(map(_COMMIT.fullmatch, commits))
+            and Path(record.repository).is_absolute()
+            and (record.branch or BRANCH_PREFIX).startswith(BRANCH_PREFIX)
+            and record.updated >= 0
+        ):
+            return record
+    raise ConfigError(f"{path} is damaged; repair or remove it")
+
+
+def refs_of(id: str) -> str:
+    return f"refs/adk-exec/{id}/"
 
 
 async def save(checkout: Checkout, record: Record) -> None:
     """Write the record, with what an earlier one of that id knew, and keep its commits from gc."""
-    refs = (f"update refs/adk-exec/{record.id}/{c} {c}\n" for c in {record.base, record.commit})
+    refs = (f"update {refs_of(record.id)}{c} {c}\n" for c in {record.base, record.commit})
     await checkout.git("update-ref", "--stdin", stdin="".join(refs))
-    async with locked(settings.state_directory("changes") / ".lock"):
+    async with locked(_records_lock_path()):
         old = load(record.id) or record
         bases = {commit: base for commit, base in old.bases.items() if commit != record.commit}
         record = dataclasses.replace(
             record,
             bases=bases | {record.commit: record.base},
-            applied=old.applied if old.base == record.base else None,
-            is_reverted=old.is_reverted and old.commit == record.commit,
+            applied=record.applied or old.applied,
+            is_reverted=old.is_reverted and old.commit == record.commit and not record.applied,
             updated=time.time(),
         )
-        write_record(_path(record.id, ".json"), dataclasses.asdict(record))
+        _write(record)
+
+
+async def set_applied(id: str, commit: str | None, *, is_reverted: bool = False) -> None:
+    async with locked(_records_lock_path()):  # A run may be saving a later commit.
+        if record := load(id):
+            _write(dataclasses.replace(record, applied=commit, is_reverted=is_reverted))
+
+
+def remove(id: str) -> None:
+    _path(id, ".json").unlink(missing_ok=True)
+
+
+def _records_lock_path() -> Path:
+    return settings.state_directory("changes") / ".lock"
+
+
+def _write(record: Record) -> None:
+    write_record(_path(record.id, ".json"), dataclasses.asdict(record))
