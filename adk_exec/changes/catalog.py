@@ -208,7 +208,8 @@ async def _unapplied_work(id: str, record: Record | None, state: State) -> str |
     if state == "orphaned" and (folders.root() / id).exists():
         return "its repository is gone, so its worktree may be the last copy"
     if state == "applied" and record and (repository := await repository_of(record)):
-        absent = (await look_for(repository, record.base, record.commit)).absent
-        if names := [edit.new_name for edit in absent]:
+        found = await look_for(repository, record.base, record.commit)
+        missing = found.absent + ([] if found.present else found.overwritten)
+        if names := [edit.new_name for edit in missing]:
             return f"your files no longer have its changes to {quoted(names)}"
     return None

@@ -67,11 +67,7 @@ def random_edits(generator):
 
 def random_script(generator):
     edits = "".join(f"({edit}) 2>/dev/null || :\n" for edit in random_edits(generator))
-    return (
-        edits
-        + "echo $$ >> staged; find . -name .git -prune -o -type d -empty -print0 | "
-        + ("xargs -0r rmdir -p --ignore-fail-on-non-empty")
-    )
+    return edits + "echo $$ >> staged; find . -type d -empty -not -path './.git/*' -delete"
 
 
 @pytest.mark.parametrize(
