@@ -22,7 +22,7 @@ from .opening import (
     repository_of,
 )
 from .store import Record
-from .versions import Edit, differences, edits_between, ignored_at
+from .versions import Edit, differences, edits_between
 from .writing import written
 
 if TYPE_CHECKING:
@@ -57,12 +57,10 @@ async def revert(changes: Changes, *, skip_nested: bool) -> tuple[str, ...]:
             if record.is_reverted:
                 return ()
             raise ChangesError(f"the changes {record.id} have not been applied")
-        edits = await edits_between(checkout, applied, base)
         if record.kind == "in-place":
             await _refuse_nested(checkout, record, changes, commit, skip_nested)
-            edits = await _sparing_ignored_files(checkout, edits, base, applied)
         merge = Merge(checkout)
-        await merge.add(edits, applied)
+        await merge.add(await edits_between(checkout, applied, base), applied)
         _refuse_conflicts(merge, "reverted")
         async with written(merge.files):
             await store.set_applied(record.id, None, is_reverted=applied == record.commit)
@@ -162,24 +160,6 @@ async def _refuse_nested(
             f"{quoted(sorted(names))}, so no file was changed; skip_nested (--skip-nested) "
             "leaves that work where it is, and takes the other files"
         )
-
-
-async def _sparing_ignored_files(
-    checkout: Checkout, edits: list[Edit], base: str, commit: str
-) -> list[Edit]:
-    """A file that git ignored before the run looks new, but may always have been the user's."""
-    if all(edit.new and len(edit.names) == 1 for edit in edits):
-        return edits
-    ignored, kept, spared = await ignored_at(checkout, base, commit), [], []
-    for edit in edits:
-        if edit.old and edit.old_name in ignored and (not edit.new or len(edit.names) > 1):
-            spared.append(edit.old_name)
-            kept += [Edit(edit.new_name, edit.new_name, None, edit.new)] if edit.new else []
-        else:
-            kept.append(edit)
-    if spared:
-        _log.warning("git ignored %s before the run, so it may be yours and stays", quoted(spared))
-    return kept
 
 
 async def _warn_of_later_work(checkout: Checkout, record: Record, commit: str) -> None:

@@ -9,9 +9,12 @@ from pathlib import Path
 from .. import settings
 from ..errors import ChangesError, ConfigError
 from ..files import read_regular
+from ..records import read_record
 from . import uncommitted
 from .checkout import Checkout, split_names
+from .git_settings import folders_of
 from .opening import have_same_files, quoted
+from .snapshots import State, commit_files, state_file
 from .store import Record
 
 
@@ -59,7 +62,7 @@ async def later_work(repository: Checkout, record: Record, commit: str) -> list[
     if tip and await repository.git("rev-list", "-1", tip, "--not", record.commit, "--"):
         found.append(f"later commits on the branch {record.branch}")
     if (folder := folder_of(record)) and (worktree := checkout_at(folder)):
-        now = (await worktree.snapshot("Later work", with_hidden_edits=True)).commit
+        now = (await commit_files(worktree, "Later work", with_hidden_edits=True)).commit
         edited = await worktree.git("diff-tree", "-r", "-z", "--name-only", record.commit, now)
         if names := split_names(edited):
             found.append(f"later edits to {quoted(names)}")
@@ -72,14 +75,15 @@ async def other_work(record: Record) -> list[str]:
         return []
     if not (worktree := checkout_at(folder)):
         return ["files that git no longer knows"]
-    snapshot = await worktree.snapshot("Later work", with_hidden_edits=True)
+    snapshot = await commit_files(worktree, "Later work", with_hidden_edits=True)
     nested = await uncommitted.repositories(worktree, snapshot)
-    ignored = await uncommitted.ignored_files(worktree)
-    since = int(record.updated * 1e9)
-    if record.kind == "workspace":  # Its set-up and its checks fill it with ignored files.
-        ignored = [name for name in ignored if (folder / name).lstat().st_mtime_ns > since]
-    elif record.base == record.commit:
-        since = (worktree.git_dir / "index").stat().st_mtime_ns
+    checked_out_ns = (worktree.git_dir / "index").stat().st_mtime_ns
+    stored = read_record(state_file(worktree.git_dir))
+    state = State(**stored) if stored else State(taken_ns=checked_out_ns)
+    is_empty = record.kind == "worktree" and record.base == record.commit
+    filtered = await uncommitted.filtered_files(
+        worktree, checked_out_ns if is_empty else state.taken_ns
+    )
     lost = await uncommitted.Reflog(worktree).commits_without_branch(record.commit)
     recorded = {commit[:12] for commit in record.bases}
     staged = [
@@ -88,14 +92,31 @@ async def other_work(record: Record) -> list[str]:
     ]
     found = {
         "work in the submodule or nested repository": nested,
-        "ignored files such as": ignored,
+        "ignored files such as": await _ignored_work(worktree, record.commit, state),
         "commits that no branch holds:": [commit for commit in lost if commit not in recorded],
         "staged changes to": sorted(staged[0] & staged[1]),
-        "edits that a git filter may hide, in": await uncommitted.filtered_files(worktree, since),
+        "edits that a git filter may hide, in": filtered,
     }
     described = [f"{what} {quoted(items)}" for what, items in found.items() if items]
+    if state.writer != "agent":
+        described.append(f"all that was written since a run was killed during its {state.writer}")
     if not nested and uncommitted.has_submodule_history(worktree):
         described.append("the history of a submodule")
     if (worktree.git_dir / "locked").exists():
         described.append("a lock from `git worktree lock`")
     return described
+
+
+async def _ignored_work(worktree: Checkout, commit: str, state: State) -> list[str]:
+    """Without installed packages, copies and what set-up and checks wrote, unless edited since."""
+    others = {*state.excluded}
+
+    def can_be_made_again(name: str) -> bool:
+        is_others = name in others or not others.isdisjoint(folders_of(name))
+        is_edited = (worktree.path / name).lstat().st_mtime_ns > state.taken_ns
+        return (is_others or uncommitted.is_generated(name)) and not is_edited
+
+    names = {n for n in await uncommitted.ignored_files(worktree) if not can_be_made_again(n)}
+    if names:
+        names -= {*split_names(await worktree.git("ls-tree", "-r", "-z", "--name-only", commit))}
+    return sorted(names)

@@ -14,6 +14,7 @@ from typing import Literal
 
 from ..errors import ConfigError
 from .checkout import Checkout, git, split_names
+from .snapshots import commit_files
 from .versions import Edit, differences
 from .working_files import File, WorkingFiles, parents_of
 
@@ -76,7 +77,7 @@ class Merge:
 
     async def _users_renames(self, start: str) -> dict[str, str]:
         if start not in self._renames:
-            now = (await self._checkout.snapshot("Work in progress")).commit
+            now = (await commit_files(self._checkout, "Work in progress")).commit
             found = await differences(self._checkout, start, now)
             self._renames[start] = {d.old_name: d.new_name for d in found if d.status == "R"}
         return self._renames[start]

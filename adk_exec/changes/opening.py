@@ -36,6 +36,8 @@ def quoted(names: Sequence[str]) -> str:
 def id_of(changes: Changes) -> str:
     # Those that version 0.1.0 stored have no id, which is the name of the worktree.
     id = changes.id or (changes.worktree and Path(changes.worktree).name)
+    if not id and changes.commit:
+        raise ChangesError("these changes have no id, as their run had not ended; use its result's")
     if not id:
         raise ChangesError(
             "these changes are in no git commit: Modal has copied them into the run directory "

@@ -11,6 +11,7 @@ from ..errors import ConfigError
 from . import folders, store, uncommitted
 from .checkout import Checkout, git
 from .opening import top_of
+from .snapshots import commit_files
 from .store import Record
 
 
@@ -33,7 +34,7 @@ async def describe(id: str, directory: Path | None = None) -> Record | None:
         if not (repository := await _repository(worktree, directory)):
             return None
         tip = await folders.tip_of(worktree, store.BRANCH_PREFIX + id)
-        snapshot = await worktree.snapshot(f"Work of {id}", with_hidden_edits=True)
+        snapshot = await commit_files(worktree, f"Work of {id}", with_hidden_edits=True)
         commit = tip or snapshot.commit
         base = await _base(worktree, id, commit)
         nested = await uncommitted.repositories(worktree, snapshot)

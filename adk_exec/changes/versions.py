@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
+import re
 import tempfile
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import ConfigError
-from .checkout import Checkout, git, split_names
+from .checkout import Checkout, split_names
+from .index import Index
 from .working_files import File, read_file
 
 _SUBMODULE_MODE = "160000"
@@ -62,55 +61,26 @@ async def edits_between(checkout: Checkout, start: str, end: str) -> list[Edit]:
     return [Edit(d.old_name, d.new_name, old.get(d.old_name), new.get(d.new_name)) for d in found]
 
 
-async def ignored_at(checkout: Checkout, commit: str, later: str) -> set[str]:
-    """The files of the commit `later` that the ignore rules of `commit` match."""
-    with tempfile.TemporaryDirectory() as folder:
-        index = _Index(Checkout(_new_folder(folder), checkout.git_dir), folder)
-        await index.git("read-tree", commit)
-        names = split_names(await index.git("ls-files", "-z"))
-        await index.check_out([name for name in names if Path(name).name == ".gitignore"])
-        await index.git("read-tree", later)
-        matching = await index.git("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-    return set(split_names(matching))
-
-
 async def _read(
     checkout: Checkout, commit: str, names: list[str], with_own_attributes: bool
 ) -> dict[str, File | None]:
     if not names:
         return {}
     with tempfile.TemporaryDirectory() as folder:
-        files = _new_folder(folder)
+        (files := Path(folder, "files")).mkdir()
         # In an empty checkout, git takes the attributes from the index. The user's is better
         # where it will do, as a filter may be a script in it.
         source = Checkout(files, checkout.git_dir) if with_own_attributes else checkout
-        index = _Index(source, folder)
+        index = Index(source, Path(folder, "index"))
         await index.git("read-tree", commit)
-        await index.check_out(names, f"--prefix={files}/")
+        command = ("checkout-index", f"--prefix={files}/", "-z", "--stdin")
+        listing = "".join(f"{name}\0" for name in names)
+        await index.git(*await _requiring_filters(checkout), *command, stdin=listing)
         return {name: read_file(files / name) for name in names}
 
 
-def _new_folder(parent: str) -> Path:
-    (path := Path(parent, "files")).mkdir()
-    return path
-
-
-class _Index:
-    """An index of our own, in a temporary folder."""
-
-    def __init__(self, checkout: Checkout, folder: str) -> None:
-        self._checkout, self._path = checkout, Path(folder, "index")
-
-    async def git(self, *arguments: str, stdin: str = "") -> str:
-        flags = (*self._checkout.flags, "-c", "core.sparseCheckout=false")
-        return await git(*flags, *arguments, index=self._path, stdin=stdin, can_be_killed=True)
-
-    async def check_out(self, names: Collection[str], *flags: str) -> None:
-        required: list[str] = []
-        with contextlib.suppress(ConfigError):  # There is no filter.
-            query = ("--name-only", "--get-regexp", r"^filter\..*\.(smudge|process)$")
-            # Otherwise git writes the stored form of a file whose filter fails.
-            for key in split_names(await self.git("config", "-z", *query)):
-                required += ["-c", f"{key.rpartition('.')[0]}.required=true"]
-        listing = "".join(f"{name}\0" for name in names)
-        await self.git(*required, "checkout-index", *flags, "-z", "--stdin", stdin=listing)
+async def _requiring_filters(checkout: Checkout) -> list[str]:
+    """Without these flags, git writes the stored form of a file whose filter fails."""
+    keys = split_names(await checkout.git("config", "-z", "--name-only", "--list"))
+    found = filter(None, (re.fullmatch(r"(filter\..*)\.(smudge|process)", key) for key in keys))
+    return [word for match in found for word in ("-c", f"{match[1]}.required=true")]

@@ -126,7 +126,7 @@ CONFLICTS = {
     "renamed onto a file": ("mv a.txt b", "echo mine > b", ["a.txt", "b"]),
     "binary": (r"printf '\0' >> a.txt", "sed -i 1d a.txt", ["a.txt"]),
     "not to merge": (EDIT, f"{LATER_EDIT} a.txt; echo '* -merge' > .gitattributes", ["a.txt"]),
-    "an ignored file": ("echo 1 > x.log; git add -f x.log", "echo 2 > x.log", ["x.log"]),
+    "an ignored file": ("echo 1 > x.log; : > .gitignore", "echo 2 > x.log", ["x.log"]),
     "a file for a folder": ("mkdir d; echo 1 > d/x", "echo 2 > d", ["d"]),
     "a folder for a file": ("rm -r lib; echo 1 > lib", "echo 2 > lib/x.log", ["lib/x.log"]),
     "new behind a link": ("echo 1 > lib/x", "mv lib ~/lib; ln -s ~/lib lib", ["lib"]),

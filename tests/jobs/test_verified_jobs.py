@@ -34,7 +34,10 @@ def test_each_item_is_checked_in_its_own_worktree_and_can_be_applied():
     good, bad = map(json.loads, out.read_text().splitlines())
     assert (good["status"], bad["status"], bad["error_kind"]) == ("ok", "failed", "verification")
     assert cli("changes", "apply", good["branch"]).returncode == 0
-    assert {p.name: p.read_text() for p in Path().glob("*.txt")} == {"good.txt": "", "rules.txt": ""}
+    assert {p.name: p.read_text() for p in Path().glob("*.txt")} == {
+        "good.txt": "",
+        "rules.txt": "",
+    }
 
 
 def test_a_cron_job_logs_its_checks_and_keeps_its_workspace():
