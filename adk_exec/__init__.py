@@ -27,6 +27,7 @@ from .errors import (
     PermissionDeniedError,
     ProgramNotFoundError,
     QuotaError,
+    RaceError,
     RefusalError,
     RunDirError,
     RunError,
@@ -37,7 +38,7 @@ from .errors import (
 )
 
 if TYPE_CHECKING:
-    from .adk import ExecAgent
+    from .adk import ExecAgent, RaceAgent
     from .config import default_backend
     from .host import PermissionRequest, Tool
     from .options.functional import (
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from .options.keywords import RunOptions
     from .results import Attempt, Changes, Check, Denial, Result
     from .runner import ExecRunner, Invocation, Session
+    from .runner.race import arace, race
     from .usage import Usage
 
 __all__ = [
@@ -83,6 +85,8 @@ __all__ = [
     "PermissionRequest",
     "ProgramNotFoundError",
     "QuotaError",
+    "RaceAgent",
+    "RaceError",
     "RefusalError",
     "Result",
     "RunDirError",
@@ -95,7 +99,9 @@ __all__ = [
     "TruncatedError",
     "Usage",
     "VerificationError",
+    "arace",
     "default_backend",
+    "race",
     "with_extra_args",
     "with_input_schema",
     "with_output_schema",
@@ -121,7 +127,8 @@ _LAZY_MODULES = (
 if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.
 
     def __getattr__(name: str) -> Any:
-        for module in _LAZY_MODULES if name in __all__ else ():
+        modules = ("runner.race",) if name in ("race", "arace") else _LAZY_MODULES
+        for module in modules if name in __all__ else ():
             if found := getattr(importlib.import_module(f".{module}", __name__), name, None):
                 globals()[name] = found
                 return found

@@ -20,6 +20,7 @@ ExecError
     ├── CapacityError
     ├── RunTimeoutError
     ├── LimitError
+    ├── RaceError
     ├── BudgetError
     ├── VerificationError
     └── InvalidOutputError
@@ -29,7 +30,7 @@ ExecError
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ __all__ = [
     "PermissionDeniedError",
     "ProgramNotFoundError",
     "QuotaError",
+    "RaceError",
     "RefusalError",
     "RunDirError",
     "RunError",
@@ -253,8 +255,30 @@ class PermissionDeniedError(NoAnswerError):
     kind = "permission"
 
 
+class RaceError(RunError):
+    """A race has no winner. `result` has the usage of all its runners, whose work is kept."""
+
+    kind = "race"
+
+    def __init__(
+        self,
+        message: str,
+        result: Result | None = None,
+        errors: Mapping[str, ExecError] | None = None,
+        passed: Mapping[str, Result] | None = None,
+    ) -> None:
+        super().__init__(message, result)
+        self.errors = dict(errors or {})
+        """The error of each runner that failed, by its name."""
+        self.passed = dict(passed or {})
+        """If the judge failed, the results that it was to choose from."""
+
+
 def exit_code_for(error: Exception) -> int:
     """The exit code of a command that fails with this error."""
+    if isinstance(error, RaceError):
+        codes = set(map(exit_code_for, error.errors.values()))
+        return codes.pop() if len(codes) == 1 and not error.passed else 1
     if isinstance(error, RunError):
         return _EXIT_CODES.get(error.kind) or error.exit_code or 1
     return 2 if isinstance(error, ConfigError) else 1

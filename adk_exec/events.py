@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from .frozen import frozen
 from .results import Check, Result
@@ -18,6 +18,8 @@ __all__ = [
     "Fallback",
     "Finished",
     "Notice",
+    "RaceEvent",
+    "RaceStatus",
     "Reasoning",
     "Started",
     "Text",
@@ -177,6 +179,29 @@ class Finished(Event):
 
     def to_json(self) -> dict[str, Any]:
         return {"type": self.kind} | self.result.to_json()
+
+
+@frozen
+class RaceEvent(Event):
+    """An event of one runner in a race."""
+
+    kind = "race_event"
+    runner: str
+    event: Event
+
+    def to_json(self) -> dict[str, Any]:
+        return {"type": self.kind, "runner": self.runner, "event": self.event.to_json()}
+
+
+@frozen
+class RaceStatus(Event):
+    """A runner in a race has started, ended or won."""
+
+    kind = "race_status"
+    runner: str
+    state: Literal["running", "passed", "failed", "cancelled", "won"]
+    error: str | None = None
+    """Why it failed."""
 
 
 Emit = Callable[[Event], Awaitable[None]]

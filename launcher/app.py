@@ -18,6 +18,7 @@ from .startup import collector_paused
 _COMMANDS = {
     "exec": "oneshot:exec_command",
     "launch": "launch_file:launch_command",
+    "race": "race:race_command",
     "batch": "batch:batch",
     "cron": "cron:cron",
     "worker": "batch:worker",

@@ -7,7 +7,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,9 +22,9 @@ if TYPE_CHECKING:
     from .progress import ProgressLine
 
 
-def output_flags() -> list[click.Parameter]:
+def output_flags(json_help: str = "Print the agent's own trace.") -> list[click.Parameter]:
     return [
-        click.Option(["--json", "native"], is_flag=True, help="Print the agent's own trace."),
+        click.Option(["--json", "native"], is_flag=True, help=json_help),
         click.Option(["--events"], is_flag=True, help="Print our events, as JSON Lines."),
         click.Option(["--usage"], is_flag=True, help="Add a line of JSON with tokens and cost."),
         flags.debug_flag(),
@@ -63,19 +63,23 @@ class Output:
             options["stdout"] = self._stdout
         try:
             with contextlib.ExitStack() as stack:
-                log, handler = logging.getLogger("adk_exec"), _WarningHandler(self.say)
-                log.addHandler(handler)
-                stack.callback(log.removeHandler, handler)
-                if self._can_show_progress:
+                stack.enter_context(showing_warnings(self.say))
+                if self.can_show_progress:
                     from .progress import ProgressLine
 
                     self._progress = stack.enter_context(ProgressLine(backend or "exec"))
                 result = await runner.arun(task, **options)
         except RunError as error:
-            if self.events:
-                self._print({"type": "error", "kind": error.kind, "message": str(error)})
-            self._print_usage(error.result, is_typed)
+            self.print_failure(error, is_typed)
             raise
+        self.print_result(result, is_typed)
+
+    def print_failure(self, error: RunError, is_typed: bool) -> None:
+        if self.events:
+            self.print_record({"type": "error", "kind": error.kind, "message": str(error)})
+        self._print_usage(error.result, is_typed)
+
+    def print_result(self, result: Result, is_typed: bool) -> None:
         if not (self.native or self.events):
             ending = "\n" if not is_typed or sys.stdout.isatty() else ""
             text = (result.output_json or "") if is_typed else result.final_message
@@ -83,13 +87,13 @@ class Output:
         self._print_usage(result, is_typed)
 
     @property
-    def _can_show_progress(self) -> bool:
+    def can_show_progress(self) -> bool:
         is_streaming = self.debug or ((self.native or self.events) and sys.stdout.isatty())
         return sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not is_streaming
 
     def _show(self, event: Event) -> None:
         if self.events or (self.native and isinstance(event, CapacityRetry)):
-            self._print(event.to_json())
+            self.print_record(event.to_json())
         if self._progress:
             self._progress.update(event)
         if isinstance(event, Notice) and event.level == "warning":
@@ -105,10 +109,20 @@ class Output:
         if not self.usage or result is None:
             return
         record = {"usage": result.usage.to_json()}
-        click.echo(json.dumps(record), err=True) if is_typed else self._print(record)
+        click.echo(json.dumps(record), err=True) if is_typed else self.print_record(record)
 
-    def _print(self, record: dict[str, Any]) -> None:
+    def print_record(self, record: dict[str, Any]) -> None:
         self._stdout.write_line(json.dumps(record))
+
+
+@contextlib.contextmanager
+def showing_warnings(say: Callable[[str], None]) -> Iterator[None]:
+    log, handler = logging.getLogger("adk_exec"), _WarningHandler(say)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
 
 
 class _WarningHandler(logging.Handler):

@@ -12,10 +12,36 @@ from rich.text import Text
 from adk_exec import events
 
 
+def printable(text: str) -> str:
+    """An agent's text must not get to drive the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+class Activity:
+    """A few words on what an agent is doing."""
+
+    def __init__(self) -> None:
+        self.text, self._said = "working", ""
+
+    def update(self, event: events.Event) -> None:
+        match event:
+            case events.Text(text):
+                self.text = self._said = (self._said + text)[-60:]
+            case events.Reasoning() | events.ToolResult():
+                self.text, self._said = "thinking", ""
+            case events.ToolCall(_, name, given):
+                subject = next((value for value in given.values() if isinstance(value, str)), "")
+                self.text, self._said = f"{name} {subject[:200]}", ""
+            case events.CheckStarted(name):
+                self.text, self._said = f"checking: {name}", ""
+            case events.CheckFinished():
+                self.text = "working"
+
+
 class ProgressLine:
     def __init__(self, agent: str) -> None:
         self._agent, self._began = agent, time.monotonic()
-        self._activity, self._text, self._tokens = "working", "", 0
+        self._activity, self._tokens = Activity(), 0
         self._live = Live(
             console=Console(stderr=True),
             get_renderable=self._render,
@@ -32,20 +58,9 @@ class ProgressLine:
         self._live.stop()
 
     def update(self, event: events.Event) -> None:
-        match event:
-            case events.Text(text):
-                self._activity = self._text = (self._text + text)[-60:]
-            case events.Reasoning() | events.ToolResult():
-                self._activity, self._text = "thinking", ""
-            case events.ToolCall(_, name, given):
-                subject = next((value for value in given.values() if isinstance(value, str)), "")
-                self._activity, self._text = f"{name} {subject[:200]}", ""
-            case events.CheckStarted(name):
-                self._activity, self._text = f"checking: {name}", ""
-            case events.CheckFinished():
-                self._activity = "working"
-            case events.UsageUpdate(usage):
-                self._tokens = usage.tokens.total
+        self._activity.update(event)
+        if isinstance(event, events.UsageUpdate):
+            self._tokens = event.usage.tokens.total
 
     def print(self, text: str) -> None:
         self._live.console.print(Text(text), soft_wrap=True)
@@ -53,10 +68,7 @@ class ProgressLine:
     def _render(self) -> Text:
         minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
         tokens = f"  {self._tokens:,} tokens" if self._tokens else ""
-        # An agent's text must not get to drive the terminal.
-        activity = "".join(
-            character if character.isprintable() else " " for character in self._activity
-        )
+        activity = printable(self._activity.text)
         figures = (f"  {minutes}:{seconds:02}{tokens}  ", "dim")
         return Text.assemble(
             (self._agent, "bold"), figures, activity, no_wrap=True, overflow="ellipsis"

@@ -6,7 +6,7 @@ import contextlib
 import inspect
 import tempfile
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from pathlib import Path
 from typing import Any
 
@@ -98,9 +98,24 @@ class AgentRun:
         return self._entry is not None and not self._is_tool and is_own_branch
 
     async def _run(self) -> Result:
-        agent, ctx, options = self._agent, self._ctx, self._options
+        agent, options = self._agent, self._options
         began = time.monotonic()
         input_json = await self._input()
+        async with self._prepared(began) as (prompt, per_run):
+            invocation = Invocation(system_prompt=prompt, input_json=input_json)
+            if not (agent.keep_warm and (state := self._session_state)):
+                return await self._runner.arun(invocation, **per_run)
+            resuming: dict[str, Any] = {**options.given(), "resume": state.session_id}
+            runner = ExecRunner(**resuming)
+            async with self._pool.acquire(
+                runner, state, idle_seconds=agent.keep_warm, max_idle=agent.max_warm
+            ) as session:
+                return await session.arun(invocation, **options.given() | per_run)
+
+    @contextlib.asynccontextmanager
+    async def _prepared(self, began: float) -> AsyncIterator[tuple[str | None, dict[str, Any]]]:
+        """The prompt and this run's own options. The attached files last until the block ends."""
+        agent, ctx, options = self._agent, self._ctx, self._options
         prompt = options.prompt
         if prompt and agent.fill_prompt:
             prompt = templates.filled(prompt, ctx.session.state, cli_may_expand=not options.backend)
@@ -124,15 +139,7 @@ class AgentRun:
         with tempfile.TemporaryDirectory(prefix="adk-exec-") as folder:
             attached = await messages.save_files(ctx, self._entry, Path(folder))
             per_run["files"] = [*(options.files or ()), *attached] or None
-            invocation = Invocation(system_prompt=prompt, input_json=input_json)
-            if not (agent.keep_warm and (state := self._session_state)):
-                return await self._runner.arun(invocation, **per_run)
-            resuming: dict[str, Any] = {**options.given(), "resume": state.session_id}
-            runner = ExecRunner(**resuming)
-            async with self._pool.acquire(
-                runner, state, idle_seconds=agent.keep_warm, max_idle=agent.max_warm
-            ) as session:
-                return await session.arun(invocation, **options.given() | per_run)
+            yield prompt, per_run
 
     @property
     def _follows_adk_session(self) -> bool:
@@ -151,7 +158,7 @@ class AgentRun:
 
     async def _on_event(self, event: cli.Event) -> None:
         if self._options.on_event:
-            await _call_and_await(self._options.on_event, event)
+            await call_and_await(self._options.on_event, event)
         if isinstance(event, cli.Fallback):
             if event.session_lost and self._session_state:
                 self._actions.state_delta.update(self._session_state.delta_to_forget())
@@ -159,6 +166,9 @@ class AgentRun:
         elif isinstance(event, cli.Started):
             self._has_started = True
             self._remember(event.session_id)
+        await self._show(event)
+
+    async def _show(self, event: cli.Event) -> None:
         for content, is_partial in self._mapper.contents(event):
             await self._bridge.put(self._event(content, partial=is_partial or None))
 
@@ -198,11 +208,11 @@ class AgentRun:
         if agent.output_key:
             event.actions.state_delta[agent.output_key] = value
         if agent.changes_key:
-            changes = result.changes and vars(result.changes).copy()
+            changes = result.changes and result.changes.to_json()
             event.actions.state_delta[agent.changes_key] = changes
         if agent.route:
-            event.actions.route = await _call_and_await(agent.route, result)
-        if agent.escalate and await _call_and_await(agent.escalate, result):
+            event.actions.route = await call_and_await(agent.route, result)
+        if agent.escalate and await call_and_await(agent.escalate, result):
             event.actions.escalate = True
         return event
 
@@ -233,5 +243,5 @@ def _model_text(text: str) -> types.Content:
     return types.Content(role="model", parts=[types.Part(text=text)])
 
 
-async def _call_and_await(function: Callable[[Any], Any], argument: Any) -> Any:
+async def call_and_await(function: Callable[[Any], Any], argument: Any) -> Any:
     return await value if inspect.isawaitable(value := function(argument)) else value

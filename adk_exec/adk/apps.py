@@ -13,7 +13,7 @@ from google.adk.workflow import BaseNode
 
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT, Schema
 from ..errors import ConfigError, ExecError, RunError, RunTimeoutError, shorten
-from .agent import ExecAgent
+from .base_agent import BaseExecAgent
 
 AgentLike = BaseAgent | BaseNode | App
 """An agent, a tree of agents, a Workflow or an App."""
@@ -31,7 +31,7 @@ def as_app(agent: AgentLike) -> App:
 
 def turn_timeout(app: App, options: Mapping[str, Any]) -> float | None:
     """The limit on a whole turn. An ExecAgent at the root needs none, as it enforces its own."""
-    return None if isinstance(app.root_agent, ExecAgent) else options.get("timeout") or None
+    return None if isinstance(app.root_agent, BaseExecAgent) else options.get("timeout") or None
 
 
 def timeout_error(app: App, seconds: float | None) -> RunTimeoutError:

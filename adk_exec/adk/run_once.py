@@ -21,8 +21,8 @@ from ..errors import (
 )
 from ..options.keywords import RunOptions
 from . import overrides
-from .agent import ExecAgent
 from .apps import AgentLike, as_app, as_exec_errors, schemas_of, timeout_error, turn_timeout
+from .base_agent import BaseExecAgent
 from .turn_tracker import TurnTracker
 from .values import validating
 
@@ -69,7 +69,9 @@ async def check_input(app: App, text: str, input_schema: Schema) -> None:
 
 def _options(app: App) -> Mapping[str, Any]:
     root = app.root_agent
-    return root.runner().options.given() if isinstance(root, ExecAgent) else overrides.current.get()
+    return (
+        root.run_options().given() if isinstance(root, BaseExecAgent) else overrides.current.get()
+    )
 
 
 def _message(app: App, text: str | None, input_schema: Schema) -> str:
@@ -87,7 +89,9 @@ def _message(app: App, text: str | None, input_schema: Schema) -> str:
         value = input_schema.load(given)
     except strict_json.DocumentError as problem:
         raise InputError(f"{subject} {problem}") from None
-    is_prose = input_schema.is_default_for("input") and not isinstance(app.root_agent, ExecAgent)
+    is_prose = input_schema.is_default_for("input") and not isinstance(
+        app.root_agent, BaseExecAgent
+    )
     return str(value["input"]) if is_prose else given
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from .. import settings
 from ..errors import ConfigError
-from . import uncommitted
-from .checkout import Checkout, split_names
+from . import store, uncommitted
+from .checkout import Checkout, Snapshot, split_names
 from .recording import describe_changes, record_changes
 from .separate import SeparateCheckout
 from .snapshots import commit_files
@@ -20,10 +20,16 @@ from .uncommitted import abbreviate
 from .value import Changes, CloseResult
 
 
+async def commit_start(origin: Checkout) -> Snapshot:
+    return await commit_files(origin, "Work in progress")
+
+
 class Worktree(SeparateCheckout):
     def __init__(self, run_dir: Path, agent: str, copied: Sequence[str]) -> None:
         super().__init__(run_dir, copied)
         self._id = self.lock_id = new_id(agent)
+        self.start: Snapshot | None = None
+        """The files to start from, if not the user's as they are when it is opened."""
 
     async def locate(self) -> None:
         self._origin = await Checkout.around(self.run_dir, "worktree")
@@ -31,7 +37,7 @@ class Worktree(SeparateCheckout):
 
     async def open(self, *, is_nested: bool) -> None:
         sources = self._sources(self._to_copy)
-        start = await commit_files(self._origin, "Work in progress")
+        start = self.start or await commit_start(self._origin)
         self._base, self._stashes = start.commit, await uncommitted.stashes(self._origin)
         snapshots = await self._check_out(self._base, start.repositories)
         self._checked_out_ns = (snapshots.checkout.git_dir / "index").stat().st_mtime_ns
@@ -62,6 +68,20 @@ class Worktree(SeparateCheckout):
             )
             return self._closed(changes, f"the work is in {self.path}, and has no branch: {error}")
         return CloseResult()
+
+    async def discard(self) -> None:
+        """Remove all that the run has left, however far `finish` got. Raises ChangesError."""
+        from . import discarding
+        from .opening import explaining_failures
+
+        if not self.path.exists():
+            return
+        where = (store.BRANCH_PREFIX + self._id, str(self.path))
+        with explaining_failures():
+            record = store.load(self._id) or store.Record(
+                self._id, "worktree", str(self._origin.path), self._base, self._base, *where
+            )
+            await discarding.remove(self._id, record)
 
     async def _commit(self) -> str:
         checkout, tree = self._snapshots.checkout, self._snapshots.state.work

@@ -170,7 +170,7 @@ class Location:
             try:
                 closed = await self.place.close(succeeded=succeeded)
             except BaseException:
-                _log_notes(await self._finish_tracking({}))
+                self._warn((await self._finish_tracking({})).notes)
                 raise
             conflicts = closed.changes.conflicts if closed.changes else {}
             finished = await self._finish_tracking(conflicts)
@@ -191,14 +191,13 @@ class Location:
             return await asyncio.shield(finishing)
         except asyncio.CancelledError:
             try:
-                _log_notes(await finishing)
+                self._warn((await finishing).notes)
             except asyncio.CancelledError:
                 if self._options.worktree and self._tracker.path.exists():
-                    _log.warning("the worktree %s stays as it is", self._tracker.path)
+                    self._warn([f"the worktree {self._tracker.path} stays as it is"])
             raise
 
-
-def _log_notes(closed: CloseResult) -> None:
-    """For when an exception leaves no result to carry the notes."""
-    for note in closed.notes:
-        _log.warning("%s", note)
+    def _warn(self, notes: Collection[str]) -> None:
+        """For when an exception leaves no result to carry the notes."""
+        for note in notes:
+            _log.warning("%s", note)

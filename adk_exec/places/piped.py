@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from ..errors import ConfigError
@@ -39,18 +39,35 @@ def saved_path(scratch: Path, number: int) -> Path:
     return scratch / f"piped-{number}"
 
 
-async def save(sources: Iterable[Path], scratch: Path) -> None:
+async def save(sources: Iterable[Path], scratch: Path, already_read: Mapping[Path, bytes]) -> None:
     """Read each pipe among a run's files to its end, so that every attempt gets the same bytes."""
     for number, source in enumerate(sources, start=1):
         saved = saved_path(scratch, number)
         saved.unlink(missing_ok=True)  # A session's previous turn may have left one.
-        if not is_piped(source):
-            continue
-        try:
-            saved.write_bytes(await _read(source))
-        except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise ConfigError(f"cannot attach {label(source)}: {cause}") from None
+        if is_piped(source):
+            with _attaching(source):
+                saved.write_bytes(already_read.get(source) or await _read(source))
+
+
+async def read_all(sources: Iterable[Path]) -> dict[Path, bytes]:
+    """The bytes of each pipe among these files, for several runs to share."""
+    read: dict[Path, bytes] = {}
+    by_label: dict[str, bytes] = {}  # stdin has several names.
+    for source in filter(is_piped, sources):
+        if (name := label(source)) not in by_label:
+            with _attaching(source):
+                by_label[name] = bytes(await _read(source))
+        read[source] = by_label[name]
+    return read
+
+
+@contextlib.contextmanager
+def _attaching(source: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ConfigError(f"cannot attach {label(source)}: {cause}") from None
 
 
 async def _read(source: Path) -> bytearray:

@@ -206,7 +206,7 @@ class ExecRunner(_RunMethods[OutputT]):
     async def _run(self, task: Invocation | str, options: Options, listener: Emit | None) -> Result:
         await one_at_a_time()
         async with contextlib.aclosing(SessionResources()) as resources:
-            return await _execute(Plan(task, options), resources, listener)
+            return await run_plan(Plan(task, options), resources, listener)
 
 
 class Session(_RunMethods[OutputT]):
@@ -263,10 +263,10 @@ class Session(_RunMethods[OutputT]):
                 # The one that the session began with may have been lost since.
                 for_this_turn = None if options.resume == self.options.resume else options.resume
                 options = dataclasses.replace(options, resume=self.session_id or for_this_turn)
-            return await _execute(Plan(task, options), self._resources, listener)
+            return await run_plan(Plan(task, options), self._resources, listener)
 
 
-async def _execute(plan: Plan, resources: SessionResources, listener: Emit | None) -> Result:
+async def run_plan(plan: Plan, resources: SessionResources, listener: Emit | None) -> Result:
     on_event = plan.given.on_event
 
     async def emit(event: Event) -> None:

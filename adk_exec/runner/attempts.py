@@ -72,7 +72,7 @@ class AttemptLoop:
     async def _run_in_place(self) -> Result:
         location, options = self._plan.location, self._plan.options
         scratch = self._resources.scratch(options)
-        reading = piped.save(options.files or (), scratch)
+        reading = piped.save(options.files or (), scratch, self._plan.piped)
         await self._before_deadline(reading, "waiting for the end of stdin or of an attached pipe")
         await self._before_deadline(
             location.wait_for_turn(), "waiting for another run in its checkout"

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import random
+from collections.abc import Mapping
+from pathlib import Path
 
 from ..backends import Backend, get_backend
 from ..config import Config
@@ -56,6 +58,8 @@ class Plan:
         self.options = options = self._candidate(given, self._backend).options
         self.run_dir = existing_directory(given.run_dir)
         self.location = Location(options, self.run_dir)
+        self.piped: Mapping[Path, bytes] = {}
+        """What has been read already from the pipes among its files."""
         self.session_lock = SessionLock(given, self._backend, self.run_dir)
         self._fallbacks = [name for name in options.fallback or () if name != options.backend]
         self.task: Task

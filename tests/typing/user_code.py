@@ -14,8 +14,11 @@ from adk_exec import (
     ExecAgent,
     ExecRunner,
     Invocation,
+    RaceAgent,
     Result,
     RunOptions,
+    arace,
+    race,
     serving,
     with_output_schema,
     with_timeout,
@@ -34,6 +37,16 @@ class Plan:
 
 reviewer = ExecRunner(backend="codex", output_schema=Review)
 plain = ExecRunner(["./agent", Path("config")], with_timeout(30), use_tty=True)
+
+
+async def races() -> None:
+    assert_type(race([reviewer, reviewer], "Go", verify="pytest"), Result[Review])
+    assert_type(race({"one": reviewer}, "Go", judge=lambda results: results[0]).output, Review)
+    assert_type((await arace([reviewer], Invocation(input=1))).output, Review)
+    assert_type(race([reviewer, plain], "Go", output_schema=Plan).output, Plan)
+    race([reviewer], "Go", judge=len)  # wrong
+    race([reviewer], "Go", verfy="pytest")  # wrong
+    RaceAgent("Race", "Races", [ExecAgent("A", "Fixes", backend="pi")], output_key="fix")
 
 
 def outputs(task: Invocation) -> None:

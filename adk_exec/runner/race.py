@@ -1,0 +1,125 @@
+"""One task for several runners, each in a worktree of its own. One result is kept."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar, Unpack, overload
+
+from .._sync import run_blocking
+from ..errors import ConfigError, shorten
+from ..options import Options
+from ..options.keywords import CallKeywords, RunOptions
+from ..options.types import SchemaType
+from ..results import Result
+from .api import ExecRunner
+from .invocation import Invocation
+from .race_entry import prepare_entries
+from .race_loop import RaceLoop
+
+T = TypeVar("T")
+
+Runners: TypeAlias = Sequence[ExecRunner[T]] | Mapping[str, ExecRunner[T]]
+Judge: TypeAlias = Callable[[list[Result[T]]], Result[T] | Awaitable[Result[T]]]
+
+
+@overload
+def race(
+    runners: Runners[Any],
+    task: Invocation[SchemaType[T]],
+    *,
+    judge: Judge[T] | None = None,
+    **options: Unpack[RunOptions],
+) -> Result[T]: ...
+@overload
+def race(
+    runners: Runners[Any],
+    task: str | Invocation[None],
+    *,
+    judge: Judge[T] | None = None,
+    output_schema: SchemaType[T],
+    **options: Unpack[CallKeywords],
+) -> Result[T]: ...
+@overload
+def race(
+    runners: Runners[T],
+    task: str | Invocation[None],
+    *,
+    judge: Judge[T] | None = None,
+    output_schema: None = None,
+    **options: Unpack[CallKeywords],
+) -> Result[T]: ...
+@overload
+def race(
+    runners: Runners[Any],
+    task: str | Invocation,
+    *,
+    judge: Judge[Any] | None = None,
+    **options: Unpack[RunOptions],
+) -> Result[Any]: ...
+def race(
+    runners: Runners[Any],
+    task: str | Invocation,
+    *,
+    judge: Judge[Any] | None = None,
+    **options: Unpack[RunOptions],
+) -> Result:
+    """Give the task to all the runners at once, and return the winner's result.
+
+        result = race([codex, claude], "Fix the date parser", verify="pytest -q")
+        result.changes.apply()
+
+    The first whose checks pass wins. With `judge`, all run to their end, and it picks one of the
+    passing results. The others are ended, and their work is removed. With no winner, it raises
+    RaceError and keeps the work. The options apply to each runner, except that `on_event` gets the
+    race's events. A mapping gives the runners names.
+    """
+    return run_blocking(arace(runners, task, judge=judge, **options))
+
+
+@overload
+async def arace(
+    runners: Runners[Any],
+    task: Invocation[SchemaType[T]],
+    *,
+    judge: Judge[T] | None = None,
+    **options: Unpack[RunOptions],
+) -> Result[T]: ...
+@overload
+async def arace(
+    runners: Runners[Any],
+    task: str | Invocation[None],
+    *,
+    judge: Judge[T] | None = None,
+    output_schema: SchemaType[T],
+    **options: Unpack[CallKeywords],
+) -> Result[T]: ...
+@overload
+async def arace(
+    runners: Runners[T],
+    task: str | Invocation[None],
+    *,
+    judge: Judge[T] | None = None,
+    output_schema: None = None,
+    **options: Unpack[CallKeywords],
+) -> Result[T]: ...
+@overload
+async def arace(
+    runners: Runners[Any],
+    task: str | Invocation,
+    *,
+    judge: Judge[Any] | None = None,
+    **options: Unpack[RunOptions],
+) -> Result[Any]: ...
+async def arace(
+    runners: Runners[Any],
+    task: str | Invocation,
+    *,
+    judge: Judge[Any] | None = None,
+    **options: Unpack[RunOptions],
+) -> Result:
+    """Like `race`. Cancelling it ends all the runners, and keeps only work that has passed."""
+    listener = Options().updated(**options).on_event
+    if not (judge is None or callable(judge)):
+        raise ConfigError(f"judge must be a function, not {shorten(repr(judge), 80)}")
+    entries = await prepare_entries(runners, task, {**options, "on_event": None})
+    return await RaceLoop(entries, judge, listener).result()
