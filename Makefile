@@ -15,10 +15,14 @@ MAMBA ?= $(firstword $(shell for name in micromamba mamba conda; do command -v $
 # One more than the cores, as many tests spend their time waiting.
 JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
+# Only from make's command line, as some agent CLIs set AGENT for the commands that they run.
+DEMO_AGENT := $(if $(filter command line,$(origin AGENT)),$(AGENT))
+
 .PHONY: help demo test test-containers test-oldest-adk test-install test-conda bench lint format
 
 help:
-	@echo "make demo          run an example pipeline; needs no account"
+	@echo "make demo          repair a small project until its tests pass; needs no account"
+	@echo "make demo AGENT=codex  the same with an agent CLI of yours"
 	@echo "make test          run the tests; ARGS='-k codex' goes to pytest"
 	@echo "make test-containers  run the tests that need podman; needs root"
 	@echo "make test-oldest-adk  run the ADK tests on the oldest google-adk that we support"
@@ -29,7 +33,7 @@ help:
 	@echo "make format        fix style, and regenerate docs/reference.md and the typed keywords"
 
 demo: $(VENV)
-	@$(BIN)/python examples/demo/pipeline.py
+	@$(BIN)/python examples/demo/verified_change.py $(DEMO_AGENT)
 
 test: $(VENV) $(CLIS)
 	tests/sealed $(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
