@@ -7,6 +7,7 @@ import fcntl
 import os
 import threading
 from collections.abc import AsyncIterator, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +22,7 @@ _OWNS_FILE_NAMES = "#holds-names"
 Sharing = Literal["wait", "private-if-busy", "private"]
 
 _holding_threads: dict[Path, int] = {}
+_ancestors_in_process: ContextVar[tuple[str, ...]] = ContextVar("ancestors", default=())
 
 
 def inherited(run_dir: Path) -> ContractFiles | None:
@@ -34,19 +36,37 @@ def inherited(run_dir: Path) -> ContractFiles | None:
 
 def ancestry(run_dir: Path, *, owns_file_names: bool = False) -> dict[str, str]:
     """The variable that tells nested runs, at any depth, which directories wait for them."""
+    return {_ANCESTORS_VARIABLE: " ".join([*_ancestors(), *_tokens(run_dir, owns_file_names)])}
+
+
+@contextlib.contextmanager
+def nesting(run_dir: Path, *, owns_file_names: bool) -> Iterator[None]:
+    """`ancestry`, for the runs that a function called in this block starts in this process."""
+    known = _ancestors_in_process.get()
+    reset = _ancestors_in_process.set((*known, *_tokens(run_dir, owns_file_names)))
+    try:
+        yield
+    finally:
+        _ancestors_in_process.reset(reset)
+
+
+def _tokens(run_dir: Path, owns_file_names: bool) -> list[str]:
     token = run_dir.as_uri()  # It has no spaces.
-    own = [token, token + _OWNS_FILE_NAMES] if owns_file_names else [token]
-    return {_ANCESTORS_VARIABLE: " ".join([*_ancestors(), *own])}
+    return [token, token + _OWNS_FILE_NAMES] if owns_file_names else [token]
 
 
 def ancestors_inside(folder: Path) -> int:
-    """How many of the runs that we are nested in work in that folder, or below it."""
+    """How many of the runs that this process is nested in work in that folder, or below it."""
     prefix = f"{folder.as_uri()}/"
-    tokens = (token for token in _ancestors() if not token.endswith(_OWNS_FILE_NAMES))
+    tokens = (token for token in _ancestors_of_process() if not token.endswith(_OWNS_FILE_NAMES))
     return sum(f"{token}/".startswith(prefix) for token in tokens)
 
 
 def _ancestors() -> list[str]:
+    return [*_ancestors_of_process(), *_ancestors_in_process.get()]
+
+
+def _ancestors_of_process() -> list[str]:
     return os.environ.get(_ANCESTORS_VARIABLE, "").split()
 
 

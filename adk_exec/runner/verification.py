@@ -14,7 +14,7 @@ from .._secrets import Masker
 from .._sync import in_thread
 from ..backends import Failure
 from ..changes.uncommitted import abbreviate
-from ..contract import prompts
+from ..contract import claims, prompts
 from ..errors import ConfigError, RunDirError, VerificationError
 from ..events import CheckFinished, CheckStarted, Emit, Notice
 from ..options import Options
@@ -47,7 +47,7 @@ class Verifier:
         self._setup = checks.CommandRunner("the set-up command", *where)
         self._masker = Masker(options.secrets, settings.environment())
         self._protected: ProtectedFiles | None = None
-        self._has_told_of_violation = False
+        self._has_told_of_violation = self._owns_file_names = False
         self.checks: list[Check] = []
         """Those of the latest round."""
         self.feedback = ""
@@ -72,6 +72,7 @@ class Verifier:
     @contextlib.asynccontextmanager
     async def protecting(self, contract_files: Collection[Path]) -> AsyncIterator[None]:
         """However the block ends, the protected files are as they were."""
+        self._owns_file_names = any(p.parent == self._location.run_dir for p in contract_files)
         if not self._options.protect:
             yield
             return
@@ -130,8 +131,9 @@ class Verifier:
             check = await self._commands.run(source, held)
         else:
             try:
-                async with asyncio.timeout_at(self._deadline):
-                    check = await checks.call_function(source, result)
+                with claims.nesting(self._location.run_dir, owns_file_names=self._owns_file_names):
+                    async with asyncio.timeout_at(self._deadline):
+                        check = await checks.call_function(source, result)
             except TimeoutError:
                 late = timed_out(self._options.timeout)
                 raise late.error(f"the check {checks.name_of(source)} {late.message}") from None

@@ -256,3 +256,20 @@ def test_the_command_reports_each_check_and_prints_no_answer_that_failed():
     events = [json.loads(line) for line in done.stdout.splitlines()]
     assert [e["passed"] for e in events if e["type"] == "check_finished"] == [False, True]
     assert events[-1]["checks"][0]["name"] == IS_DONE
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_function_can_run_a_command_that_needs_the_same_file_names(is_async):
+    greeter = ExecRunner([fake()], timeout=30)
+    bob = Invocation(input={"input": "Bob"})
+
+    def asks(result):
+        return greeter.run(bob).output == {"output": "Hello, Bob!"}
+
+    async def awaits(result):
+        return (await greeter.arun(bob)).output == {"output": "Hello, Bob!"}
+
+    result = greeter.run(Invocation(input={"input": "Ada"}), verify=awaits if is_async else asks)
+
+    assert result.output == {"output": "Hello, Ada!"}
+    assert json.loads(Path("output.json").read_text()) == result.output
