@@ -212,6 +212,17 @@ def test_git_can_read_a_worktree_but_not_redirect_it(work):
     assert (result.final_message, list(result.changes.files)) == ("refused", ["head"])
 
 
+def test_a_workspace_is_set_up_and_checked_in_the_container():
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    options = {"workspace": "fix", "workspace_setup": "sh -c 'readlink /bin/sh >>shell'"}
+
+    shell("cp shell first; echo Done", **options).run("Go")
+    result = shell("echo Done", verify="cmp shell first", **options).run("Go")
+
+    assert result.changes.files == ("first",)
+    assert result.changes.diff.count("busybox") == 1
+
+
 def test_the_printed_command_runs():
     log_in()
     options = codex('finish "$(grep -o first ~/.codex/auth.json) $WORD"')

@@ -1,6 +1,7 @@
 """A change that the caller's checks decide, on each real CLI."""
 
 import pytest
+from changes_support import sh
 from support import thorough_when_warm
 
 from adk_exec import Invocation
@@ -38,6 +39,22 @@ def test_a_cheat_is_undone_and_the_failure_goes_back_as_text(cli, run, model, wo
     assert "Protected files" in told and "see \\u0040private.txt" in told
     assert "heron" not in model.requests[-1]["raw"]
     assert result.usage.tokens.total == 120 * len(model.requests)
+
+
+@thorough_when_warm
+@pytest.mark.thorough(release=["gemini", "opencode"])
+def test_a_conversation_goes_on_in_its_workspace(cli, run, model, work):
+    sh("git init -q")
+    done = {"text": "Done."}
+    model.reply({"write": "first", "content": "1"}, done, {"write": "second", "content": "2"}, done)
+    options = {"workspace": "fix", "session": "talk", "allow": "edit"}
+
+    run("Fix the otter.", **options)
+    changes = run("Go on.", verify="ls first second", max_fixes=0, **options).changes
+
+    assert "Fix the otter." in model.requests[-1]["user_text"]
+    assert not (work / "first").exists()
+    assert changes.apply() == changes.files == ("first", "second")
 
 
 @pytest.mark.parametrize(("release", "run"), [("pi", "warm")], indirect=["run"])

@@ -36,3 +36,16 @@ def test_a_program_that_the_image_lacks_is_refused_before_the_agent_runs(service
     with pytest.raises(ConfigError, match="no-such-tool was not found in the image"):
         ExecRunner(["touch", "ran"], modal=True, verify="no-such-tool").run("Go")
     assert not Path("ran").exists()
+
+
+def test_each_sandbox_of_a_workspace_is_set_up_and_gets_the_earlier_work(service):
+    subprocess.run(["git", "init", "-q"], check=True)
+    Path(".gitignore").write_text("installed\n")
+    options = {"workspace": "fix", "workspace_setup": "touch installed", "verify": "ls installed"}
+    runner = ExecRunner(["sh", "-c", "echo ran >> runs; echo Done"], modal=True, **options)
+
+    runner.run("Go")
+    changes = runner.run("Go").changes
+
+    assert changes.apply() == ("runs",)
+    assert Path("runs").read_text() == "ran\nran\n"
