@@ -10,6 +10,7 @@ from pathlib import Path
 
 import click
 import pytest
+from changes_support import sh
 from support import ADK_EXEC, cli, eventually, fake, survivors
 
 ROOT = Path(__file__).parents[1]
@@ -34,6 +35,7 @@ def script(request):
 def test_the_python_examples_run(model, work, page):
     model.script = script
     shutil.copy(fake(), work / "my-agent")
+    sh("git init -q; mkdir tests; echo 'def test_dates(): assert 1' > tests/test_dates.py")
     os.environ["ADK_EXEC_IDLE_SECONDS"] = "2"
     source = "\n".join(examples(page))
     (work / "example.py").write_text(source)
