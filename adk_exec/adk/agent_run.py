@@ -68,8 +68,7 @@ class AgentRun:
         except ExecError as error:
             error.args = (self._masker.masked(str(error)),)
             failure = self._failure(error)
-            # ADK stores an event of its own when a node raises.
-            if self._is_tool or not self._entry or failure.actions.state_delta:
+            if self._must_show_failure or failure.actions.state_delta:
                 yield failure
             if not self._is_tool:
                 raise
@@ -89,6 +88,11 @@ class AgentRun:
         if self._entry:
             return self._entry.is_tool
         return calling_context(self._ctx) is not None and self._agent.parent_agent is None
+
+    @property
+    def _must_show_failure(self) -> bool:
+        """ADK stores an event of its own when a node raises."""
+        return self._is_tool or not self._entry
 
     @property
     def _is_parallel_worker(self) -> bool:
@@ -126,7 +130,8 @@ class AgentRun:
         if options.backend and self._output_schema.is_default_for("output"):
             per_run["answer_by"] = options.answer_by or "prose"
         if options.workspace:
-            per_run["workspace"] = workspace_of_session(ctx, options.workspace)
+            per_run["workspace"], delta = workspace_of_session(ctx, options.workspace)
+            self._actions.state_delta.update(delta)
         elif agent.changes_key and not options.worktree:
             per_run["track_changes"] = True
         if self._follows_adk_session:

@@ -11,6 +11,8 @@ from google.adk.agents import InvocationContext
 
 from .private_api import calling_context
 
+_FIRST_EVENT_KEY = "adk_exec_first_event"
+
 
 @dataclass(frozen=True)
 class NodeEntry:
@@ -32,6 +34,14 @@ def session_digest(ctx: InvocationContext, *more: object) -> str:
     return hashlib.sha256(json.dumps(owner).encode()).hexdigest()[:32]
 
 
-def workspace_of_session(ctx: InvocationContext, name: str) -> str:
-    """The agents of one ADK session share a workspace, and no other session has it."""
-    return f"{name[:60]}-{session_digest(ctx, name)[:16]}"
+def workspace_of_session(ctx: InvocationContext, name: str) -> tuple[str, dict[str, str]]:
+    """The name that only this ADK session's agents share, and the change of state that keeps it.
+
+    A later session may get the same id, so its first event counts too. That is kept in state,
+    because a session can be loaded without its earliest events.
+    """
+    root = root_context(ctx)
+    stored = root.session.state.get(_FIRST_EVENT_KEY)
+    first = stored or next((event.id for event in root.session.events), root.invocation_id)
+    delta = {} if stored else {_FIRST_EVENT_KEY: first}
+    return f"{name[:60]}-{session_digest(ctx, name, first)[:16]}", delta

@@ -56,6 +56,11 @@ class RaceRun(AgentRun):
             # Streamed text would pass for the answer, which only the winner gives.
             run._bridge, run._mapper = self._bridge, EventMapper(self._masker, streams=False)
 
+    @property
+    def _must_show_failure(self) -> bool:
+        """ADK would store it under the name of the member that spoke last."""
+        return True
+
     async def _run(self) -> Result:
         began = time.monotonic()
         input_json = await self._input()

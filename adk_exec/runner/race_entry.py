@@ -165,6 +165,11 @@ async def prepare_entries(
     plans = [entry.plan for entry in entries]
     if len(folders := sorted({str(plan.run_dir) for plan in plans})) > 1:
         raise ConfigError(f"a race has one run_dir, but its runners have {' and '.join(folders)}")
+    unchecked = [entry.name for entry in entries if not entry.plan.options.verify]
+    if 0 < len(unchecked) < len(entries):
+        raise ConfigError(
+            f"{unchecked[0]} has no checks, and could win with any answer; set verify"
+        )
     has_no_input = isinstance(task, Invocation) and task.input is task.input_json is None
     if has_no_input and claims.inherited(plans[0].run_dir):  # All would answer the outer run.
         raise ConfigError("a race inside another run must be given its input")

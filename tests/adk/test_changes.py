@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 from adk_support import Chat, llm_agent
+from google.adk.agents import RunConfig
 from google.adk.sessions import InMemorySessionService
+from google.adk.sessions.base_session_service import GetSessionConfig
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.workflow import Workflow
 from support import fake, fake_codex, notes
@@ -102,3 +104,23 @@ def test_state_never_reaches_a_check():
     chat = Chat(agent("coder", WRITES, verify="test '{x}' != filled"), state={"x": "filled"})
 
     assert chat.say("a.txt") == "written"
+
+
+def test_a_new_session_with_an_old_id_has_a_new_workspace():
+    coder = agent("coder", WRITES, workspace="fix", changes_key="changes")
+    Chat(coder).say("a.txt")
+    again = Chat(coder)
+
+    again.say("b.txt")
+
+    assert again.session.state["changes"]["files"] == ["b.txt"]
+
+
+def test_a_session_that_is_loaded_in_part_keeps_its_workspace():
+    chat = Chat(agent("coder", WRITES, workspace="fix", changes_key="changes"))
+    in_part = RunConfig(get_session_config=GetSessionConfig(num_recent_events=1))
+
+    chat.say("a.txt")
+    chat.say("b.txt", run_config=in_part)
+
+    assert chat.session.state["changes"]["files"] == ["a.txt", "b.txt"]

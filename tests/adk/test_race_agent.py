@@ -156,3 +156,13 @@ def test_a_mistake_is_refused_at_once(member, own, said):
 
     with pytest.raises(ConfigError, match=said):
         RaceAgent("Fixer", "Fixes", [first, first.clone({"name": "B", **member})], **own)
+
+
+def test_as_a_node_its_failure_is_stored_under_its_own_name():
+    racing = RaceAgent("Fixer", "Fixes", [agent("A", "greet()")], verify=CHECK)
+    chat = Chat(Workflow(name="flow", edges=[("START", racing)]))
+
+    with pytest.raises(RaceError):
+        chat.say("Go")
+
+    assert {event.author for event in chat.session.events if event.error_code} == {"Fixer"}

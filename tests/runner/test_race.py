@@ -327,3 +327,21 @@ def test_a_mistake_starts_no_runner(second, options, said):
 def test_it_needs_runners(runners):
     with pytest.raises(ConfigError, match="a list of ExecRunners"):
         race(runners, "Fix it")
+
+
+def test_a_runner_with_no_checks_cannot_race_one_that_has_some():
+    with pytest.raises(ConfigError, match="junk has no checks"):
+        race([runner("good", "edit('fixed')", verify=CHECK), runner("junk", "print('Hi')")], "Go")
+
+    assert notes("calls") == []
+
+
+def test_the_users_stash_survives_a_loser_that_popped_it():
+    git("stash")
+    before = git("stash", "list")
+    loser = runner("loser", f"subprocess.run(['git', 'stash', 'pop'], check=True); {HANGS}")
+
+    result = race([loser, fixer("winner", "after_hanging(1)")], "Go", verify=CHECK)
+
+    assert git("stash", "list") == before
+    assert_only_these_remain(result.changes)
