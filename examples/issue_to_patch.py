@@ -1,7 +1,7 @@
 """From an issue to an applied patch: triage, a verified fix, a review, and your approval.
 
 Run it in a git repository whose tests pytest runs, and type the issue. You can stop it at the
-question, and answer another day by running the same command:
+question, and answer another day by running the same command. Give each issue its own session:
 
 python examples/issue_to_patch.py console --session-db sqlite:///$HOME/issues.db --session-id 42
 """
@@ -10,7 +10,7 @@ from google.adk import Workflow
 from google.adk.events import RequestInput
 from pydantic import BaseModel
 
-from adk_exec import Changes, ExecAgent
+from adk_exec import Changes, ConflictError, ExecAgent
 from adk_exec.launcher import launch
 
 
@@ -43,10 +43,13 @@ def ask(changes: dict, node_input: Verdict) -> RequestInput:
 
 
 async def apply(changes: dict, node_input: str) -> str:
+    later = f"To apply it later, run `adk-exec changes apply {changes['id']}`."
     if node_input.strip().lower() != "yes":
-        return f"Not applied. It stays on the branch {changes['branch']}."
-    await Changes.from_json(changes).aapply()
-    return f"Applied to {', '.join(changes['files'])}."
+        return f"Not applied. {later}"
+    try:
+        return f"Applied to {', '.join(await Changes.from_json(changes).aapply()) or 'no file'}."
+    except ConflictError as error:
+        return f"Not applied, as you have edited {', '.join(error.files)} since. {later}"
 
 
 edges = [("START", triage, {True: fix}), (fix, show, review, {True: ask}), (ask, apply)]

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from support import REAL_CLIS
 
+from adk_exec.changes import list_changes
+
 DEMO = Path(__file__).parents[1] / "examples/demo"
 
 SOURCE = """\
@@ -42,6 +44,7 @@ def test_the_demo_repairs_a_copy_of_its_project_in_two_rounds(work):
         "return (month - 1) // 3 + 1",
     ]
     assert (DEMO / "project/dates.py").read_text() == before
+    assert list_changes() == []
     assert list(work.iterdir()) == list(Path.home().glob("tmp/*")) == []
 
 

@@ -35,7 +35,8 @@ def script(request):
 def test_the_python_examples_run(model, work, page):
     model.script = script
     shutil.copy(fake(), work / "my-agent")
-    sh("git init -q; mkdir tests; echo 'def test_dates(): assert 1' > tests/test_dates.py")
+    if page.name != "tmux.md":  # codex's TUI would ask whether to trust a repository.
+        sh("git init -q; mkdir tests; echo 'def test_dates(): assert 1' > tests/test_dates.py")
     os.environ["ADK_EXEC_IDLE_SECONDS"] = "2"
     source = "\n".join(examples(page))
     (work / "example.py").write_text(source)

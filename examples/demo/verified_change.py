@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 
 from adk_exec import ExecError, ExecRunner, events
+from adk_exec.changes import find_changes, list_changes
 
 HERE = Path(__file__).resolve().parent
 TASK = "dates.py says that 2024 is no leap year, so test_leap_years in tests.py fails. Fix it."
@@ -52,7 +53,11 @@ def main(backend: str | None) -> None:
             max_fixes=3,
         )
         print(f"Task for {backend or 'repair.py, which tries small mutations'}:\n  {TASK}\n")
-        result = runner.run(TASK, on_event=show)
+        try:
+            result = runner.run(TASK, on_event=show)
+        finally:  # The record of the changes would outlast the copy.
+            for summary in list_changes(folder):
+                find_changes(summary.id).discard(force=True)
         print(f"\nThe agent's last answer:\n  {result.final_message.strip()}\n")
         print(f"The verified change:\n\n{result.changes.diff if result.changes else 'None.'}")
 
