@@ -56,11 +56,12 @@ def list_command(everywhere: bool, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps([dataclasses.asdict(summary) for summary in found]))
         return
-    rows = [("ID", "KIND", "NAME", "STATE", "FILES", "UPDATED", "REPOSITORY")]
+    rows = [("ID", "KIND", "NAME", "STATE", "CHECKS", "FILES", "UPDATED", "REPOSITORY")]
     for s in found:
         updated = f"{datetime.fromisoformat(s.updated).astimezone():%F %R}"
         name, repository = _printable(s.name or ""), _printable(s.repository or "")
-        rows.append((s.id, s.kind, name, s.state, str(s.file_count), updated, repository))
+        about = (s.id, s.kind, name, s.state, s.checks or "-", str(s.file_count))
+        rows.append((*about, updated, repository))
     print_table(row if everywhere else row[:-1] for row in rows)
 
 

@@ -15,6 +15,7 @@ from .checkout import Checkout
 from .merging import Merge
 from .opening import (
     check_agreement,
+    explain_unfinished,
     explaining_failures,
     have_same_files,
     id_of,
@@ -40,11 +41,18 @@ async def apply(changes: Changes, *, skip_nested: bool) -> tuple[str, ...]:
         merge, start = Merge(checkout), base
         if applied := await _applied_part(checkout, record, commit):
             start = await _restore(merge, await look_for(checkout, base, applied), base, applied)
-        await merge.add(await edits_between(checkout, start, commit), start)
+        edits = await edits_between(checkout, start, commit)
+        outcomes = zip(edits, await merge.add(edits, start), strict=True)
         _refuse_conflicts(merge, "applied")
+        there = {edit.new_name for edit, outcome in outcomes if outcome == "unneeded"}
+        if applied:
+            there -= {each.new_name for each in await differences(checkout, base, applied)}
+            there |= {*record.already_there} - {*merge.files.planned}
+        if record.checks.get(commit) == "failed":
+            _log.warning("the changes %s did not pass their checks", record.id)
         await _warn_of_later_work(checkout, record, commit)
         async with written(merge.files):
-            await store.set_applied(record.id, commit)
+            await store.set_applied(record.id, commit, already_there=there)
         return tuple(sorted(merge.files.planned))
 
 
@@ -60,7 +68,8 @@ async def revert(changes: Changes, *, skip_nested: bool) -> tuple[str, ...]:
         if record.kind == "in-place":
             await _refuse_nested(checkout, record, changes, commit, skip_nested)
         merge = Merge(checkout)
-        await merge.add(await edits_between(checkout, applied, base), applied)
+        edits = await edits_between(checkout, applied, base)
+        await merge.add([e for e in edits if e.old_name not in record.already_there], applied)
         _refuse_conflicts(merge, "reverted")
         async with written(merge.files):
             await store.set_applied(record.id, None, is_reverted=applied == record.commit)
@@ -84,6 +93,8 @@ async def _opened(changes: Changes) -> AsyncIterator[tuple[Checkout, Record, str
     with explaining_failures():
         async with locked(store.repository_lock_path(_record(id).repository)):
             check_agreement(changes, record := _record(id))  # Read again, now that it is our turn.
+            if record.is_unfinished:
+                raise ChangesError(explain_unfinished(record))
             if not (checkout := await repository_of(record)):
                 raise ChangesError(f"{record.repository} no longer holds the changes {id}")
             yield checkout, record, changes.commit

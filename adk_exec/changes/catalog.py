@@ -15,12 +15,19 @@ from ..errors import ChangesError, ConfigError
 from ..files import locked_now
 from . import discarding, folders, store, unrecorded
 from .applying import look_for
-from .opening import explaining_failures, have_same_files, quoted, repository_of, top_of
+from .opening import (
+    explain_unfinished,
+    explaining_failures,
+    have_same_files,
+    quoted,
+    repository_of,
+    top_of,
+)
 from .recording import changes_of
-from .store import Kind, Record
+from .store import Kind, Record, Verdict
 from .value import Changes
 
-State = Literal["unapplied", "applied", "reverted", "empty", "running", "orphaned"]
+State = Literal["unapplied", "applied", "reverted", "empty", "running", "killed", "orphaned"]
 Directory = str | os.PathLike[str]
 
 _IN_PLACE_DAYS = 14
@@ -43,6 +50,8 @@ class ChangesSummary:
     repository: str | None = None
     branch: str | None = None
     worktree: str | None = None
+    checks: Verdict | None = None
+    """None if no run has checked the files as they now are."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +83,8 @@ async def afind_changes(
         top = await (_repository_at if name is None else top_of)(Path(directory))
         id = await _only_one(top, state) if name is None else await _named(name, top)
         if record := store.load(id):
+            if record.is_unfinished:
+                _log.warning("%s", explain_unfinished(record))
             return await changes_of(await repository_of(record), record)
         async with discarding.unused(id):
             if not (record := store.load(id) or await unrecorded.describe(id, top)):
@@ -137,8 +148,9 @@ async def _summary(id: str, record: Record | None) -> ChangesSummary:
         folder = folders.root() / id
         changed = _iso(folder.stat().st_mtime if folder.exists() else time.time())
         return ChangesSummary(id, "worktree", state, 0, changed, worktree=str(folder))
+    about = (id, record.kind, state, record.file_count, _iso(record.updated))
     where = (record.name, record.repository, record.branch, record.worktree)
-    return ChangesSummary(id, record.kind, state, record.file_count, _iso(record.updated), *where)
+    return ChangesSummary(*about, *where, record.checks.get(record.commit))
 
 
 def _iso(seconds: float) -> str:
@@ -148,6 +160,8 @@ def _iso(seconds: float) -> str:
 async def _state(record: Record | None) -> State:
     if not (record and (repository := await repository_of(record))):
         return "orphaned"
+    if record.is_unfinished:
+        return "killed"
     is_same_start = record.applied and record.bases.get(record.applied) == record.base
     applied = record.applied if record.applied and is_same_start else record.base
     if await have_same_files(repository, applied, record.commit):
@@ -190,8 +204,9 @@ async def _prune(summary: ChangesSummary, unapplied: bool, force: bool) -> str |
         record = store.load(id) or await unrecorded.describe(id)  # A run may have ended since.
         state = await _state(record)
         if record and record.kind == "in-place":
-            if state == "applied" and time.time() - record.updated < _IN_PLACE_DAYS * 86400:
-                return f"it can be reverted until it is {_IN_PLACE_DAYS} days old"
+            is_recent = time.time() - record.updated < _IN_PLACE_DAYS * 86400
+            if is_recent and state in ("applied", "killed"):
+                return f"it holds your earlier files until it is {_IN_PLACE_DAYS} days old"
         elif not unapplied and (reason := await _unapplied_work(id, record, state)):
             return reason
         elif not force and (

@@ -16,7 +16,7 @@ from ..errors import ChangesError, ConfigError
 from ..files import locked
 from . import folders, store, unrecorded
 from .checkout import Checkout
-from .opening import check_agreement, explaining_failures, id_of, repository_of
+from .opening import check_agreement, explain_unfinished, explaining_failures, id_of, repository_of
 from .store import Record
 
 if TYPE_CHECKING:
@@ -56,6 +56,8 @@ async def unused(id: str, wait: float = _WAIT_SECONDS) -> AsyncIterator[None]:
 
 async def _refuse_loss(id: str, record: Record | None, commit: str | None) -> None:
     if record and record.kind == "in-place":
+        if record.is_unfinished:
+            raise ChangesError(f"{explain_unfinished(record)}; force (--force) forgets those files")
         if record.applied:
             raise ChangesError(
                 f"the changes {id} were made in place, and discarding them would not undo them; "

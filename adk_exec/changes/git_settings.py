@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -23,6 +24,10 @@ _DEFAULTS = {
     "core.symlinks": "true",
 }
 _SIGNS_OF_GENERATED_FOLDER = ("CACHEDIR.TAG", "pyvenv.cfg")
+
+
+def is_generated_folder(path: Path) -> bool:
+    return any(os.path.lexists(path / sign) for sign in _SIGNS_OF_GENERATED_FOLDER)
 
 
 def folders_of(name: str) -> Iterator[str]:
@@ -90,11 +95,7 @@ class GitSettings:
     ) -> list[str]:
         names = [name for name in names if not (is_generated(name) or is_excluded(name))]
         folders = {folder for name in names for folder in folders_of(name)}
-        generated = {
-            folder
-            for folder in folders
-            if any((checkout.path / folder / sign).exists() for sign in _SIGNS_OF_GENERATED_FOLDER)
-        }
+        generated = {folder for folder in folders if is_generated_folder(checkout.path / folder)}
         if not (names := [name for name in names if generated.isdisjoint(folders_of(name))]):
             return []
         files = [f"{folder}.gitignore" for folder in ("", *folders) if "\n" not in folder]

@@ -9,17 +9,20 @@ import itertools
 import os
 import stat
 import tempfile
+import time
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from .. import settings
 from ..errors import ConfigError
+from ..files import locked
+from . import stashes, store
 from .checkout import Checkout
 from .git_settings import GitSettings, folders_of
 from .recording import describe_changes, record_changes
 from .snapshots import Snapshots
 from .tracker import Tracker, new_id
-from .uncommitted import abbreviate, is_generated
+from .uncommitted import abbreviate, is_generated, was_written
 from .value import Changes, CloseResult
 
 _MOST_IGNORED_FILES_NOTED = 10_000
@@ -30,9 +33,11 @@ class InPlace(Tracker):
         """`is_contract_file` recognises those that other runs in the checkout have written."""
         super().__init__(run_dir)
         self._id, self._is_contract_file = new_id(agent), is_contract_file
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._held = contextlib.AsyncExitStack()
+        self._our_folders: tuple[str, ...] = ()
         self._users_files: dict[tuple[int, int], str] = {}
-        self._moved: set[str] = set()
+        self._moved: dict[str, str] = {}
+        """The new name of each ignored file that was moved, by its old one."""
 
     async def locate(self) -> None:
         self._checkout = await Checkout.around(self.run_dir, "track_changes")
@@ -41,11 +46,13 @@ class InPlace(Tracker):
 
     async def open(self, *, is_nested: bool) -> None:
         checkout = self._checkout
-        self._folder = tempfile.TemporaryDirectory(prefix="adk-exec-")
-        snapshots = Snapshots(checkout, Path(self._folder.name), await GitSettings.of(checkout))
+        await self._held.enter_async_context(locked(store.lock_path(self._id)))
+        folder = self._held.enter_context(tempfile.TemporaryDirectory(prefix="adk-exec-"))
+        snapshots = Snapshots(checkout, Path(folder), await GitSettings.of(checkout))
         for ours in (settings.home().resolve(), Path(tempfile.gettempdir()).resolve()):
             if self.path in ours.parents and not self.run_dir.is_relative_to(ours):
-                snapshots.state.excluded.append(f"{ours.relative_to(self.path)}/")
+                self._our_folders += (f"{ours.relative_to(self.path)}/",)
+        snapshots.state.excluded, snapshots.has_users_files = [*self._our_folders], True
         await snapshots.start()
         state, head = snapshots.state, await checkout.resolve("HEAD")
         if not {*state.excluded}.isdisjoint(folders_of(f"{self.run_dir.relative_to(self.path)}/")):
@@ -54,8 +61,11 @@ class InPlace(Tracker):
         self._users_files = {(found.st_ino, found.st_mtime_ns): name for name, found in noted}
         snapshots.is_left_out = self._is_left_out
         self._base = await checkout.commit(state.work, "Work in progress", head)
+        self._stashes, self._began_ns = await stashes.read(checkout), time.time_ns()
         self._opened = snapshots
-        await checkout.git("update-ref", self._base_ref, self._base)  # The agent may run git gc.
+        # Now, as the agent may run git gc, and we may be killed.
+        about = (str(self.path), self._base, self._base)
+        await store.save(checkout, store.Record(self._id, "in-place", *about, is_unfinished=True))
 
     @property
     def _base_ref(self) -> str:
@@ -65,7 +75,8 @@ class InPlace(Tracker):
         """Those nearest the top come first."""
         waiting = collections.deque(name.removesuffix("/") for name in names)
         while waiting:
-            if is_generated(name := waiting.popleft()):
+            name = waiting.popleft()
+            if is_generated(name) or f"{name}/" in self._our_folders:
                 continue
             with contextlib.suppress(OSError):
                 yield name, (found := os.lstat(path := f"{self.path}/{name}"))
@@ -79,7 +90,7 @@ class InPlace(Tracker):
             found = os.lstat(path)
             was = self._users_files.get((found.st_ino, found.st_mtime_ns))
             if was and not os.path.lexists(self.path / was):
-                self._moved.add(name)
+                self._moved[was] = name
                 return True
         return name.endswith("put.json") and self._is_contract_file(Path(path))
 
@@ -104,10 +115,10 @@ class InPlace(Tracker):
         except (ConfigError, OSError) as error:
             return self._closed(None, f"cannot tell what has changed in {self.path}: {error}")
         finally:
-            if self._folder:
-                self._folder.cleanup()
+            await self._held.aclose()
 
     async def _record(self, conflicts: Collection[str]) -> Changes:
+        await self._restore_stashes(self._checkout)
         await self._settle(undo_checks=False)
         index, state = self._snapshots.index, self._snapshots.state
         tree = state.work
@@ -127,12 +138,30 @@ class InPlace(Tracker):
             base=self._base,
             commit=await self._commit(tree),
             nested=self._nested,
+            checks=self.checks,
         )
         if not changes.files:
+            store.remove(self._id)
             await index.checkout.git("update-ref", "-d", self._base_ref)
-        if self._moved:
-            moved = abbreviate([*map(repr, sorted(self._moved))])
-            self.notes.append(
-                f"ignored files of yours were moved to {moved}; the changes lack them"
-            )
+        self._note_ignored_files()
         return changes
+
+    def _note_ignored_files(self) -> None:
+        """No snapshot holds what git ignored at the start."""
+        unmoved = {*self._users_files.values()} - {*self._moved}
+        gone = {name for name in unmoved if not os.path.lexists(f"{self.path}/{name}")}
+        moved = {*self._moved.values()}
+        written = {
+            name
+            for name in self._snapshots.no_longer_ignored - {*self._snapshots.state.contract_files}
+            if not (name.endswith("/") or name.startswith(self._our_folders))
+            and was_written(self.path / name, self._began_ns)
+        }
+        found = {
+            "ignored files of yours were moved to {}; the changes lack them": moved,
+            "ignored files of yours are gone, and a revert cannot restore them: {}": gone,
+            "git ignored {} when the run began, so the changes lack its new content": written,
+        }
+        for note, names in found.items():
+            if names:
+                self.notes.append(note.format(abbreviate([*map(repr, sorted(names))])))

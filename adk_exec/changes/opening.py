@@ -60,6 +60,15 @@ def check_agreement(changes: Changes, record: Record) -> None:
         )
 
 
+def explain_unfinished(record: Record) -> str:
+    base = record.base[:12]
+    return (
+        f"the run {record.id} has not ended or was killed, so its edits cannot be told from yours; "
+        f"`git diff {base}` compares your files with those from before it, and "
+        f"`git restore --source {base} FILE` brings one back"
+    )
+
+
 def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 

@@ -25,6 +25,7 @@ async def record_changes(
     worktree: Path | None = None,
     name: str | None = None,
     nested: Sequence[str] = (),
+    checks: store.Verdict | None = None,
 ) -> Changes:
     """Describe the changes from `base` to `commit`, and store what applying them later needs.
 
@@ -48,6 +49,7 @@ async def record_changes(
             file_count=len(listed),
             nested=list(nested),
             applied=commit if kind == "in-place" else None,
+            checks={commit: checks} if checks else {},
         )
         await store.save(checkout, record)
     return Changes(listed, diff, branch, base, folder, {}, id, str(repository), commit)

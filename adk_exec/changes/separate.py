@@ -15,7 +15,7 @@ from ..subprocesses import git_environment
 from . import copying, uncommitted
 from .checkout import Checkout, Snapshot, git
 from .git_settings import GitSettings
-from .snapshots import Snapshots, state_file
+from .snapshots import Snapshots, Writer, state_file
 from .tracker import Tracker
 
 
@@ -91,6 +91,19 @@ class SeparateCheckout(Tracker):
                 path.unlink()
         except OSError as error:
             raise RunDirError(f"cannot set aside {error.filename}: {error.strerror}") from None
+
+    @contextlib.asynccontextmanager
+    async def untracked(self, writer: Writer) -> AsyncIterator[None]:
+        """Checks see the files as they will be applied, without the contract's."""
+        reserved = []
+        if self._has_reserved and self.undoes_checks_at_once:
+            async with self._between_turns():
+                reserved = [self.path / name for name in self._snapshots.state.contract_files]
+                self._remove_contract_files()
+        async with super().untracked(writer):
+            yield
+        if reserved:
+            self.reserve(reserved)
 
     @property
     def _set_aside(self) -> Path:

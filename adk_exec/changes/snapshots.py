@@ -11,7 +11,7 @@ import dataclasses
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import field
 from pathlib import Path
 from typing import Literal
@@ -20,9 +20,9 @@ from .._sync import in_thread
 from ..errors import ConfigError
 from ..records import read_record, write_record
 from .checkout import Checkout, Snapshot, in_reserved_folder
-from .git_settings import GitSettings, folders_of
+from .git_settings import GitSettings, folders_of, is_generated_folder
 from .index import Index, Status
-from .uncommitted import was_written
+from .uncommitted import is_generated, was_written
 
 Writer = Literal["agent", "checks", "set-up"]
 
@@ -62,6 +62,10 @@ class Snapshots:
         self.state = State()
         self.is_left_out: Callable[[str], bool] = lambda name: False
         """Asked about each file that has been written."""
+        self.has_users_files = False
+        """Whether what is excluded may be the user's only copy, and so never an agent's work."""
+        self.no_longer_ignored: set[str] = set()
+        """The excluded files that git would now commit."""
         self._ignore_rules: str | None = None
 
     @property
@@ -98,7 +102,10 @@ class Snapshots:
         index.checkout = await self.git_settings.pinned()
         if state.is_sparse:
             await index.reveal_written_files()
+        if state.writer == "agent" and not self.has_users_files:
+            state.excluded = await in_thread(self._still_excluded)
         status, is_excluded = await index.status(), self._exclusion()
+        self.no_longer_ignored |= {*filter(is_excluded, (*status.new, *status.only_in_head))}
         new, ignored, forced = (
             [name for name in names if not is_excluded(name)]
             for names in (status.new, status.ignored, status.only_in_head)
@@ -127,14 +134,29 @@ class Snapshots:
             state.excluded += [*made, *{*ignored} - {*state.ignored}]
         state.disk, state.ignored, state.taken_ns = disk, ignored, time.time_ns()
 
-    async def undo_checks(self) -> None:
-        """Make the files what they would be if no check had run. Ignored ones stay."""
+    async def written_by_checks(self) -> dict[str, str]:
+        """Each such file that git does not ignore, with the entry that it has in the work."""
         state, kept = self.state, {*self.state.set_up_files}
         others = await self.index.differences(state.work, state.disk)
-        if entries := {name: own for name, (own, _) in others.items() if name not in kept}:
+        return {name: own for name, (own, _) in others.items() if name not in kept}
+
+    async def restore(self, entries: Mapping[str, str]) -> None:
+        if entries:
             tree = await self.index.tree_with(entries)
-            await self.index.git("read-tree", "-m", "-u", state.disk, tree)
-            state.disk = tree
+            await self.index.git("read-tree", "-m", "-u", self.state.disk, tree)
+            self.state.disk = tree
+
+    def _still_excluded(self) -> list[str]:
+        """A copy or a check's output is the agent's once the agent has written to it."""
+        state, top = self.state, self.checkout.path
+        return [
+            name
+            for name in state.excluded
+            if name in state.other_repositories
+            or is_generated(name)
+            or is_generated_folder(top / name)
+            or not was_written(top / name, state.taken_ns)
+        ]
 
     def _exclusion(self) -> Callable[[str], bool]:
         names = {*self.state.excluded, *self.state.contract_files}

@@ -8,6 +8,7 @@ import hashlib
 import os
 import re
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +19,7 @@ from ..records import read_record, write_record
 from .checkout import Checkout
 
 Kind = Literal["worktree", "workspace", "in-place"]
+Verdict = Literal["passed", "failed"]
 
 # An id is part of a file's name and of a ref's.
 _ID = re.compile(r"(?!.*\.\.)(?!.*\.(lock)?$)\w[\w.+@-]{0,199}")
@@ -43,7 +45,13 @@ class Record:
     """Each commit that a run has reported under this id, oldest first, with its base."""
     applied: str | None = None
     """The commit whose changes the user's files have received."""
+    already_there: list[str] = dataclasses.field(default_factory=list)
+    """The files that had those changes before, and that a revert therefore leaves alone."""
     is_reverted: bool = False
+    is_unfinished: bool = False
+    """A run in place has begun, and `commit` is still its base."""
+    checks: dict[str, Verdict] = dataclasses.field(default_factory=dict)
+    """For each commit that a run has checked."""
     updated: float = 0
 
 
@@ -86,6 +94,8 @@ def load(id: str) -> Record | None:
             and Path(record.repository).is_absolute()
             and (record.branch or BRANCH_PREFIX).startswith(BRANCH_PREFIX)
             and record.updated >= 0
+            and {*record.checks.values()} <= {"passed", "failed"}
+            and isinstance(record.already_there, list)
         ):
             return record
     raise ConfigError(f"{path} is damaged; repair or remove it")
@@ -106,16 +116,21 @@ async def save(checkout: Checkout, record: Record) -> None:
             record,
             bases=bases | {record.commit: record.base},
             applied=record.applied or old.applied,
+            already_there=old.already_there,
+            checks=old.checks | record.checks,
             is_reverted=old.is_reverted and old.commit == record.commit and not record.applied,
             updated=time.time(),
         )
         _write(record)
 
 
-async def set_applied(id: str, commit: str | None, *, is_reverted: bool = False) -> None:
+async def set_applied(
+    id: str, commit: str | None, *, already_there: Iterable[str] = (), is_reverted: bool = False
+) -> None:
     async with locked(_records_lock_path()):  # A run may be saving a later commit.
         if record := load(id):
-            _write(dataclasses.replace(record, applied=commit, is_reverted=is_reverted))
+            record = dataclasses.replace(record, applied=commit, is_reverted=is_reverted)
+            _write(dataclasses.replace(record, already_there=sorted(already_there)))
 
 
 def remove(id: str) -> None:

@@ -12,7 +12,10 @@ from pathlib import Path
 from .. import settings
 from ..errors import ConfigError, RunDirError
 from ..limits import DOCUMENT_BYTES, MB
+from . import stashes
+from .checkout import Checkout
 from .snapshots import Snapshots, Writer
+from .store import Verdict
 from .uncommitted import abbreviate
 from .value import Changes, CloseResult
 
@@ -32,7 +35,11 @@ class Tracker(ABC):
         self.run_dir = run_dir
         self.notes: list[str] = []
         self.undoes_checks_at_once = False
+        self.checks: Verdict | None = None
         self._opened: Snapshots | None = None
+        self._stashes: dict[str, stashes.Stash] = {}
+        """Those that the repository had before the agent started."""
+        self._changed_by_checks: set[str] = set()
         self._other_writers_ns: list[range] = []
 
     @abstractmethod
@@ -93,12 +100,33 @@ class Tracker(ABC):
             async with self._between_turns():
                 await self._settle(undo_checks=self.undoes_checks_at_once)
 
+    async def after_check(self) -> list[str]:
+        """The files of the work that checks have changed, each only the first time.
+
+        They are put back where that is safe, or the next check would pass on what the work lacks.
+        """
+        if self._snapshots.state.writer != "checks":
+            return []
+        async with self._between_turns():
+            await self._snapshots.take()
+            written = await self._snapshots.written_by_checks()
+            changed = {name: own for name, own in written.items() if int(own.split()[0])}
+            if self.undoes_checks_at_once:
+                await self._snapshots.restore(changed)
+        names = sorted({*changed} - self._changed_by_checks)
+        self._changed_by_checks |= {*names}
+        return names
+
+    async def _restore_stashes(self, checkout: Checkout) -> None:
+        if self._stashes:
+            self.notes += await stashes.restore(checkout, self._stashes)
+
     async def _settle(self, *, undo_checks: bool) -> None:
         """Take a snapshot, after which all that is written is an agent's."""
         began = time.time_ns()
         await self._snapshots.take()
         if undo_checks:
-            await self._snapshots.undo_checks()
+            await self._snapshots.restore(await self._snapshots.written_by_checks())
             with contextlib.suppress(OSError):  # git removes a folder that it has emptied.
                 self.run_dir.mkdir(parents=True, exist_ok=True)
             self._other_writers_ns.append(range(began, time.time_ns()))

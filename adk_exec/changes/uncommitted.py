@@ -7,13 +7,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import ConfigError
+from ..globs import INSTALLED
 from .checkout import RESERVED_FOLDER, Checkout, Snapshot, in_reserved_folder, split_names
 from .index import Index
 
 # Tools generate these, and can do so again.
 CACHES = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
-_GENERATED = {*CACHES, "node_modules", ".venv"}
+_GENERATED = CACHES | INSTALLED
 _NON_COMMIT_ACTIONS = ("checkout:", "reset:")
 
 
@@ -38,8 +38,10 @@ async def repositories(checkout: Checkout, snapshot: Snapshot) -> list[str]:
 
 
 def was_written(folder: Path, since_ns: int) -> bool:
-    """Whether anything in a nested repository has changed, apart from git's files and caches."""
+    """Whether it, or anything in it, has changed, apart from git's files and caches."""
     try:
+        if folder.is_symlink() or not folder.is_dir():
+            return folder.lstat().st_ctime_ns >= since_ns
         with os.scandir(folder) as listing:
             entries = [(entry, entry.stat(follow_symlinks=False)) for entry in listing]
         has_changed = folder.lstat().st_ctime_ns >= since_ns
@@ -81,16 +83,6 @@ async def filtered_files(checkout: Checkout, since_ns: int) -> list[str]:
     found = split_names(await checkout.git("ls-files", "-z", ":(exclude,attr:!filter)"))
     paths = {name: checkout.path / name for name in found}
     return [n for n, path in paths.items() if path.is_file() and path.stat().st_mtime_ns > since_ns]
-
-
-async def stashes(checkout: Checkout) -> dict[str, str]:
-    """Each stash, with the commit that it was made on. All worktrees share one list."""
-    with contextlib.suppress(ConfigError):  # There is none.
-        listing = await checkout.git("rev-list", "--walk-reflogs", "refs/stash", "--")
-        if commits := listing.split():
-            parents = await checkout.git("rev-parse", *(f"{commit}^" for commit in commits))
-            return dict(zip(commits, parents.split(), strict=True))
-    return {}
 
 
 class Reflog:

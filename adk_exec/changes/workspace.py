@@ -17,14 +17,14 @@ from .._sync import in_thread
 from ..errors import ConfigError
 from ..files import locked, write_atomically
 from ..records import read_record, write_record
-from . import store
+from . import stashes, store
 from .checkout import Checkout
-from .git_settings import GitSettings
+from .git_settings import GitSettings, is_generated_folder
 from .recording import record_changes
 from .separate import SeparateCheckout
 from .snapshots import Snapshots, commit_files, state_file
 from .tracker import new_id
-from .uncommitted import abbreviate
+from .uncommitted import abbreviate, is_generated
 from .value import Changes, CloseResult
 
 _CREATED_VARIABLE = "ADK_EXEC_WORKSPACE_CREATED"
@@ -79,6 +79,7 @@ class Workspace(SeparateCheckout):
                     await self._copy(self._snapshots, *self._sources([given]))
                     self._history.copied.append(name)
                     self._snapshots.state.taken_ns = time.time_ns()
+        self._stashes = await stashes.read(self._origin)
 
     async def _reopen(self) -> None:
         link, target = self.path / ".git", b"gitdir: %s\n" % bytes(self._git_dir)
@@ -93,6 +94,12 @@ class Workspace(SeparateCheckout):
         snapshots.load()
         self._load_history()
         self._opened = snapshots
+        with contextlib.suppress(ConfigError):  # There may be no HEAD yet.
+            if await self._origin.git("rev-list", "-1", "HEAD", "--not", self._history.base, "--"):
+                self.notes.append(
+                    f"the workspace {self._name} lacks your commits since it was made; "
+                    "discard it to start again from your files"
+                )
 
     async def _create(self) -> None:
         """From its branch if only its folder is gone, and otherwise from the user's files."""
@@ -198,6 +205,7 @@ class Workspace(SeparateCheckout):
             await self._remove_unfinished()
             return self._closed(None)
         try:
+            await self._restore_stashes(self._origin)
             async with self._stored_state():
                 if self._has_reserved:
                     self._remove_contract_files()
@@ -205,10 +213,21 @@ class Workspace(SeparateCheckout):
                     await self._snapshots.take()
                 else:
                     await self._settle(undo_checks=True)
-                return self._closed(await self._changes())
+                return self._closed(await self._changes(), *self._notes_on_ignored_work())
         except (ConfigError, OSError) as error:
             changes = Changes((), base=self._history.base, worktree=str(self.path))
             return self._closed(changes, f"the work is in {self.path}, not on its branch: {error}")
+
+    def _notes_on_ignored_work(self) -> list[str]:
+        names = [
+            repr(name)
+            for name in self._snapshots.state.ignored
+            if not (name in self._snapshots.state.excluded or is_generated(name))
+            and not is_generated_folder(self.path / name)
+        ]
+        note = "the checks may have needed what an agent wrote to the ignored"
+        is_due = names and self.checks == "passed"
+        return [f"{note} {abbreviate(names)}, which the changes lack"] if is_due else []
 
     async def _remove_unfinished(self) -> None:
         if self._unfinished.exists():
@@ -245,6 +264,7 @@ class Workspace(SeparateCheckout):
             worktree=self.path,
             name=self._name,
             nested=await self._nested(),
+            checks=self.checks,
         )
 
     async def _move_branch(self, head: str | None) -> None:

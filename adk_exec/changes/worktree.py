@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .. import settings
 from ..errors import ConfigError
-from . import store, uncommitted
+from . import stashes, store, uncommitted
 from .checkout import Checkout, Snapshot, split_names
 from .recording import describe_changes, record_changes
 from .separate import SeparateCheckout
@@ -38,7 +38,7 @@ class Worktree(SeparateCheckout):
     async def open(self, *, is_nested: bool) -> None:
         sources = self._sources(self._to_copy)
         start = self.start or await commit_start(self._origin)
-        self._base, self._stashes = start.commit, await uncommitted.stashes(self._origin)
+        self._base, self._stashes = start.commit, await stashes.read(self._origin)
         snapshots = await self._check_out(self._base, start.repositories)
         self._checked_out_ns = (snapshots.checkout.git_dir / "index").stat().st_mtime_ns
         self._enter()
@@ -53,6 +53,7 @@ class Worktree(SeparateCheckout):
     async def finish(self, conflicts: Collection[str]) -> CloseResult:
         try:
             if self._opened:
+                await self._restore_stashes(self._origin)
                 return await self._make_branch()
             if self.path.exists():
                 await self._git_worktree("remove", "--force", self.path)
@@ -131,6 +132,7 @@ class Worktree(SeparateCheckout):
             branch=branch,
             worktree=self.path,
             nested=nested,
+            checks=self.checks,
         )
 
     async def _unsaved_work(
@@ -171,7 +173,7 @@ class Worktree(SeparateCheckout):
         """Notes on branches and stashes, which outlast the worktree but are not in `commit`."""
         branches = await reflog.branches_besides(commit)
         notes = [f"the agent committed to the branch {branch}" for branch in branches]
-        for stash, parent in (await uncommitted.stashes(self._snapshots.checkout)).items():
+        for stash, (parent, _) in (await stashes.read(self._snapshots.checkout)).items():
             if stash not in self._stashes and parent in {self._base, *reflog.visited}:
                 notes.append(f"the stash {stash[:12]} was made during the run; see git stash list")
         return notes

@@ -189,6 +189,8 @@ def command_lines(value: object) -> tuple[str, ...]:
 
 
 def _line_without_shell(value: object) -> str:
+    if isinstance(value, str):  # shlex does not join a line that ends in a backslash to the next.
+        value = _QUOTED.sub(lambda found: "" if found[0] == "\\\n" else found[0], value)
     words = command_line(value)
     if not isinstance(value, str):
         return shlex.join(words)

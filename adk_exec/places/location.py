@@ -162,6 +162,21 @@ class Location:
             with self._lock.open_to_descendants():
                 yield
 
+    async def after_check(self) -> list[str]:
+        """The existing files that the last check changed."""
+        return await self._tracker.after_check() if self._tracker else []
+
+    def mark_checked(self, *, passed: bool) -> None:
+        if self._tracker:
+            self._tracker.checks = "passed" if passed else "failed"
+
+    async def earlier_work(self) -> list[str]:
+        """The files below the run directory that earlier runs in a workspace have changed."""
+        if not (self._tracker and self._options.workspace):
+            return []
+        paths = (self._tracker.path / name for name in (await self._tracker.changes_so_far()).files)
+        return [str(p.relative_to(self.run_dir)) for p in paths if self.run_dir in p.parents]
+
     async def changes_so_far(self) -> Changes | None:
         return await self._tracker.changes_so_far() if self._tracker else None
 

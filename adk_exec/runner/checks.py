@@ -83,14 +83,22 @@ class CommandRunner:
         if problem:
             advice = "; give a command and its arguments as one string" * program.startswith("-")
             advice += "; to set a variable, start with env" * ("=" in program and not advice)
+            if self._options.worktree or self._options.workspace:
+                lacks = "; for a file that git ignores, use workspace_copy or workspace_setup"
+                advice += lacks * (self._anchored(program) != program and not advice)
             raise ConfigError(
                 f"{self._role} `{line}` cannot start: {program} was {problem}{advice}"
             )
 
+    def _anchored(self, program: str) -> str:
+        """Or it would also be sought in our own directory, whose copy may test other files."""
+        is_path = os.sep in program and not (program.startswith("~") or self._options.is_remote)
+        return str(self._location.run_dir / program) if is_path else program
+
     def _why_not_here(self, program: str) -> str | None:
         env = self._location.environment(CallerCommand, self._options)
         try:
-            path = find_program(program, self._location.run_dir, env)
+            path = find_program(self._anchored(program), self._location.run_dir, env)
             if not os.access(path, os.X_OK):
                 return "found, but is not executable"
             with path.open("rb") as file:
@@ -112,8 +120,8 @@ class CommandRunner:
 
     async def run(self, line: str, held: Sequence[int]) -> Check:
         """Raises a RunError if the run's time is up, or if its place has failed."""
-        output = _Output()
-        execution = await self._execute(shlex.split(line), output, held)
+        output, (program, *arguments) = _Output(), shlex.split(line)
+        execution = await self._execute([self._anchored(program), *arguments], output, held)
         await self._location.place.collect()
         failure, text = execution.failure, output.capture.text()
         if failure and failure.error is ProgramNotFoundError:  # The agent has removed it.

@@ -14,9 +14,9 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from .. import settings
-from ..changes.uncommitted import CACHES, abbreviate
+from ..changes.uncommitted import CACHES, abbreviate, is_generated
 from ..contract.files import PRIVATE, unique_name
-from ..errors import RunDirError
+from ..errors import ConfigError, RunDirError
 from ..files import locked_now, write_atomically
 from ..frozen import frozen
 from ..globs import Globs
@@ -50,14 +50,18 @@ class ProtectedFiles:
         self.globs = list(globs)
         """Those that were given, and the targets of the links that they cover."""
         self._states: dict[str, _State] = {}
+        self._links_on_the_way: set[str] = set()
         self._lock = contextlib.ExitStack()
         self._folder = settings.state_directory("protected") / unique_name()
         self._is_restored = True
 
     def record(self) -> list[str]:
-        """Note the files as they are, and give the globs that match none."""
+        """Note the files as they are, and give a warning for each gap in their protection."""
         _refuse_after_killed_run(self._root)
-        given = list(self.globs)
+        given = {one: self._through_links(one) for one in self.globs}
+        self.globs += [one for one in given.values() if one not in given]
+        self._links_on_the_way = {n for n in self._links_on_the_way if not Globs(given).cover(n)}
+        self.globs += map(glob.escape, self._links_on_the_way)
         self._folder.mkdir()
         self._lock.enter_context(locked_now(self._folder / "lock"))
         while new := [name for name in self._matching() if name not in self._states]:
@@ -66,15 +70,42 @@ class ProtectedFiles:
         record = {"root": str(self._root), "globs": self.globs, "exempt": self._exempt}
         record_json = json.dumps({"format": 1, **record, "states": self._states})
         write_atomically(self._folder / "record.json", record_json.encode())
-        return [one for one in given if not any(map(Globs([one]).cover, self._states))]
+        warnings = [
+            f"protect matches no file with {one}, so it only keeps new ones out; "
+            "start it with **/ for any folder"
+            for one, resolved in given.items()
+            if not any(map(Globs([one, resolved]).cover, self._states))
+        ]
+        links = (name for name, state in self._states.items() if state.kind == stat.S_IFLNK)
+        if outside := [n for n in links if not (is_generated(n) or self._target_of(n))]:
+            warnings.append(f"protect covers the links {abbreviate(outside)}, not their targets")
+        return warnings
+
+    def _through_links(self, one: str) -> str:
+        """The same glob, with the links that it starts with replaced by their targets."""
+        parts, resolved = one.split("/"), one
+        for end in range(1, len(parts) + 1):
+            if (self._root / (link := "/".join(parts[:end]))).is_symlink():
+                if not (target := self._target_of(link)):
+                    raise ConfigError(
+                        f"protect cannot cover {one}, as the link {link} leads out of "
+                        f"{self._root}; use a run_dir that holds its target"
+                    )
+                self._links_on_the_way.add(link)
+                resolved = "/".join([glob.escape(target), *parts[end:]])
+        return resolved
+
+    def _target_of(self, name: str) -> str | None:
+        """The name with its links resolved, or None if they lead out of the directory."""
+        target = Path(os.path.realpath(self._root / name))
+        return str(target.relative_to(self._root)) if target.is_relative_to(self._root) else None
 
     def _record(self, name: str) -> None:
         path, copy = self._root / name, self._folder / "files" / name
         self._states[name] = state = _state_of(path)
-        if state.kind == stat.S_IFLNK:
-            target = Path(os.path.realpath(path))
-            if self._root in target.parents:  # Or an edit there would go unseen.
-                self.globs.append(glob.escape(str(target.relative_to(self._root))))
+        is_covered_link = state.kind == stat.S_IFLNK and name not in self._links_on_the_way
+        if is_covered_link and (target := self._target_of(name)):
+            self.globs.append(glob.escape(target))  # Or an edit there would go unseen.
         if state.content and not _is_cache(name):
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, copy, follow_symlinks=False)

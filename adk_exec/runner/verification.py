@@ -17,6 +17,7 @@ from ..changes.uncommitted import abbreviate
 from ..contract import claims, prompts
 from ..errors import ConfigError, RunDirError, VerificationError
 from ..events import CheckFinished, CheckStarted, Emit, Notice
+from ..globs import Globs
 from ..options import Options
 from ..options.types import CheckFunction
 from ..places import Location
@@ -78,11 +79,16 @@ class Verifier:
             return
         files = ProtectedFiles(self._location.run_dir, self._options.protect, contract_files)
         with contextlib.closing(files):
-            unmatched = await _to_its_end(files.record)
+            warnings = await _to_its_end(files.record)
             self._protected = files
-            for glob in unmatched:
-                advice = "so it only keeps new ones out; start it with **/ for any folder"
-                await self._warn(f"protect matches no file with {glob}, {advice}")
+            for warning in warnings:
+                await self._warn(warning)
+            earlier = await self._location.earlier_work()
+            if names := [*filter(Globs(files.globs).cover, earlier)]:
+                await self._warn(
+                    f"earlier runs in the workspace changed the protected {abbreviate(names)}; "
+                    "this run keeps those changes"
+                )
             try:
                 yield
             finally:
@@ -97,6 +103,8 @@ class Verifier:
         if self._options.verify:
             await self._run_checks(self._options.verify, result, held)
         failed = [check for check in self.checks if not check.passed]
+        if self.checks:
+            self._location.mark_checked(passed=not failed)
         restored = [*violation.changed, *violation.added] if violation else []
         # Its answer may describe edits that are now gone. That is worth one more turn, not three.
         if not (failed or (restored and may_ask_again and not self._has_told_of_violation)):
@@ -111,6 +119,7 @@ class Verifier:
     async def _run_checks(
         self, sources: Sequence[str | CheckFunction], result: Result, held: Sequence[int]
     ) -> None:
+        self._location.mark_checked(passed=False)  # Until they have all passed.
         if any(map(callable, sources)):
             result = dataclasses.replace(result, changes=await self._location.changes_so_far())
         async with self._location.untracked():
@@ -121,6 +130,11 @@ class Verifier:
                     check = await self._run_check(source, so_far, held)
                     self.checks.append(check)
                     await self._emit(CheckFinished(check))
+                    if names := await self._location.after_check():
+                        await self._warn(
+                            f"the check `{check.name}` changed {abbreviate(names)}, and the "
+                            "changes lack that; have the agent run such a tool itself"
+                        )
             finally:
                 await self._restore("a check")
 

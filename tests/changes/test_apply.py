@@ -390,3 +390,15 @@ def test_data_of_another_shape_is_refused(data):
 def test_changes_from_modal_say_why_they_cannot_be_used(method):
     with pytest.raises(ChangesError, match="Modal"):
         getattr(Changes(("a.txt",)), method)()
+
+
+def test_a_revert_leaves_what_the_user_had_before_the_apply():
+    same = "echo new > same; echo more >> a.txt"
+    changes = changed(f"{same}; touch other")
+    sh(same)
+    before = files()
+
+    assert changes.apply() == ("other",)
+    assert changes.apply() == ()
+    assert changes.revert() == ("other",)
+    assert files() == before

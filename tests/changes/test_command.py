@@ -18,11 +18,12 @@ def repository(work):
 def test_the_only_changes_need_no_id():
     changes = changed("echo new > new")
 
-    assert cli("changes", "list").stdout.split()[6:11] == [
+    assert cli("changes", "list").stdout.splitlines()[1].split()[:6] == [
         changes.id,
         "worktree",
         "-",
         "unapplied",
+        "-",
         "1",
     ]
     assert cli("changes", "show").stdout == changes.diff

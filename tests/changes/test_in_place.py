@@ -1,12 +1,32 @@
 """`track_changes` reports what the agent did in the user's own checkout, and nothing else."""
 
 import asyncio
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
-from changes_support import LINES, changed, files, git_state, runner, sh, start_repository
+from changes_support import (
+    LINES,
+    changed,
+    files,
+    git_state,
+    leftovers,
+    runner,
+    sh,
+    start_repository,
+)
+from support import ADK_EXEC, eventually
 
-from adk_exec import ConfigError, CrashError, Invocation, RunTimeoutError, VerificationError
+from adk_exec import (
+    ChangesError,
+    ConfigError,
+    CrashError,
+    Invocation,
+    RunTimeoutError,
+    VerificationError,
+)
+from adk_exec.changes import find_changes, list_changes, prune_changes
 
 GO = Invocation(input={"input": "Go"})
 
@@ -137,3 +157,33 @@ def test_outside_git_checks_still_run_and_tracking_is_refused():
     with pytest.raises(ConfigError, match="track_changes needs a git repository"):
         changed("touch other", track_changes=True)
     assert not Path("other").exists()
+
+
+def test_what_happens_to_files_that_git_ignored_at_the_start_is_said(caplog):
+    sh("touch gone.log same.log; mkdir build.log")
+
+    changes = changed("rm gone.log .gitignore; touch build.log/tool.py", track_changes=True)
+
+    assert changes.files == (".gitignore",)
+    assert "are gone, and a revert cannot restore them: 'gone.log'\n" in caplog.text
+    assert "git ignored 'build.log/tool.py' when the run began" in caplog.text
+
+
+def test_a_killed_run_says_how_to_get_the_earlier_files_back():
+    agent = ["sh", "-c", "echo lost > untracked; touch ~/started; sleep 60"]
+    killed = subprocess.Popen([ADK_EXEC, "exec", "--track-changes", "--input=Go", "--", *agent])
+    eventually((Path.home() / "started").exists)
+    assert [summary.state for summary in list_changes()] == ["running"]
+    killed.kill()
+    killed.wait()
+
+    [summary] = list_changes()
+
+    assert (summary.state, prune_changes().removed) == ("killed", ())
+    with pytest.raises(ChangesError, match="was killed") as raised:
+        find_changes(summary.id).revert()
+    sh(re.search("`(git restore .*) FILE`", str(raised.value))[1] + " untracked")
+    assert Path("untracked").read_text() == "untracked\n"
+    find_changes(summary.id).discard(force=True)
+    runner("true", track_changes=True).run(GO)  # It takes over the killed run's lock file.
+    assert leftovers() == []

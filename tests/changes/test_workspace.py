@@ -8,9 +8,18 @@ from pathlib import Path
 
 import pytest
 from changes_support import LINES, changed, files, git_state, runner, sh, start_repository
-from support import ADK_EXEC, eventually, fake_codex, notes
+from support import ADK_EXEC, cli, eventually, fake_codex, notes
 
-from adk_exec import ConfigError, CrashError, ExecRunner, Invocation, RunTimeoutError
+from adk_exec import (
+    ChangesError,
+    ConfigError,
+    CrashError,
+    ExecRunner,
+    Invocation,
+    RunTimeoutError,
+    VerificationError,
+)
+from adk_exec.changes import list_changes
 
 GO = Invocation(input={"input": "Go"})
 
@@ -255,3 +264,99 @@ def test_a_named_session_stays_in_its_workspace():
 
     stored = json.loads((Path.home() / ".adk-exec/sessions/codex/talk.json").read_text())
     assert stored["workspace"] == "fix"
+
+
+def test_each_check_starts_from_the_agents_files(caplog):
+    checks = ["sh -c 'echo good > new; touch built'", "test -e built", "grep -q good new"]
+
+    with pytest.raises(VerificationError) as raised:
+        in_workspace("echo bad > new", verify=checks)
+
+    assert [check.passed for check in raised.value.checks] == [True, True, False]
+    assert "changed new, and the changes lack that" in caplog.text
+
+
+@pytest.mark.parametrize("place", [{"workspace": "fix"}, {"worktree": True}], ids=str)
+def test_checks_see_the_projects_own_files_and_none_of_the_contracts(place):
+    sh("echo mine > input.json; git add input.json; git commit -qm Mine")
+    agent = "grep -q Go input.json; echo ran >> runs"
+    checks = ["grep -q mine input.json", "test ! -e output.json", "sh -c '[ $(wc -l <runs) = 2 ]'"]
+
+    assert changed(agent, verify=checks, max_fixes=1, **place).files == ("runs",)
+
+
+def test_a_check_is_never_taken_from_the_users_checkout():
+    sh("printf '#!/bin/sh\\n' > check; chmod +x check; cp check check.log")
+
+    with pytest.raises(ConfigError, match="for a file that git ignores, use workspace_copy"):
+        in_workspace("true", verify="./check.log")
+    with pytest.raises(VerificationError, match="not found"):
+        in_workspace("rm check", verify="./check")
+
+
+def test_source_in_a_folder_that_a_check_made_is_work_once_git_no_longer_ignores_it():
+    in_workspace("true", verify="mkdir build.log")
+    in_workspace("true", verify="touch build.log/output")
+
+    changes = in_workspace("rm .gitignore build.log/output; touch build.log/tool.py")
+
+    assert changes.files == (".gitignore", "build.log/tool.py")
+
+
+@pytest.mark.parametrize("name", ["copied.log", "new.log"])
+def test_ignored_files_that_the_agent_wrote_are_named_and_not_discarded(name, caplog):
+    Path("copied.log").touch()
+
+    changes = in_workspace(f"echo x > {name}", workspace_copy="copied.log", verify="true")
+
+    assert f"wrote to the ignored '{name}', which the changes lack" in caplog.text
+    with pytest.raises(ChangesError, match=f"ignored files such as '{name}'"):
+        changes.discard()
+
+
+def test_protected_files_that_an_earlier_run_changed_are_named(caplog):
+    in_workspace("touch lib/test_new.py a.txt")
+
+    assert in_workspace("true", protect="test_*", run_dir="lib").files == ("lib/test_new.py",)
+    assert "earlier runs in the workspace changed the protected test_new.py" in caplog.text
+
+
+def test_it_says_when_it_lacks_the_users_commits(caplog):
+    in_workspace("true")
+    in_workspace("true")
+    assert not caplog.text
+    sh("git commit -qam Later")
+
+    in_workspace("true")
+
+    assert "the workspace fix lacks your commits" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "place", [{"workspace": "fix"}, {"worktree": True}, {"track_changes": True}], ids=str
+)
+def test_a_stash_of_the_users_that_the_agent_popped_is_put_back(place, caplog):
+    sh("echo more >> a.txt; git stash push -qm 'My idea' a.txt")
+    before = sh("git stash list --format='%H %gs'")
+
+    changed("git stash pop -q", **place)
+
+    assert sh("git stash list --format='%H %gs'") == before
+    assert "was popped or dropped during the run" in caplog.text
+
+
+def test_the_verdict_of_the_checks_stays_with_the_files_that_they_saw(caplog):
+    def verdicts():
+        return [summary.checks for summary in list_changes()]
+
+    with pytest.raises(VerificationError) as raised:
+        in_workspace("touch new", verify="false")
+    in_workspace("true")
+    assert verdicts() == ["failed"]
+    assert " failed " in cli("changes", "list").stdout
+    raised.value.result.changes.apply()
+    assert "did not pass their checks" in caplog.text
+    in_workspace("touch newer", verify="true")
+    assert verdicts() == ["passed"]
+    in_workspace("touch newest")
+    assert verdicts() == [None]

@@ -273,3 +273,8 @@ def test_a_function_can_run_a_command_that_needs_the_same_file_names(is_async):
 
     assert result.output == {"output": "Hello, Ada!"}
     assert json.loads(Path("output.json").read_text()) == result.output
+
+
+def test_a_line_that_ends_in_a_backslash_goes_on_in_the_next():
+    [check] = codex(verify="echo one \\\n  two 'a\\\nb'").run("Go").checks
+    assert check.output == "one two a\\\nb\n"

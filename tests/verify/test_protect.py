@@ -128,13 +128,34 @@ def test_a_compiled_file_cannot_stand_in_for_a_test_and_is_no_violation(caplog):
     assert "protected" not in caplog.text
 
 
-def test_what_a_protected_link_leads_to_is_protected():
+@pytest.mark.parametrize("glob", ["tests/**", "tests/*.sh"])
+def test_what_a_protected_link_leads_to_is_protected(glob):
     Path("tests").rename("suite")
     Path("tests").symlink_to("suite")
     before = state("suite")
     with pytest.raises(VerificationError):
-        shell_agent("echo true > tests/run.sh", verify=CHECK).run(ADA)
+        shell_agent("echo true > tests/run.sh", verify=CHECK, protect=glob).run(ADA)
     assert state("suite") == before
+
+
+def test_a_link_that_leads_out_of_the_run_directory_is_refused_or_named(caplog):
+    Path("pkg").mkdir()
+    Path("pkg/tests").symlink_to("../tests")
+    with pytest.raises(ConfigError, match="the link tests leads out of"):
+        shell_agent("touch ran", run_dir="pkg").run(ADA)
+    assert not Path("pkg/ran").exists()
+
+    shell_agent("true", protect="pkg").run(ADA)
+    assert not caplog.text
+    shell_agent("true", run_dir="pkg", protect="**").run(ADA)
+    assert "protect covers the links tests, not their targets" in caplog.text
+
+
+def test_installed_packages_are_covered_only_by_name():
+    names = ["a/package.json", "node_modules/p/package.json", ".venv/p/package.json"]
+    agent = f"mkdir -p a node_modules/p .venv/p; touch {' '.join(names)}"
+    shell_agent(agent, protect=["**/package.json", ".venv/**/package.json"]).run(ADA)
+    assert [*filter(os.path.exists, names)] == ["node_modules/p/package.json"]
 
 
 @pytest.mark.parametrize(
