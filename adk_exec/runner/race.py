@@ -9,7 +9,7 @@ from .._sync import run_blocking
 from ..errors import ConfigError, shorten
 from ..options import Options
 from ..options.keywords import CallKeywords, RunOptions
-from ..options.types import SchemaType
+from ..options.types import SchemaSource, SchemaType
 from ..results import Result
 from .api import ExecRunner
 from .invocation import Invocation
@@ -22,6 +22,7 @@ Runners: TypeAlias = Sequence[ExecRunner[T]] | Mapping[str, ExecRunner[T]]
 Judge: TypeAlias = Callable[[list[Result[T]]], Result[T] | Awaitable[Result[T]]]
 
 
+# No last overload takes every call: with a lambda as the judge, mypy would then infer Any.
 @overload
 def race(
     runners: Runners[Any],
@@ -51,7 +52,16 @@ def race(
 @overload
 def race(
     runners: Runners[Any],
-    task: str | Invocation,
+    task: str,
+    *,
+    judge: Judge[Any] | None = None,
+    output_schema: SchemaSource | None,
+    **options: Unpack[CallKeywords],
+) -> Result[Any]: ...
+@overload
+def race(
+    runners: Runners[Any],
+    task: Invocation,
     *,
     judge: Judge[Any] | None = None,
     **options: Unpack[RunOptions],
@@ -105,7 +115,16 @@ async def arace(
 @overload
 async def arace(
     runners: Runners[Any],
-    task: str | Invocation,
+    task: str,
+    *,
+    judge: Judge[Any] | None = None,
+    output_schema: SchemaSource | None,
+    **options: Unpack[CallKeywords],
+) -> Result[Any]: ...
+@overload
+async def arace(
+    runners: Runners[Any],
+    task: Invocation,
     *,
     judge: Judge[Any] | None = None,
     **options: Unpack[RunOptions],

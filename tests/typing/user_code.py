@@ -39,11 +39,14 @@ reviewer = ExecRunner(backend="codex", output_schema=Review)
 plain = ExecRunner(["./agent", Path("config")], with_timeout(30), use_tty=True)
 
 
-async def races() -> None:
+async def races(shared: RunOptions, task: Invocation) -> None:
     assert_type(race([reviewer, reviewer], "Go", verify="pytest"), Result[Review])
     assert_type(race({"one": reviewer}, "Go", judge=lambda results: results[0]).output, Review)
     assert_type((await arace([reviewer], Invocation(input=1))).output, Review)
     assert_type(race([reviewer, plain], "Go", output_schema=Plan).output, Plan)
+    assert_type(race([reviewer], "Go", output_schema={"type": "object"}).output, Any)
+    await arace([reviewer], "Go", **shared)
+    await arace([reviewer], task, judge=lambda results: results[0], **shared)
     race([reviewer], "Go", judge=len)  # wrong
     race([reviewer], "Go", verfy="pytest")  # wrong
     RaceAgent("Race", "Races", [ExecAgent("A", "Fixes", backend="pi")], output_key="fix")
