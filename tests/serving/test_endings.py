@@ -15,13 +15,12 @@ from google.adk.models.llm_response import LlmResponse
 from google.adk.tools import AgentTool, FunctionTool, LongRunningFunctionTool, exit_loop
 from google.adk.workflow import Workflow
 from google.genai import types
-from mcp import Client
 from starlette.testclient import TestClient
 from support import fake
 
 from adk_exec import ExecAgent, NoAnswerError, RefusalError, RunError, TruncatedError
 from adk_exec.adk import ask
-from adk_exec.serving import a2a_app, api_app, console, mcp_server
+from adk_exec.serving import a2a_app, api_app, console
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:.EXPERIMENTAL")
 
@@ -186,17 +185,6 @@ def test_a_finished_turn_gives_its_answer(case):
     make, answer = FINISHED[case]
 
     assert json.loads(asyncio.run(ask(make(), "Go"))) == {"output": answer}
-
-
-def test_over_mcp_a_pause_is_a_tool_error():
-    async def main():
-        async with Client(mcp_server(question())) as client:
-            return await client.call_tool("Flow", {"input": "Go"})
-
-    result = asyncio.run(main())
-
-    assert result.is_error
-    assert "Which branch?" in result.content[0].text
 
 
 @pytest.mark.parametrize(

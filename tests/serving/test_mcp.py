@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from google.adk.agents import ParallelAgent
+from google.adk.events import RequestInput
 from google.adk.tools.mcp_tool import McpToolset, StdioConnectionParams
 from google.adk.workflow import Workflow
 from mcp import ClientSession, StdioServerParameters, types
@@ -185,3 +186,13 @@ def test_a_workflows_answer_must_fit_its_schema():
     _, result = call(flow, {"input": "Go"})
 
     assert result.content[0].text.startswith("invalid_output: the answer of Flow does not fit")
+
+
+def test_a_pause_is_a_tool_error():
+    def which():
+        yield RequestInput(message="Which branch?")
+
+    _, result = call(Workflow(name="Flow", edges=[("START", which)]), {"input": "Go"})
+
+    assert field(result, "isError")
+    assert "Which branch?" in result.content[0].text
