@@ -15,6 +15,7 @@ from adk_exec.errors import ExecError, exit_code_for, shorten, unknown
 from .arguments import is_sentence
 from .startup import collector_paused
 
+# Each names a command, or a function that builds it where others import its module.
 _COMMANDS = {
     "exec": "oneshot:exec_command",
     "launch": "launch_file:launch_command",
@@ -50,7 +51,8 @@ class App(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if place := (_COMMANDS | _SERVING).get(cmd_name):
-            command: click.Command = pkgutil.resolve_name(f"{__package__}.{place}")
+            found = pkgutil.resolve_name(f"{__package__}.{place}")
+            command: click.Command = found if isinstance(found, click.Command) else found()
             return command
         from adk_exec.backends import is_backend
 

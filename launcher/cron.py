@@ -43,7 +43,7 @@ class _MixedFlagsCommand(click.Command):
         ours = {flag for parameter in self.get_params(ctx) for flag in parameter.opts}
         takes_value = {
             flag
-            for parameter in (*self.params, *exec_command.params, *backend_command(None).params)
+            for parameter in (*self.params, *exec_command().params, *backend_command(None).params)
             if isinstance(parameter, click.Option) and not parameter.is_flag
             for flag in parameter.opts
         }

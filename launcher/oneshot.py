@@ -12,7 +12,7 @@ from adk_exec.errors import shorten, unknown
 from adk_exec.options import SPECS, Trait, names_with
 from adk_exec.places.piped import is_stdin
 
-from . import flags, inspection, teams
+from . import flags, inspection, team_node
 from .arguments import is_sentence
 from .exits import until_signalled
 from .output import Output, output_flags
@@ -53,19 +53,21 @@ def _run_command(**given: Any) -> None:
     _run(with_usual_terminal(given))
 
 
-exec_command = flags.Command(
-    "exec",
-    callback=_run_command,
-    params=[
-        click.Argument(["cmd"], nargs=-1, required=True),
-        *task_flags("Instructions."),
-        *_common_flags("all", "command"),
-        click.Option(["--tmux"], is_flag=True, hidden=True),
-    ],
-    help="Run any program under the input.json and output.json contract.\n\n"
-    "It gets a pseudo-terminal unless --tty=false. Put -- before a command that has flags.",
-    epilog="\b\nExample:\n  adk-exec exec --input Ada --prompt 'Greet them.' -- ./my-agent --fast",
-)
+def exec_command() -> click.Command:
+    return flags.Command(
+        "exec",
+        callback=_run_command,
+        params=[
+            click.Argument(["cmd"], nargs=-1, required=True),
+            *task_flags("Instructions."),
+            *_common_flags("all", "command"),
+            click.Option(["--tmux"], is_flag=True, hidden=True),
+        ],
+        help="Run any program under the input.json and output.json contract.\n\n"
+        "It gets a pseudo-terminal unless --tty=false. Put -- before a command that has flags.",
+        epilog="\b\nExample:\n"
+        "  adk-exec exec --input Ada --prompt 'Greet them.' -- ./my-agent --fast",
+    )
 
 
 class _Words(click.Argument):
@@ -105,7 +107,7 @@ def backend_command(name: str | None) -> click.Command:
         *task_flags("The task; in typed mode, the instructions."),
         *_common_flags("all", "backend", "some"),
         *_tmux_flags(),
-        *teams.node_flags(),
+        *team_node.node_flags(),
         *inspection.inspection_flags(),
     ]
     honoured = get_backend(name).capabilities.options if name else SPECS
@@ -129,7 +131,7 @@ def _run_backend(given: dict[str, Any]) -> None:
     if given.pop("check"):
         inspection.check(name, given["native"])
         return
-    placement = teams.take_node_flags(given)
+    placement = team_node.take_node_flags(given)
     in_tmux, how = given.pop("tmux"), {key: given.pop(key) for key in ("name", "wait", "delete")}
     if not in_tmux and (stray := [key for key, value in how.items() if value not in (None, False)]):
         raise ConfigError(f"--{stray[0]} needs --tmux")
@@ -157,7 +159,7 @@ def _run(given: dict[str, Any], placement: dict[str, Any] | None = None) -> None
     task = take_task(given)
     runner = ExecRunner(**given, **output.needs(task) if given.get("backend") else {})
     if placement:
-        runner = teams.NodeRunner(placement, output, **given)
+        runner = team_node.NodeRunner(placement, output, **given)
     if only_prints:
         inspection.print_command(runner, task, output.native)
         return

@@ -21,13 +21,13 @@ _LITERAL = {"type", "enum", "const", "required", "description", "minItems", "max
 _LITERAL_IF_OPEN = {"minLength", "maxLength", "uniqueItems", "minProperties", "maxProperties"}
 _WAYS_TO_SHAPE = ({"anyOf"}, {"enum", "const"}, {"properties", "required", "items"})
 _DEFINITIONS = ("$defs", "definitions")
-_LOCAL_REFERENCE = re.compile(r"#/(\$defs|definitions)/[\w.-]+")
-_WRAPPED = re.compile(r'\s*\{\s*"value"\s*:(.*)\}\s*', re.DOTALL)
+_LOCAL_REFERENCE = r"#/(\$defs|definitions)/[\w.-]+"
+_WRAPPED = r'(?s)\s*\{\s*"value"\s*:(.*)\}\s*'
 _MOST_BYTES = 48 * KB  # It may have to fit in one argument.
 _MOST_LEVELS = 20
 
 # What providers refuse, though their CLIs pass it on.
-_OPEN_PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+_OPEN_PROPERTY_NAME = r"[a-zA-Z0-9_.-]{1,64}"
 _STRICT_ENUM_VALUES = 1000  # In the whole schema.
 _STRICT_LARGE_ENUM, _STRICT_LARGE_ENUM_CHARACTERS = 250, 15_000
 _STRICT_PROPERTIES = 5000
@@ -45,7 +45,7 @@ class NativeSchema:
 
     def unwrap(self, text: str) -> str:
         """The answer inside our wrapper, cut from the text so that numbers keep their digits."""
-        inside = _WRAPPED.fullmatch(text) if self.is_wrapped else None
+        inside = re.fullmatch(_WRAPPED, text) if self.is_wrapped else None
         if inside and len(strict_json.parse(text)) == 1:
             return inside[1].strip()
         return text
@@ -76,7 +76,7 @@ def _is_refused(document: dict[str, Any], strict: bool) -> bool:
     parts = list(_parts(document, 0))
     names = [name for part, _ in parts for name in part.get("properties", ())]
     if not strict:
-        return not all(map(_OPEN_PROPERTY_NAME.fullmatch, names))
+        return not all(re.fullmatch(_OPEN_PROPERTY_NAME, name) for name in names)
     enums = [part.get("enum", [part["const"]] if "const" in part else []) for part, _ in parts]
     texts = [[value for value in enum if isinstance(value, str)] for enum in enums]
     return (
@@ -108,7 +108,7 @@ def _adapt(schema: Any, strict: bool) -> dict[str, Any]:
         raise _Lossy
     if "$ref" in schema:
         is_alone = schema.keys() - ANNOTATIONS == {"$ref"}
-        if not (is_alone and _LOCAL_REFERENCE.fullmatch(str(schema["$ref"]))):
+        if not (is_alone and re.fullmatch(_LOCAL_REFERENCE, str(schema["$ref"]))):
             raise _Lossy
         return {"$ref": schema["$ref"]}
     if "type" not in schema and "anyOf" not in schema:

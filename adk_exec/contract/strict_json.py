@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from ..errors import shorten
 from ..limits import DOCUMENT_BYTES, MB, NESTING_LEVELS
 
-_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[\w-]*[ \t]*\r?$", re.MULTILINE)
+_FENCE = r"(?m)^[ \t]*(`{3,}|~{3,})[\w-]*[ \t]*\r?$"
 
 
 class DocumentError(ValueError):
@@ -103,7 +103,7 @@ def depth(value: Any) -> int:
 
 def unfence(text: str) -> str:
     """The inside of a text's one Markdown code block; with none or several, the text itself."""
-    fences = list(_FENCE.finditer(text))
+    fences = list(re.finditer(_FENCE, text))
     return text[fences[0].end() : fences[1].start()].strip() if len(fences) == 2 else text
 
 

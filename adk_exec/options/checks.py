@@ -31,8 +31,8 @@ _SECONDS_IN = {
 }
 _ARGUMENTS = 'a list of arguments, such as ["codex", "exec"]'
 _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)"
-_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.S)
-_DURATION_PART = re.compile(rf"({_NUMBER})({'|'.join(_SECONDS_IN)})")
+_QUOTED = r"""(?s)\\.|'[^']*'|"(?:\\.|[^"\\])*\""""
+_DURATION_PART = rf"({_NUMBER})({'|'.join(_SECONDS_IN)})"
 
 
 def _wrong(expected: str, value: object) -> ValueError:
@@ -101,9 +101,9 @@ def duration(value: object) -> float:
         normalised = value.strip().lower()
         if re.fullmatch(_NUMBER, normalised):
             seconds = float(normalised)
-        elif normalised and not _DURATION_PART.sub("", normalised):
+        elif normalised and not re.sub(_DURATION_PART, "", normalised):
             seconds = sum(
-                float(n) * _SECONDS_IN[unit] for n, unit in _DURATION_PART.findall(normalised)
+                float(n) * _SECONDS_IN[unit] for n, unit in re.findall(_DURATION_PART, normalised)
             )
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
         raise _wrong("a number of seconds or a duration such as 90s or 1h30m", value)
@@ -190,12 +190,12 @@ def command_lines(value: object) -> tuple[str, ...]:
 
 def _line_without_shell(value: object) -> str:
     if isinstance(value, str):  # shlex does not join a line that ends in a backslash to the next.
-        value = _QUOTED.sub(lambda found: "" if found[0] == "\\\n" else found[0], value)
+        value = re.sub(_QUOTED, lambda found: "" if found[0] == "\\\n" else found[0], value)
     words = command_line(value)
     if not isinstance(value, str):
         return shlex.join(words)
     # Taken for an argument, `&&` would let a command pass whose second half never ran.
-    if operator := re.search(r"[;&|<>\n]+", _QUOTED.sub("", value.strip())):
+    if operator := re.search(r"[;&|<>\n]+", re.sub(_QUOTED, "", value.strip())):
         raise ValueError(
             f"has {operator[0]!r}, but no shell runs it; give each command separately, "
             f"or use sh -c {shorten(shlex.quote(value.strip()), 200)}"

@@ -29,7 +29,7 @@ from .resources import SessionResources
 
 Watch = Callable[[Event], Awaitable[Failure | None]]
 
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
+_ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]"
 _TAIL_CHARACTERS = 1500
 
 
@@ -135,7 +135,7 @@ async def execute(
 
 def printable(output: str) -> str:
     """Without the sequences that would drive a terminal."""
-    return _ESCAPES.sub("", output)
+    return re.sub(_ESCAPES, "", output)
 
 
 def timed_out(timeout: float | None) -> Failure:

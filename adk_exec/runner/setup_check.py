@@ -14,7 +14,7 @@ from ..frozen import frozen
 from ..process import Capture, Child, Command
 
 _VERSION_SECONDS = 30
-_VERSION = re.compile(r"\d+\.\d+[\w.+-]*")
+_VERSION = r"\d+\.\d+[\w.+-]*"
 _TOOLS = {
     "tmux": ("-V", "your system's package manager; --tmux needs it"),
     "docker": ("--version", "Docker or podman; --docker needs one of them"),
@@ -70,5 +70,5 @@ async def _version(*argv: str) -> str | None:
             await child.drain()
     except OSError:
         return None
-    found = _VERSION.search(f"{out.text()}\n{err.text()}")
+    found = re.search(_VERSION, f"{out.text()}\n{err.text()}")
     return found[0] if found and child.status == 0 else None

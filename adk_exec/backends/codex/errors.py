@@ -15,7 +15,7 @@ _PLAN_IS_SPENT = (
     r"|^To use Codex with your ChatGPT plan, upgrade"
 )
 _PLAN_LACKS_MODEL = "model is not supported when using Codex with a ChatGPT account"
-_STATUS = re.compile(r"status:? (\d{3})\b")
+_STATUS = r"status:? (\d{3})\b"
 
 _BY_CODE = by_kind(
     context_limit="context_window_exceeded",
@@ -42,7 +42,7 @@ _BY_WORDS = by_kind(
 
 def failure_of(message: str, code: object = None) -> Failure:
     """`code` is codex's name for the error, in snake case."""
-    failure = provider_failure(message, _STATUS.search(message), _BY_WORDS)
+    failure = provider_failure(message, re.search(_STATUS, message), _BY_WORDS)
     if error := error_of_code(_BY_CODE, code):
         failure = Failure(error, message)
     if re.search(_PLAN_IS_SPENT, message):

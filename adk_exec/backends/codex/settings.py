@@ -89,7 +89,7 @@ class Config:
         files = [codex_home(env) / (self.profile + _PROFILE)] if self.profile else []
         if self._given("--ignore-user-config") is None:
             files.append(codex_home(env) / "config.toml")
-        stored = (_parse(read_bytes(path)) for path in (*files, _SYSTEM_CONFIG))
+        stored = map(_parse, filter(None, map(read_bytes, (*files, _SYSTEM_CONFIG))))
         self._layers = [_overrides(words), *stored]
 
     def get(self, key: str) -> str | None:

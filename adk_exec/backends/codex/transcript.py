@@ -25,11 +25,9 @@ _WANTED = (
 _HEAD_BYTES = 300
 # A failed command in Linux's words, then in those of macOS. Code mode wraps it in JSON.
 _REFUSALS = {
-    "shell": re.compile(
-        r'(exited with code |"exit_code":)[1-9].*(Read-only file system|Operation not permitted)',
-        re.S,
-    ),
-    "apply_patch": re.compile(r"^patch rejected: ", re.M),
+    "shell": r'(?s)(exited with code |"exit_code":)[1-9]'
+    r".*(Read-only file system|Operation not permitted)",
+    "apply_patch": r"(?m)^patch rejected: ",
 }
 
 
@@ -44,7 +42,7 @@ def tokens_of(usage: Record) -> Tokens:
     )
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False, repr=False)
 class RecordedTurn:
     id: str | None = None
     has_prompt: bool = False
@@ -154,7 +152,9 @@ class Transcript:
             case {"type": "function_call_output" | "custom_tool_call_output", "output": output}:
                 text = text_of(output, "\n")
                 ends = text[:1000] + text[1000:][-3000:]
-                self.denials += [Denial(t) for t, words in _REFUSALS.items() if words.search(ends)]
+                self.denials += [
+                    Denial(t) for t, words in _REFUSALS.items() if re.search(words, ends)
+                ]
             case {"thread_settings": {"service_tier": "priority" | "fast"}}:
                 self._is_fast = True
             case {"model_provider": str(provider)}:
