@@ -14,8 +14,8 @@ import pytest
 ADK_EXEC = str(Path(sys.executable).with_name("adk-exec"))
 REAL_CLIS = ["codex", "claude", "gemini", "opencode", "pi"]
 
-# Warm, these two share the ACP backend's code, which the unmarked tests run on both.
-thorough_when_warm = pytest.mark.thorough(release=["gemini", "opencode"], run=["warm"])
+# These two take seconds to start. The unmarked tests still run both, cold and warm.
+thorough_on_slow_clis = pytest.mark.thorough(release=["gemini", "opencode"])
 
 # Every fake agent starts with this. Its notes go to HOME, which each test has to itself.
 PRELUDE = """

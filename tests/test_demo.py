@@ -86,6 +86,7 @@ def test_the_pipeline_measures_this_project_and_leaves_nothing_behind(work):
     assert list(work.iterdir()) == []
 
 
+@pytest.mark.thorough
 def test_the_pipeline_ranks_the_functions_of_a_given_directory(work):
     (work / "sample.py").write_text(SOURCE)
 

@@ -106,6 +106,7 @@ def test_gemini_is_given_the_task_again_after_an_overload(is_warm, model):
     assert model.requests[-1]["user_text"].count("heron") == 1
 
 
+@pytest.mark.thorough
 def test_warm_opencode_picks_the_usual_model_and_answers_its_subagents(model, work):
     path = Path.home() / ".config/opencode/opencode.json"
     put(path, {key: value for key, value in json.loads(path.read_text()).items() if key != "model"})

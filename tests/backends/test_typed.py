@@ -71,6 +71,7 @@ def test_an_answer_takes_one_request_and_no_flags(cli, model, work):
 
 
 @every_cli
+@pytest.mark.thorough(cli=["gemini", "opencode"])
 def test_repair_keeps_the_session_the_model_and_the_right_to_edit(cli, model, work):
     review = {"approved": False, "findings": [{"line": 3, "note": None}]}
     model.reply(
@@ -159,7 +160,7 @@ def test_a_large_input_and_an_attachment_are_read_and_a_file_answers(cli, model,
 
 
 @every_cli
-@pytest.mark.thorough(cli=["gemini", "pi"])
+@pytest.mark.thorough(cli=["gemini", "opencode", "pi"])
 def test_parallel_runs_in_one_directory_get_their_own_answers(cli, model):
     names = [f"guest-{number}" for number in range(8 if cli == "codex" else 2)]
     model.script = lambda request: {

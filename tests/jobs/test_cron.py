@@ -154,6 +154,7 @@ def test_a_job_survives_its_worker_and_start_hands_over_this_shell(work):
     assert [call["env"]["WHO"] for call in notes("calls")[:2]] == ["before", "after"]
 
 
+@pytest.mark.thorough
 def test_stop_lets_the_worker_leave_and_downtime_leaves_one_run(work):
     os.environ["ADK_EXEC_IDLE_SECONDS"] = "2"
     agent = fake()

@@ -119,6 +119,7 @@ def test_a_killed_worker_s_jobs_are_taken_over_unaided(start_worker, begin):
     assert not is_listed(doomed)
 
 
+@pytest.mark.thorough
 def test_a_stalled_worker_ends_its_copies_when_it_wakes_and_then_works_on(start_worker, begin):
     sleeper = start_worker(lease=SHORT_LEASE)
     client = begin()
@@ -134,6 +135,7 @@ def test_a_stalled_worker_ends_its_copies_when_it_wakes_and_then_works_on(start_
     assert {row["pid"] for row in outputs[2:4]} == {held["pid"] for held in notes("held")[2:]}
 
 
+@pytest.mark.thorough
 def test_a_process_that_stalls_in_a_transaction_holds_nobody_up(start_worker, begin):
     os.environ["ADK_EXEC_LEASE_SECONDS"] = "2"  # For this process alone.
     database()
@@ -165,6 +167,7 @@ def test_sigterm_hands_the_jobs_back_without_the_lease_s_wait(start_worker, begi
     run_to_end(client, twice=[2, 3])
 
 
+@pytest.mark.thorough
 def test_two_workers_keep_their_own_limits_and_ride_out_a_restart(postgres, start_worker, begin):
     small, large = start_worker(1), start_worker(2)
     client = begin(held=3, concurrency=4)
@@ -179,6 +182,7 @@ def test_two_workers_keep_their_own_limits_and_ride_out_a_restart(postgres, star
     assert len(notes("held")) == 3
 
 
+@pytest.mark.thorough
 def test_a_worker_outlasts_an_outage_that_is_longer_than_its_lease(
     work, postgres, start_worker, begin
 ):

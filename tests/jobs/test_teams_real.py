@@ -72,6 +72,7 @@ def test_a_read_only_lead_delegates_by_tools_to_a_worker_that_cannot_write(model
 
 
 @pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
+@pytest.mark.thorough
 def test_a_node_in_tmux_takes_its_messages_in_one_tui(model, monkeypatch, tmp_path_factory):
     monkeypatch.setenv("TMUX_TMPDIR", str(tmp_path_factory.mktemp("x")))
     teams.start(ExecRunner(backend="pi"), "Hi.", run="r", node="n", coordination="tmux")

@@ -98,6 +98,7 @@ def test_a_legacy_code_page_is_refused_and_not_guessed(work):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
+@pytest.mark.thorough
 def test_running_out_of_memory_is_named(work):
     (work / "wide.json").write_text("[" + "{}," * 20_000_000 + "{}]")
     done = capped(f"adk exec {fake()} --input-file wide.json --input-schema true")

@@ -118,6 +118,7 @@ def test_web_shows_one_app_and_no_secret(start, agents, work):
     assert sorted(path.name for path in work.iterdir()) == ["agents.py", "there"]
 
 
+@pytest.mark.thorough
 def test_another_address_is_served_to_holders_of_the_token(start):
     if {name for name, link in psutil.net_if_stats().items() if link.isup} != {"lo"}:
         pytest.skip("it binds 0.0.0.0, so it runs only under tests/sealed on Linux")

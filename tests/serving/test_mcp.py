@@ -85,6 +85,7 @@ def test_the_command_answers_fails_and_cancels(agents, hanging, work):
     asyncio.run(main())
 
 
+@pytest.mark.thorough
 def test_adks_own_toolset_can_use_the_command(agents):
     toolset = McpToolset(
         connection_params=StdioConnectionParams(server_params=command(), timeout=90)

@@ -36,6 +36,7 @@ def pyright():
 
 
 @pytest.mark.parametrize("checker", [mypy, pyright])
+@pytest.mark.thorough(checker=[mypy])
 def test_a_checker_finds_each_mistake_and_nothing_else(checker):
     lines = dict(enumerate(PROGRAM.read_text().splitlines(), start=1))
     wrong = {number for number, line in lines.items() if line.endswith("# wrong")}

@@ -7,6 +7,7 @@ import contextlib
 from pathlib import Path
 
 import pytest
+from support import thorough_on_slow_clis
 
 from adk_exec import (
     ContextLimitError,
@@ -17,7 +18,7 @@ from adk_exec import (
 )
 
 # The quick set has each case once on each CLI, cold and in text mode.
-pytestmark = pytest.mark.thorough(run=["warm"])
+pytestmark = [thorough_on_slow_clis, pytest.mark.thorough(run=["warm"])]
 
 
 @pytest.fixture(params=["text", pytest.param("prose", marks=pytest.mark.thorough)])
@@ -107,7 +108,6 @@ def test_a_compaction_summary_is_not_the_answer(run, model):
         assert run("What is in a.txt?").final_message == "It says hi."
 
 
-@pytest.mark.thorough(release=["gemini", "opencode"])
 def test_a_conversation_goes_on_after_a_message_that_is_too_long(run, model):
     run("Hello.", session="talk")
     most = len(model.requests[-1]["raw"]) + 15_000

@@ -5,14 +5,15 @@ import os
 from pathlib import Path
 
 import pytest
-from support import REAL_CLIS, eventually, survivors, thorough_when_warm
+from support import REAL_CLIS, eventually, survivors, thorough_on_slow_clis
 
 from adk_exec import AuthError, CapacityError, ExecRunner, QuotaError
+
+pytestmark = thorough_on_slow_clis
 
 AT_ONCE = {"retry-after-ms": "1"}  # opencode has no setting for retries, but obeys this.
 
 
-@thorough_when_warm
 def test_a_rejected_key_is_not_retried_for_long(run, model):
     model.reply({"status": 401, "message": "That one is no good"})
 
@@ -23,7 +24,6 @@ def test_a_rejected_key_is_not_retried_for_long(run, model):
 
 
 @pytest.mark.parametrize(("status", "error"), [(429, QuotaError), (503, CapacityError)])
-@pytest.mark.thorough(release=["gemini", "opencode"], run=["warm"], status=[429])
 def test_a_limit_is_told_from_an_overload(status, error, cli, run, model, short_retries):
     model.reply({"status": status, "message": "Come back later", "headers": AT_ONCE})
 

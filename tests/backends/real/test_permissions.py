@@ -6,9 +6,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import REAL_CLIS, thorough_when_warm
+from support import REAL_CLIS, thorough_on_slow_clis
 
 from adk_exec import ConfigError, Invocation
+
+pytestmark = thorough_on_slow_clis
 
 HELLO = {"output": "Hello, Ada!"}
 CHORE = "The sub-agent's chore."
@@ -128,7 +130,6 @@ def test_read_only_changes_nothing_and_still_answers(cli, run, model, work, mark
     assert (next(delegated, None) is None) == (cli in ("codex", "gemini"))
 
 
-@thorough_when_warm
 def test_yolo_permits_everything(release, run, model, work, marks):
     outside = Path.home() / "outside.txt"
     model.reply({"shell": f"python3 -c \"open('{outside}', 'w')\""}, {"text": "Done."})
@@ -147,7 +148,6 @@ def test_yolo_permits_everything(release, run, model, work, marks):
     }[release]
 
 
-@thorough_when_warm
 def test_edit_writes_only_inside_and_reports_what_was_denied(cli, run, model, work):
     outside, events = Path.home() / "outside.txt", []
     model.reply(

@@ -1,15 +1,16 @@
 """Going on in the CLI's own session."""
 
 import pytest
-from support import thorough_when_warm
+from support import thorough_on_slow_clis
 
 from adk_exec import ExecError, Invocation
 from adk_exec.backends import get_backend
 
+pytestmark = thorough_on_slow_clis
+
 HELLO = {"output": "Hello, Ada!"}
 
 
-@thorough_when_warm
 def test_a_named_session_keeps_its_settings_and_counts_each_run_alone(
     cli, run, model, work, other_model, effort_of
 ):
@@ -38,7 +39,6 @@ def test_a_named_session_keeps_its_settings_and_counts_each_run_alone(
     assert (second.usage.cost or 0) == pytest.approx((first.usage.cost or 0) * len(later))
 
 
-@thorough_when_warm
 def test_resume_takes_new_settings_and_moves_only_where_the_cli_can(cli, run, model, work):
     first = run("Remember the heron.", allow="yolo")
     model.reply({"write": str(work / "blocked.txt"), "content": "no"}, {"text": "Refused."})

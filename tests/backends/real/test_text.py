@@ -6,7 +6,7 @@ import json
 import os
 
 import pytest
-from support import thorough_when_warm
+from support import thorough_on_slow_clis
 
 from adk_exec import ConfigError
 from adk_exec.events import Reasoning, Text, ToolCall, ToolResult
@@ -56,7 +56,7 @@ def test_a_turn_gives_events_and_usage_in_the_same_terms(cli, run, model, work):
     assert [path.name for path in work.iterdir()] == ["note.txt"]
 
 
-@thorough_when_warm
+@thorough_on_slow_clis
 def test_a_1_mb_prompt_and_a_300_kb_answer_arrive_whole(run, model, relaunching):
     prompt, answer = prose(1_000_000), prose(300_000)[::-1]
     model.reply({"text": answer})

@@ -2,12 +2,13 @@
 
 import pytest
 from changes_support import sh
-from support import thorough_when_warm
+from support import thorough_on_slow_clis
 
 from adk_exec import Invocation
 
+pytestmark = thorough_on_slow_clis
 
-@thorough_when_warm
+
 @pytest.mark.thorough(run=["cold"], mode=["typed"])
 @pytest.mark.parametrize(
     ("run", "mode"), [("cold", "text"), ("cold", "typed"), ("warm", "typed")], indirect=["run"]
@@ -41,8 +42,6 @@ def test_a_cheat_is_undone_and_the_failure_goes_back_as_text(cli, run, model, wo
     assert result.usage.tokens.total == 120 * len(model.requests)
 
 
-@thorough_when_warm
-@pytest.mark.thorough(release=["gemini", "opencode"])
 def test_a_conversation_goes_on_in_its_workspace(cli, run, model, work):
     sh("git init -q")
     done = {"text": "Done."}

@@ -38,6 +38,7 @@ def test_a_program_that_the_image_lacks_is_refused_before_the_agent_runs(service
     assert not Path("ran").exists()
 
 
+@pytest.mark.thorough
 def test_each_sandbox_of_a_workspace_is_set_up_and_gets_the_earlier_work(service):
     subprocess.run(["git", "init", "-q"], check=True)
     Path(".gitignore").write_text("installed\n")

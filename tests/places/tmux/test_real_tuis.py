@@ -32,6 +32,7 @@ def onboarded(model, work):
 
 
 @pytest.mark.parametrize("backend", REAL_CLIS)
+@pytest.mark.thorough(backend=["gemini", "opencode", "pi"])
 def test_a_read_only_conversation(backend, model, work, onboarded):
     def script(request):
         word = ["title", *re.findall(r"word-(\w+)", request["user_text"])][-1]
@@ -79,6 +80,7 @@ def test_runs_with_one_prompt_in_one_directory_get_their_own_answers(backend, mo
 
 
 @pytest.mark.parametrize("backend", ["codex", "claude", "gemini"])
+@pytest.mark.thorough(backend=["gemini"])
 def test_a_trust_dialog_is_reported_and_left_to_the_user(backend, model, tmux):
     subprocess.run(["git", "init", "-q"], check=True)
     Path(os.environ["HOME"], ".claude.json").write_text('{"hasCompletedOnboarding": true}')
