@@ -15,9 +15,8 @@ from adk_exec.errors import ExecError, exit_code_for, shorten, unknown
 from .arguments import is_sentence
 from .startup import collector_paused
 
-# Each names a command, or a function that builds it where others import its module.
 _COMMANDS = {
-    "exec": "oneshot:exec_command",
+    "exec": "literal:exec_command",
     "launch": "launch_file:launch_command",
     "race": "race:race_command",
     "batch": "batch:batch",
@@ -51,8 +50,7 @@ class App(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if place := (_COMMANDS | _SERVING).get(cmd_name):
-            found = pkgutil.resolve_name(f"{__package__}.{place}")
-            command: click.Command = found if isinstance(found, click.Command) else found()
+            command: click.Command = pkgutil.resolve_name(f"{__package__}.{place}")
             return command
         from adk_exec.backends import is_backend
 

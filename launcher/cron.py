@@ -38,12 +38,13 @@ class _MixedFlagsCommand(click.Command):
     """A command whose own flags may be anywhere in a one-shot command line, up to a `--`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        from .oneshot import backend_command, exec_command
+        from .literal import exec_command
+        from .oneshot import backend_command
 
         ours = {flag for parameter in self.get_params(ctx) for flag in parameter.opts}
         takes_value = {
             flag
-            for parameter in (*self.params, *exec_command().params, *backend_command(None).params)
+            for parameter in (*self.params, *exec_command.params, *backend_command(None).params)
             if isinstance(parameter, click.Option) and not parameter.is_flag
             for flag in parameter.opts
         }

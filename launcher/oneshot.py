@@ -1,4 +1,4 @@
-"""`adk-exec exec` and `adk-exec <backend>`: one run, and its result on stdout."""
+"""`adk-exec <backend>`: one run, and its result on stdout."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .stdin import warning_if_unread
 from .tasks import take_task, task_flags
 
 
-def _common_flags(*applies_to: str) -> list[click.Parameter]:
+def common_flags(*applies_to: str) -> list[click.Parameter]:
     return [
         *flags.option_flags(name for name, spec in SPECS.items() if spec.applies_to in applies_to),
         *output_flags(),
@@ -39,35 +39,6 @@ def _tmux_flags() -> list[click.Parameter]:
         *(click.Option([flag], is_flag=True, help=help) for flag, help in switches.items()),
         click.Option(["--name"], metavar="NAME", help="With --tmux, the new session's name."),
     ]
-
-
-def with_usual_terminal(given: dict[str, Any]) -> dict[str, Any]:
-    """As in ainvoke, `exec` has a terminal by default, where there can be one."""
-    is_local = not (given["docker"] or given["modal"])
-    return given | {"use_tty": is_local} if given["use_tty"] is None else given
-
-
-def _run_command(**given: Any) -> None:
-    if given.pop("tmux"):
-        raise ConfigError("--tmux needs an agent with a known TUI, as in `adk-exec codex --tmux`")
-    _run(with_usual_terminal(given))
-
-
-def exec_command() -> click.Command:
-    return flags.Command(
-        "exec",
-        callback=_run_command,
-        params=[
-            click.Argument(["cmd"], nargs=-1, required=True),
-            *task_flags("Instructions."),
-            *_common_flags("all", "command"),
-            click.Option(["--tmux"], is_flag=True, hidden=True),
-        ],
-        help="Run any program under the input.json and output.json contract.\n\n"
-        "It gets a pseudo-terminal unless --tty=false. Put -- before a command that has flags.",
-        epilog="\b\nExample:\n"
-        "  adk-exec exec --input Ada --prompt 'Greet them.' -- ./my-agent --fast",
-    )
 
 
 class _Words(click.Argument):
@@ -105,7 +76,7 @@ def backend_command(name: str | None) -> click.Command:
     parameters = [
         _Words(["words"], nargs=-1),
         *task_flags("The task; in typed mode, the instructions."),
-        *_common_flags("all", "backend", "some"),
+        *common_flags("all", "backend", "some"),
         *_tmux_flags(),
         *team_node.node_flags(),
         *inspection.inspection_flags(),
@@ -151,10 +122,10 @@ def _run_backend(given: dict[str, Any]) -> None:
 
         tmux.run(given, **how)
     else:
-        _run(given, placement)
+        run_once(given, placement)
 
 
-def _run(given: dict[str, Any], placement: dict[str, Any] | None = None) -> None:
+def run_once(given: dict[str, Any], placement: dict[str, Any] | None = None) -> None:
     output, only_prints = Output.take(given), given.pop("print_command")
     task = take_task(given)
     runner = ExecRunner(**given, **output.needs(task) if given.get("backend") else {})

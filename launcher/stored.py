@@ -12,7 +12,7 @@ from adk_exec.backends import is_backend
 from adk_exec.options import SPECS
 from adk_exec.places.piped import is_piped
 
-from . import flags, oneshot
+from . import flags, literal, oneshot
 
 _TEXTS = ("prompt", "input_schema", "output_schema")
 
@@ -20,7 +20,7 @@ _TEXTS = ("prompt", "input_schema", "output_schema")
 def parse_one_shot(words: Sequence[str], also: Collection[str] = ()) -> dict[str, Any]:
     """The values of the run options, and of the parameters in `also`. Any other flag is refused."""
     name = words[0] if words and (words[0] == "exec" or is_backend(words[0])) else None
-    command = oneshot.exec_command() if name == "exec" else oneshot.backend_command(name)
+    command = literal.exec_command if name == "exec" else oneshot.backend_command(name)
     context = command.make_context(name or "", list(words[1:] if name else words))
     given = dict(context.params)
     for path in filter(is_piped, given["files"] or ()):
@@ -41,5 +41,5 @@ def parse_one_shot(words: Sequence[str], also: Collection[str] = ()) -> dict[str
             if is_explicit:
                 raise ConfigError(f"{parameter.opts[0]} cannot be used in this job")
     if name == "exec":
-        return oneshot.with_usual_terminal(given)
+        return literal.with_usual_terminal(given)
     return given | {"backend": name or given["backend"] or default_backend()}
