@@ -17,7 +17,7 @@ from adk_exec import (
     TruncatedError,
 )
 
-# The quick set has each case once on each CLI, cold and in text mode.
+# The quick set has each case once on codex, claude and pi, cold and in text mode.
 pytestmark = [thorough_on_slow_clis, pytest.mark.thorough(run=["warm"])]
 
 
