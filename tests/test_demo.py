@@ -81,6 +81,7 @@ def test_the_demo_with_a_real_cli(model, agent):
     assert len(added_lines(printed)) == 2
 
 
+@pytest.mark.thorough
 def test_the_pipeline_measures_this_project_and_leaves_nothing_behind(work):
     assert re.search(r"Measured \d{2,} functions in \d{2,} files", run("pipeline.py"))
     assert list(work.iterdir()) == []

@@ -32,6 +32,7 @@ def script(request):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+@pytest.mark.thorough(page=[page for page in PAGES if page.name != "README.md"])
 def test_the_python_examples_run(model, work, page):
     model.script = script
     shutil.copy(fake(), work / "my-agent")

@@ -7,6 +7,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
 from support import cli, fake, notes
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -36,6 +37,7 @@ def test_claude_reviewer(model):
     assert json.loads(done.stdout) == review
 
 
+@pytest.mark.thorough
 def test_delegation(model):
     def script(request):
         if "review_file" not in request["tools"]:
@@ -50,6 +52,7 @@ def test_delegation(model):
     assert "src/parser.py" in model.requests[1]["user_text"]
 
 
+@pytest.mark.thorough
 def test_write_and_review(model, work):
     model.reply(
         {"write": "dates.py", "content": "draft"},
@@ -68,6 +71,7 @@ def test_write_and_review(model, work):
     assert "Handle leap years." in model.requests[3]["user_text"]
 
 
+@pytest.mark.thorough
 def test_lent_tools(model):
     model.reply({"tool": "mcp__host__read_ticket", "args": {"number": 7}}, {"text": "Fixed."})
 
@@ -75,6 +79,7 @@ def test_lent_tools(model):
     assert "29 February" in model.requests[1]["tool_results"][0]
 
 
+@pytest.mark.thorough
 def test_yaml(model):
     model.reply({"structured": {"summary": "Short."}})
 

@@ -71,6 +71,7 @@ def test_edit_writes_but_has_no_shell_and_a_repair_continues_the_session(agent, 
 
 
 @every_agent
+@pytest.mark.thorough(agent=["opencode"])
 def test_read_only_holds_against_the_user_s_settings_and_the_repository_s(agent, model, work):
     mark = Path.home() / "mark"
     rules = dict.fromkeys(["bash", "edit", "*"], "allow")
@@ -98,6 +99,7 @@ def test_read_only_holds_against_the_user_s_settings_and_the_repository_s(agent,
 
 
 @pytest.mark.parametrize("agent", [*COMMANDS, None])
+@pytest.mark.thorough(agent=["opencode"])
 def test_a_lent_tool_works_even_when_read_only(agent, model):
     # opencode itself adds a $schema to a config that has none.
     merge("~/.config/opencode/opencode.json", permission={"*": "deny"}, **{"$schema": "made-up"})
@@ -116,6 +118,7 @@ def test_a_lent_tool_works_even_when_read_only(agent, model):
 
 
 @every_agent
+@pytest.mark.thorough(agent=["opencode"])
 def test_on_permission_decides_edits_and_commands(agent, model, work):
     requests = []
 

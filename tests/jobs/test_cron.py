@@ -110,7 +110,7 @@ def test_ticks_during_a_run_leave_one_pending(work):
     assert (job.is_running, job.is_pending, len(notes("began"))) == (False, False, 2)
 
 
-@pytest.mark.thorough(either_database=["sqlite"])
+@pytest.mark.thorough
 def test_two_workers_never_overlap_even_right_after_kill(work, either_database, spawn):
     (work / "hold").touch()
     runner = ExecRunner([fake(HELD)], private_io=True)  # Or the files' lock would hide an overlap.
@@ -136,6 +136,7 @@ def test_two_workers_never_overlap_even_right_after_kill(work, either_database, 
     assert (is_alive(notes("began")[1]["pid"]), cron.list_all()) == (False, [])
 
 
+@pytest.mark.thorough
 def test_a_job_survives_its_worker_and_start_hands_over_this_shell(work):
     (work / "hold").touch()
     os.environ["WHO"] = "before"

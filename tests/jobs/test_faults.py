@@ -105,6 +105,7 @@ def test_a_batch_outlives_its_killed_command(either_database, spawn, begin):
     run_to_end(spawn(*client.args[1:]))
 
 
+@pytest.mark.thorough
 def test_a_killed_worker_s_jobs_are_taken_over_unaided(start_worker, begin):
     doomed = start_worker(lease=SHORT_LEASE)
     client = begin()
@@ -154,6 +155,7 @@ def test_a_process_that_stalls_in_a_transaction_holds_nobody_up(start_worker, be
     assert (database().run(stall), len(attempts)) == ("finished", 2)
 
 
+@pytest.mark.thorough
 def test_sigterm_hands_the_jobs_back_without_the_lease_s_wait(start_worker, begin):
     leaver = start_worker()
     client = begin()

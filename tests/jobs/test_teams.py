@@ -74,6 +74,7 @@ def test_a_lead_is_told_its_team_and_delegates():
     assert not list(Path(os.environ["TMPDIR"]).glob("*mailbox*"))
 
 
+@pytest.mark.thorough
 def test_messages_keep_their_order_through_the_death_of_sender_and_worker(work):
     start()
     (work / "hold-1").touch()

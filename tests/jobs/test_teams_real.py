@@ -29,7 +29,7 @@ def lead(model, steps):
 
 
 @pytest.mark.parametrize(("backend", "other"), [("codex", "claude"), ("claude", "codex")])
-@pytest.mark.thorough(backend=["claude"])
+@pytest.mark.thorough
 def test_a_lead_delegates_from_its_shell_and_gains_nothing_else(model, work, backend, other):
     lead(
         model,

@@ -31,7 +31,7 @@ def refuse_updates(condition):
     execute(sa.text(trigger))
 
 
-@pytest.mark.thorough(either_database=["sqlite"])
+@pytest.mark.thorough
 def test_first_commands_may_race_on_an_empty_database(either_database, work, spawn):
     (work / "in.jsonl").write_text("0\n1\n")
     agent = ["--", "exec", "--tty=false", "--output-schema={}", fake(ECHO)]

@@ -78,6 +78,7 @@ def test_a_timeout_ends_it():
     assert (done.returncode, done.stdout) == (124, "")
 
 
+@pytest.mark.thorough
 def test_it_describes_itself_and_serves_the_other_commands():
     schemas = json.loads(cli("--print-schema", program=STANDALONE).stdout)
     help_text = cli("--help", program=STANDALONE).stdout

@@ -4,6 +4,7 @@ import asyncio
 import uuid
 
 import httpx
+import pytest
 from a2a.client import ClientConfig, ClientFactory
 from a2a.types import (
     CancelTaskRequest,
@@ -71,6 +72,7 @@ def test_tasks_answer_fail_with_a_cause_and_stop(start, agents, hanging):
     assert "Traceback" not in server.log()
 
 
+@pytest.mark.thorough
 def test_a_workflow_answers_with_its_last_node(start, work):
     (work / "token").write_text(f"{TOKEN}\n")
     server = start("shop", "a2a", "--token-file=token")

@@ -78,6 +78,7 @@ def test_api_runs_the_agent_and_leaves_nothing_running(start, agents, hanging, w
     assert all("resume" in call["argv"] for call in notes("calls")[-4:])
 
 
+@pytest.mark.thorough
 def test_web_shows_one_app_and_no_secret(start, agents, work):
     (work / "there").mkdir()
     server = start("shop", "web", "--timeout=6", "--work-dir=there")

@@ -101,7 +101,7 @@ def test_adks_own_toolset_can_use_the_command(agents):
 
 
 @pytest.mark.parametrize(("ending", "code"), [("close", 0), ("terminate", 143)])
-@pytest.mark.thorough(ending=["terminate"])
+@pytest.mark.thorough
 def test_it_ends_with_its_client_or_on_a_signal(agents, hanging, ending, code):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
     messages = [

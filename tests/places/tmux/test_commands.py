@@ -59,6 +59,7 @@ def listed():
     return {s["name"]: s["state"] for s in json.loads(cli("--list", "--json").stdout)}
 
 
+@pytest.mark.thorough
 def test_start_list_rename_send_and_kill(tmux, work):
     tmux("new-session", "-d", "-s", "adk-exec-cursor-mine", "sleep 120")
     for name in ("work-long", "work"):
