@@ -31,6 +31,7 @@ from .errors import (
     RefusalError,
     RunDirError,
     RunError,
+    RunInterruptedError,
     RunTimeoutError,
     SchemaError,
     TruncatedError,
@@ -54,11 +55,12 @@ if TYPE_CHECKING:
     )
     from .options.keywords import RunOptions
     from .results import Attempt, Changes, Check, Denial, Result
-    from .runner import ExecRunner, Invocation, Session
+    from .runner import AsyncLiveTurn, ExecRunner, Invocation, LiveTurn, Session
     from .runner.race import arace, race
     from .usage import Usage
 
 __all__ = [
+    "AsyncLiveTurn",
     "Attempt",
     "AuthError",
     "BillingError",
@@ -80,6 +82,7 @@ __all__ = [
     "InvalidOutputError",
     "Invocation",
     "LimitError",
+    "LiveTurn",
     "NoAnswerError",
     "PermissionDeniedError",
     "PermissionRequest",
@@ -91,6 +94,7 @@ __all__ = [
     "Result",
     "RunDirError",
     "RunError",
+    "RunInterruptedError",
     "RunOptions",
     "RunTimeoutError",
     "SchemaError",

@@ -38,6 +38,10 @@ class Portal:
     def is_current(self) -> bool:
         return threading.current_thread() is self._thread
 
+    @property
+    def is_closed(self) -> bool:
+        return not self._thread.is_alive()
+
     def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
         context = contextvars.copy_context()
         context.run(waiting_thread.set, threading.get_ident())

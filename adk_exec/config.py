@@ -14,6 +14,7 @@ from .contract import DocumentError, read_path
 from .errors import ConfigError, ProgramNotFoundError, unknown
 from .frozen import frozen
 from .options import SPECS, Options, checks
+from .options.declared import layered
 from .process import find_program
 from .roles import ROLES
 
@@ -84,7 +85,7 @@ class Config:
                 from_variables["billing"] = SPECS["billing"].check(policy[1])
             except ValueError as problem:
                 raise ConfigError(f"{policy[0]} {problem}") from None
-        defaults = general | self.agents.get(backend.name, {}) | role | from_variables
+        defaults = layered(general | self.agents.get(backend.name, {}), role) | from_variables
         instructions = "\n\n".join(filter(None, [defaults.pop(_INSTRUCTIONS, ""), given.prompt]))
         return Options().updated(**given.over(defaults) | {"prompt": instructions or None})
 

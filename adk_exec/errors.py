@@ -19,6 +19,7 @@ ExecError
     │   └── BillingError
     ├── CapacityError
     ├── RunTimeoutError
+    ├── RunInterruptedError
     ├── LimitError
     ├── RaceError
     ├── BudgetError
@@ -59,6 +60,7 @@ __all__ = [
     "RefusalError",
     "RunDirError",
     "RunError",
+    "RunInterruptedError",
     "RunTimeoutError",
     "SchemaError",
     "TruncatedError",
@@ -208,6 +210,12 @@ class RunTimeoutError(RunError):
     """The deadline passed. Not a TimeoutError: ADK replaces those and loses their text."""
 
     kind = "timeout"
+
+
+class RunInterruptedError(RunError):
+    """The caller interrupted the turn. `result` has the usage that is known."""
+
+    kind = "interrupted"
 
 
 class LimitError(RunError):

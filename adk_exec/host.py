@@ -33,4 +33,9 @@ class PermissionRequest:
     """The CLI's own name or title for it."""
     input: dict[str, Any]
     kind: str
-    """In ACP's terms: read, search, edit, execute, fetch, other and so on."""
+    """In ACP's terms: read, search, edit, execute, fetch, other and so on.
+
+    For "execute", `input["command"]` is the shell's line, where the CLI tells it.
+    """
+    paths: tuple[str, ...] = ()
+    """The files that it would touch, as far as the CLI tells."""

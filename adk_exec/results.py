@@ -20,7 +20,9 @@ else:  # A default needs Python 3.13, and only type checkers look at it.
 
     OutputT = TypeVar("OutputT", covariant=True)
 
-Reason = Literal["start", "repair", "capacity", "billing", "fallback", "restart", "schema", "fix"]
+Reason = Literal[
+    "start", "repair", "capacity", "billing", "fallback", "restart", "schema", "fix", "steer"
+]
 
 
 @frozen

@@ -58,6 +58,8 @@ class Charge:
     model: str | None = None
     provider: str | None = None
     reported_cost: float | None = None
+    has_list_price: bool = True
+    """False for a model on the caller's own server, whatever its name."""
 
     def __post_init__(self) -> None:
         """These come straight from a CLI's records. One that makes no sense is unknown."""
@@ -66,7 +68,8 @@ class Charge:
 
     def estimate(self) -> dict[str, float] | None:
         """Dollars at list price for each kind of token, if the model has a known price."""
-        prices = dollars_per_token(self.model, self.provider) if self.model else None
+        model = self.model if self.has_list_price else None
+        prices = dollars_per_token(model, self.provider) if model else None
         return prices and {kind: getattr(self.tokens, kind) * prices[kind] for kind in _PRICED}
 
     @property

@@ -16,11 +16,13 @@ MODULE = Path(__file__).parents[1] / "adk_exec/options/keywords.py"
 
 ACCEPTS = {
     **dict.fromkeys((checks.text, checks.word, checks.name), "str"),
+    **dict.fromkeys((checks.address, checks.variable_name), "str"),
     **dict.fromkeys((checks.arguments, checks.command, checks.command_starts), "Words"),
     checks.boolean: "bool",
     checks.count: "int",
     checks.amount: "float",
     checks.duration: "Duration",
+    checks.instant: "float | datetime",
     checks.durations: "Items[Duration]",
     checks.names: "str | Sequence[str]",
     checks.path: "StrPath",
@@ -38,7 +40,8 @@ BY_NAME = {
     # A plugin can add any name, so these complete in an editor but are not the only ones.
     "backend": f"Literal{list(BUILT_IN)} | str",
     "on_event": "Callable[[Event], object]",
-    "on_permission": "Callable[[PermissionRequest], object]",
+    "on_permission": 'Callable[[PermissionRequest], object] | Literal["ask"]',
+    "mcp_servers": "Mapping[str, Any] | StrPath",
 }
 
 # Each class adds to its base. They differ because a signature may not name a keyword twice.
@@ -58,6 +61,7 @@ Generated from declared.py by docs/generate_keywords.py. Run `make format`; do n
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence, Set
+from datetime import datetime
 from typing import Any, Literal, TypedDict
 
 from ..events import Event

@@ -8,7 +8,7 @@ from .description import Capabilities, Installation
 from .failures import provider_failure
 from .parser import Parser
 from .registry import backend_names, get_backend, is_backend, register_backend
-from .turn import Failure, Outcome, Report, Turn
+from .turn import Failure, Outcome, Report, Steer, Turn
 
 Channel = Connection
 
@@ -24,6 +24,7 @@ __all__ = [
     "Outcome",
     "Parser",
     "Report",
+    "Steer",
     "Turn",
     "backend_names",
     "get_backend",

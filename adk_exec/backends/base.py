@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import codecs
 import contextlib
 import uuid
@@ -21,7 +22,7 @@ from ..usage import Charge
 from .arguments import Arguments
 from .description import Description
 from .parser import Parser
-from .turn import Turn
+from .turn import Steer, Turn
 from .wrap_long_lines import with_wrapped_copies
 
 LINGER_SECONDS = 4.0
@@ -43,6 +44,8 @@ class Backend(Description, LineHandler, ABC):
 
     parser_type: ClassVar[type[Parser]] = Parser
     """Where `translate` and `on_exit` go, unless a subclass defines them itself."""
+    is_live: ClassVar[bool] = False
+    """Whether, in a warm turn, it has `interrupt` and sets `prompt_taken`."""
     connection: Connection | None = None
 
     def __init_subclass__(cls, **keywords: object) -> None:
@@ -55,6 +58,8 @@ class Backend(Description, LineHandler, ABC):
         self.report = self.parser.report
         self.has_turn_begun = True
         """False while a kept process's lines are from before it took this turn's prompt."""
+        self.prompt_taken = asyncio.Event()
+        """Set once the CLI would apply a steer or an interrupt to this turn."""
 
     is_plain = attribute_alias("parser.is_plain")
     """Set by `command` when stdout will be the message itself and not JSON lines."""
@@ -63,7 +68,12 @@ class Backend(Description, LineHandler, ABC):
     @classmethod
     def can_stay_warm(cls, options: Options) -> bool:
         """Asked of the class that `warm` names, whose `run_turn` must leave stdin open."""
-        return True
+        return cls.warm_obstacle(options) is None
+
+    @classmethod
+    def warm_obstacle(cls, options: Options) -> str | None:
+        """Why it cannot, in words that follow "here", such as "it has extra_args"."""
+        return None
 
     def restart_key(self) -> object:
         """What, besides the options, a kept process cannot change. A new value restarts it."""
@@ -108,6 +118,19 @@ class Backend(Description, LineHandler, ABC):
         """Give the prompt, and read until the turn is over."""
         self.open_turn(connection)
         await (self._read_plain if self.is_plain else self.read_to_exit)(connection)
+
+    async def steer(self, steer: Steer) -> None:
+        """Offer a message to the turn under way. It must end no tool call.
+
+        It runs beside `run_turn`, which may be just ending. Doing nothing is always safe, as what
+        is not marked as delivered becomes the next prompt.
+        """
+
+    async def interrupt(self) -> None:
+        """Have the CLI end the turn, its commands and its open questions, and drop queued steers.
+
+        It runs beside `run_turn`, which must then end the report, with the usage that is known.
+        """
 
     async def read_to_exit(self, connection: Connection) -> None:
         """Some CLIs take "over" back, to retry or to go on after compacting."""

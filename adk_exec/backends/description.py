@@ -10,7 +10,7 @@ from .._aliases import field_aliases
 from ..contract.native import Dialect
 from ..frozen import frozen
 from ..options import Options
-from .turn import NATIVE_ROUTE
+from .turn import NATIVE_ROUTE, Turn
 
 if TYPE_CHECKING:
     from .base import Backend
@@ -29,6 +29,8 @@ class Capabilities:
     """The most characters of one line that its read tool gives, unless it always has a shell."""
     has_sandboxed_shell: bool = False
     """Whether, under edit, any command runs, and can write in the temporary directory."""
+    warm_only: frozenset[str] = frozenset()
+    """The options that only its `warm` class can honour. That class then serves one-off runs."""
 
 
 @field_aliases(
@@ -100,6 +102,24 @@ class Description:
         return {name: host[name] for name in names if name in host}
 
     contained_variables = container_env
+
+    @classmethod
+    async def copy_session(cls, turn: Turn) -> str | None:
+        """Copy the conversation in `turn.fork`, and give the copy's id. Raises RunError.
+
+        None leaves that to the turn itself, for a CLI that forks as it starts.
+        """
+        return None
+
+    @classmethod
+    def needing_warm(cls, options: Options) -> list[str]:
+        """The given options that its one-shot command could not honour."""
+        names = {name for name in cls.capabilities.warm_only if getattr(options, name)}
+        if options.allow == "read-only":  # Nothing is asked, as nothing may be allowed.
+            names -= {"on_permission", "allowed_commands"}
+        elif options.allow == "yolo":
+            names -= {"allowed_commands"}
+        return sorted(names)
 
     @classmethod
     def warm_variant(cls, options: Options) -> type[Backend] | None:

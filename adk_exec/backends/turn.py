@@ -19,10 +19,22 @@ from ..limits import DOCUMENT_BYTES, MB
 from ..options import Allow, Options
 from ..results import Denial
 from ..usage import Charge
+from .equipment import Endpoint, Fork, Image, McpServer
 
 NATIVE_ROUTE = "native"
 """The billing route on which we leave the CLI's authentication alone."""
 SUBSCRIPTION_ROUTE = "subscription"
+
+
+@dataclass(eq=False)
+class Steer:
+    """A message that the caller has added to a turn. It is verbatim, as a typed prompt is."""
+
+    text: str
+    is_delivered: bool = False
+    """Set it only once the CLI shows that the model has it. Else it goes into the next prompt."""
+    is_earlier: bool = False
+    """It is left from a turn that ended before it could be delivered."""
 
 
 @field_aliases(readable="attachments_dir")
@@ -46,6 +58,17 @@ class Turn:
     """The command of the stdio MCP server that has the lent tools."""
     route: str = NATIVE_ROUTE
     is_warm: bool = False
+    """It runs in the CLI's protocol for a kept process, though the process may not be kept."""
+    steers: tuple[Steer, ...] = ()
+    """Those that the prompt holds."""
+    fork: Fork | None = None
+    """Set in place of `session_id`, until the copy exists."""
+    images: tuple[Image, ...] = ()
+    """To be sent with the prompt, which also names their files."""
+    mcp_servers: tuple[McpServer, ...] = ()
+    endpoint: Endpoint | None = None
+    extra_dirs: tuple[Path, ...] = ()
+    """`add_dirs`, absolute and with links resolved."""
 
     @property
     def allow(self) -> Allow:
@@ -60,7 +83,7 @@ class Turn:
         decide = self.options.on_permission
         try:
             # In a thread, because it may wait for a person.
-            verdict = await in_daemon_thread(decide, request) if decide else False
+            verdict = await in_daemon_thread(decide, request) if callable(decide) else False
             return (await verdict if inspect.isawaitable(verdict) else verdict) is True
         except Exception:
             logging.getLogger("adk_exec").exception("on_permission raised, so the call is denied")

@@ -48,6 +48,11 @@ def handover(work_done: str | None) -> str:
     )
 
 
+def earlier_steers(texts: Sequence[str]) -> str:
+    heading = "The user sent this during your last turn, which ended before you could read it:"
+    return "\n\n".join([heading, *texts, "Their newer message follows."]) if texts else ""
+
+
 def answer_in_file(path: Path, schema: Schema) -> str:
     return (
         f"# Answer\nWrite your answer to this file, as one JSON value and nothing else:\n{path}\n"

@@ -12,7 +12,7 @@ from .._secrets import Masker
 from ..contract import Schema
 from ..contract.files import existing_directory
 from ..errors import ConfigError
-from ..options import SPECS, Options, Trait, names_with
+from ..options import SPECS, Options, Trait, mcp_config, names_with
 from ..places import piped
 
 StoredOptions = dict[str, Any]
@@ -29,6 +29,13 @@ def store(options: Options) -> StoredOptions:
     for name, value in options.updated(run_dir=run_dir).given().items():
         if name in _VARIABLES:
             stored[name] = sorted(value)
+        elif name == "mcp_servers":
+            if not isinstance(value, Path) and any(mcp_config.literal_secrets(value)):
+                raise ConfigError(
+                    "a job stores no value of an MCP server's env or headers; "
+                    "write ${NAME} for each, or give the servers as a file"
+                )
+            stored[name] = _to_json(value)
         elif not SPECS[name].is_data:
             raise ConfigError(f"{name} cannot be stored in a job, which runs in another process")
         elif isinstance(value, tuple) and any(map(callable, value)):
@@ -53,7 +60,14 @@ def restore(stored: StoredOptions) -> dict[str, Any]:
 
 
 def variable_names(stored: StoredOptions) -> set[str]:
-    return {name for option in _VARIABLES for name in stored.get(option, ())}
+    names = {name for option in _VARIABLES for name in stored.get(option, ())}
+    names |= mcp_config.referenced_variables(_servers(stored))
+    return names | set(filter(None, [stored.get("api_key_env")]))
+
+
+def _servers(stored: StoredOptions) -> Path | mcp_config.Servers:
+    given = stored.get("mcp_servers", {})
+    return Path(given) if isinstance(given, str) else given
 
 
 def variables_of(options: Options) -> dict[str, str]:
@@ -64,7 +78,8 @@ def variables_of(options: Options) -> dict[str, str]:
 def masker(stored: StoredOptions) -> Masker:
     """A masker of the values that the job's variables have in the current environment."""
     environment = settings.environment()
-    return Masker([environment.get(name, "") for name in variable_names(stored)], environment)
+    values = [environment.get(name, "") for name in variable_names(stored)]
+    return Masker(values + mcp_config.secrets(_servers(stored), environment), environment)
 
 
 def storable(text: str) -> str:

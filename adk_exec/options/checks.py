@@ -10,7 +10,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping, Set
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -109,6 +109,14 @@ def duration(value: object) -> float:
         raise _wrong("a number of seconds or a duration such as 90s or 1h30m", value)
     if not 0 <= seconds <= sys.float_info.max:
         raise _wrong("a finite duration, 0 or more", value)
+    return float(seconds)
+
+
+def instant(value: object) -> float:
+    """Seconds since the epoch, from that number or from a datetime."""
+    seconds = value.timestamp() if isinstance(value, datetime) else value
+    if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not 0 <= seconds < 1e11:
+        raise _wrong("a datetime, or seconds since the epoch", value)
     return float(seconds)
 
 
@@ -223,6 +231,22 @@ def paths(value: object) -> tuple[Path, ...]:
     return tuple(map(path, _items(value, "a list of paths")))
 
 
+def address(value: object) -> str:
+    """No message repeats it, as it may hold a key by mistake."""
+    url = value.strip().rstrip("/") if isinstance(value, str) else ""
+    if not re.fullmatch(r"https?://[^\s/\0][^\s\0]*", url):
+        raise ValueError("must start with http:// or https://, as in http://localhost:11434")
+    if re.search(r"^\w+://[^/]*@|[?#]", url):
+        raise ValueError("may have no password and no query; name the key with api_key_env")
+    return url
+
+
+def variable_name(value: object) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"[A-Za-z_]\w*", value.strip(), re.ASCII):
+        raise ValueError("must be the name of a variable, such as LOCAL_KEY, and not the key")
+    return value.strip()
+
+
 def variables(value: object) -> dict[str, str]:
     """Environment variables. No message repeats a value, which may be a secret."""
     if not isinstance(value, Mapping):
@@ -249,6 +273,14 @@ def tools(value: object) -> tuple[Tool, ...]:
     for repeated in (name for name in taken if taken.count(name) > 1):
         raise ValueError(f"has two named {repeated!r}; rename one")
     return tuple(items)
+
+
+def function_or_ask(value: object) -> object:
+    if isinstance(value, str) and value.strip().lower() == "ask":
+        return "ask"
+    if not callable(value):
+        raise _wrong('a function or "ask"', value)
+    return value
 
 
 def function(value: object) -> object:

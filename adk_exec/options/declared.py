@@ -16,7 +16,7 @@ from ..frozen import frozen
 from ..host import PermissionRequest, Tool
 from ..process import Sink
 from ..results import Result
-from . import checks, flags
+from . import checks, flags, mcp_config
 from .spec import Spec, Trait
 
 Allow = Literal["read-only", "edit", "yolo"]
@@ -180,6 +180,29 @@ class Options:
         metavar="POLICY",
         traits=Trait.AGENT_SPECIFIC | Trait.INHERITED,
     )
+    base_url: str | None = _setting(
+        checks.address,
+        "The address of a model server of your own, such as Ollama's. It needs model.",
+        "--base-url",
+        metavar="URL",
+        traits=Trait.AGENT_SPECIFIC | Trait.REMEMBERED,
+        overrides="billing",
+    )
+    api_key_env: str | None = _setting(
+        checks.variable_name,
+        "The variable that holds that server's key, if it needs one.",
+        "--api-key-env",
+        metavar="NAME",
+        traits=Trait.AGENT_SPECIFIC | Trait.REMEMBERED,
+        requires="base_url",
+    )
+    append_system_prompt: str | None = _setting(
+        checks.text,
+        "Text to add to the CLI's own system prompt.",
+        "--append-system-prompt",
+        metavar="TEXT",
+        traits=Trait.REMEMBERED,
+    )
     role: str | None = _backend_option(
         checks.name,
         "Instructions and defaults: orchestrator, explorer, worker, reviewer, or one of yours.",
@@ -217,6 +240,20 @@ class Options:
         metavar="ID",
         traits=Trait.PER_TURN | Trait.PER_TASK | Trait.AGENT_SPECIFIC,
     )
+    fork: bool | None = _option(
+        checks.boolean,
+        "Continue a copy of the resumed or named session, and leave the original as it is.",
+        "--fork",
+        applies_to="some",
+        traits=Trait.PER_TURN | Trait.PER_TASK | Trait.AGENT_SPECIFIC,
+    )
+    fork_at: float | None = _option(
+        checks.instant,
+        "Leave out of that copy every turn that began after this time.",
+        applies_to="some",
+        traits=Trait.PER_TURN | Trait.PER_TASK | Trait.AGENT_SPECIFIC,
+        requires="fork",
+    )
     fallback: tuple[str, ...] | None = _backend_option(
         checks.names,
         "Agents that take over, in turn, from one that is missing, refused or overloaded.",
@@ -235,7 +272,7 @@ class Options:
     max_tool_calls: int | None = _budget(checks.count, "tool calls", "--max-tool-calls", "N")
     files: tuple[Path, ...] | None = _option(
         checks.paths,
-        "Files that come with the task; - is stdin.",
+        "Files and images that come with the task; - is stdin.",
         "--file",
         metavar="PATH",
         gather=list,
@@ -357,9 +394,28 @@ class Options:
         is_data=False,
         traits=Trait.PER_TASK,
     )
+    mcp_servers: Path | mcp_config.Servers | None = _option(
+        mcp_config.check,
+        "MCP servers for the agent: a dict in the usual mcpServers shape, or a JSON file with one.",
+        "--mcp-config",
+        metavar="FILE",
+        applies_to="some",
+        is_data=False,
+    )
+    add_dirs: tuple[Path, ...] | None = _option(
+        checks.paths,
+        "More directories that the agent may read and, unless it is read-only, edit.",
+        "--add-dir",
+        metavar="DIR",
+        gather=list,
+        applies_to="some",
+    )
     allowed_commands: tuple[str, ...] | None = _option(
         checks.command_starts,
         "Shell commands, by their first words, that may run under edit.",
+        "--allow-command",
+        metavar="WORDS",
+        gather=list,
         applies_to="some",
     )
     distrust_repository: bool | None = _option(
@@ -368,9 +424,12 @@ class Options:
         applies_to="some",
         traits=Trait.IN_TMUX,
     )
-    on_permission: Callable[[PermissionRequest], object] | None = _option(
-        checks.function,
-        "Decides the CLI's requests for permission: True allows. It may be async.",
+    on_permission: Callable[[PermissionRequest], object] | Literal["ask"] | None = _option(
+        checks.function_or_ask,
+        "Who decides the CLI's requests for permission: ask, for a person, or a function whose "
+        "True allows. It may be async.",
+        "--on-permission",
+        metavar="ask",
         applies_to="some",
         is_data=False,
         traits=Trait.PER_TASK | Trait.CALLBACK,
@@ -395,9 +454,14 @@ class Options:
 
     @property
     def secrets(self) -> list[str]:
-        """The values of all the variables that were given."""
+        """The values of all the variables that were given, or that an option names."""
         tables = (getattr(self, name) for name in names_with(Trait.VARIABLES))
-        return [value for table in tables for value in (table or {}).values()]
+        values = [value for table in tables for value in (table or {}).values()]
+        if self.api_key_env:
+            values.append(self.environment().get(self.api_key_env, ""))
+        if self.mcp_servers:
+            values += mcp_config.secrets(self.mcp_servers, self.environment())
+        return values
 
     @property
     def is_remote(self) -> bool:
@@ -410,9 +474,7 @@ class Options:
 
     def over(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """The given options, and those defaults that none of them overrides."""
-        given = self.given()
-        cancelled = {SPECS[name].overrides for name in given}
-        return {name: value for name, value in defaults.items() if name not in cancelled} | given
+        return layered(defaults, self.given())
 
     def given(self) -> dict[str, Any]:
         """The options that are set."""
@@ -426,6 +488,16 @@ SPECS: dict[str, Spec] = {f.name: f.metadata["spec"] for f in dataclasses.fields
 def names_with(traits: Trait) -> tuple[str, ...]:
     """The options that have any of these traits."""
     return tuple(name for name, spec in SPECS.items() if spec.traits & traits)
+
+
+def layered(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given`, and the defaults that still hold. So one server's key never goes to another."""
+    cancelled = {SPECS[name].overrides for name in given.keys() & SPECS}
+    for name in defaults.keys() & SPECS:
+        needed = SPECS[name].requires
+        if needed and needed in given and given[needed] != defaults.get(needed):
+            cancelled.add(name)
+    return {name: value for name, value in defaults.items() if name not in cancelled} | {**given}
 
 
 def check_option(name: str, value: Any) -> Any:

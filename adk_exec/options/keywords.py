@@ -6,7 +6,8 @@ Generated from declared.py by docs/generate_keywords.py. Run `make format`; do n
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence, Set
-from typing import Literal, TypedDict
+from datetime import datetime
+from typing import Any, Literal, TypedDict
 
 from ..events import Event
 from ..host import PermissionRequest, Tool
@@ -59,6 +60,12 @@ class SharedKeywords(TypedDict, total=False):
     """An ACP registry in a file."""
     billing: Literal["auto", "subscription", "api"] | None
     """Who pays: subscription, api, or auto (the default) for the one and then the other."""
+    base_url: str | None
+    """The address of a model server of your own, such as Ollama's. It needs model."""
+    api_key_env: str | None
+    """The variable that holds that server's key, if it needs one."""
+    append_system_prompt: str | None
+    """Text to add to the CLI's own system prompt."""
     role: str | None
     """Instructions and defaults: orchestrator, explorer, worker, reviewer, or one of yours."""
     session: str | None
@@ -70,6 +77,10 @@ class SharedKeywords(TypedDict, total=False):
     default output schema."""
     resume: str | None
     """Continue the CLI's own session with this id."""
+    fork: bool | None
+    """Continue a copy of the resumed or named session, and leave the original as it is."""
+    fork_at: float | datetime | None
+    """Leave out of that copy every turn that began after this time."""
     fallback: str | Sequence[str] | None
     """Agents that take over, in turn, from one that is missing, refused or overloaded."""
     capacity_delays: Items[Duration] | None
@@ -81,7 +92,7 @@ class SharedKeywords(TypedDict, total=False):
     max_tool_calls: int | None
     """Stop once all attempts together pass this many tool calls."""
     files: Words | Set[StrPath] | None
-    """Files that come with the task; - is stdin."""
+    """Files and images that come with the task; - is stdin."""
     verify: str | CheckFunction | Items[str | Words | CheckFunction] | None
     """Checks that the agent's work must pass: command lines, or functions of the Result."""
     protect: StrPath | Words | None
@@ -122,12 +133,17 @@ class SharedKeywords(TypedDict, total=False):
     """Upload .git to the sandbox too."""
     need_events: bool | None
     """False lets a CLI print plain text, with no events or usage."""
+    mcp_servers: Mapping[str, Any] | StrPath | None
+    """MCP servers for the agent: a dict in the usual mcpServers shape, or a JSON file with one."""
+    add_dirs: Words | Set[StrPath] | None
+    """More directories that the agent may read and, unless it is read-only, edit."""
     allowed_commands: Words | None
     """Shell commands, by their first words, that may run under edit."""
     distrust_repository: bool | None
     """Load none of the repository's settings, which can run commands, even under edit."""
-    on_permission: Callable[[PermissionRequest], object] | None
-    """Decides the CLI's requests for permission: True allows. It may be async."""
+    on_permission: Callable[[PermissionRequest], object] | Literal["ask"] | None
+    """Who decides the CLI's requests for permission: ask, for a person, or a function whose True
+    allows. It may be async."""
     stdout: Sink | None
     """Receives the agent's stdout."""
     stderr: Sink | None
@@ -200,6 +216,12 @@ class OptionAttributes:
     """An ACP registry in a file."""
     billing: Literal["auto", "subscription", "api"] | None
     """Who pays: subscription, api, or auto (the default) for the one and then the other."""
+    base_url: str | None
+    """The address of a model server of your own, such as Ollama's. It needs model."""
+    api_key_env: str | None
+    """The variable that holds that server's key, if it needs one."""
+    append_system_prompt: str | None
+    """Text to add to the CLI's own system prompt."""
     role: str | None
     """Instructions and defaults: orchestrator, explorer, worker, reviewer, or one of yours."""
     session: str | None
@@ -211,6 +233,10 @@ class OptionAttributes:
     default output schema."""
     resume: str | None
     """Continue the CLI's own session with this id."""
+    fork: bool | None
+    """Continue a copy of the resumed or named session, and leave the original as it is."""
+    fork_at: float | datetime | None
+    """Leave out of that copy every turn that began after this time."""
     fallback: str | Sequence[str] | None
     """Agents that take over, in turn, from one that is missing, refused or overloaded."""
     capacity_delays: Items[Duration] | None
@@ -222,7 +248,7 @@ class OptionAttributes:
     max_tool_calls: int | None
     """Stop once all attempts together pass this many tool calls."""
     files: Words | Set[StrPath] | None
-    """Files that come with the task; - is stdin."""
+    """Files and images that come with the task; - is stdin."""
     verify: str | CheckFunction | Items[str | Words | CheckFunction] | None
     """Checks that the agent's work must pass: command lines, or functions of the Result."""
     protect: StrPath | Words | None
@@ -263,12 +289,17 @@ class OptionAttributes:
     """Upload .git to the sandbox too."""
     need_events: bool | None
     """False lets a CLI print plain text, with no events or usage."""
+    mcp_servers: Mapping[str, Any] | StrPath | None
+    """MCP servers for the agent: a dict in the usual mcpServers shape, or a JSON file with one."""
+    add_dirs: Words | Set[StrPath] | None
+    """More directories that the agent may read and, unless it is read-only, edit."""
     allowed_commands: Words | None
     """Shell commands, by their first words, that may run under edit."""
     distrust_repository: bool | None
     """Load none of the repository's settings, which can run commands, even under edit."""
-    on_permission: Callable[[PermissionRequest], object] | None
-    """Decides the CLI's requests for permission: True allows. It may be async."""
+    on_permission: Callable[[PermissionRequest], object] | Literal["ask"] | None
+    """Who decides the CLI's requests for permission: ask, for a person, or a function whose True
+    allows. It may be async."""
     stdout: Sink | None
     """Receives the agent's stdout."""
     stderr: Sink | None

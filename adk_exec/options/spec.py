@@ -56,6 +56,6 @@ class Spec:
     """False for secrets and live objects, which are never shown or stored."""
     traits: Trait = Trait.NONE
     requires: str | None = None
-    """The option without which it has no effect."""
+    """The option without which it has no effect. A default goes only with that one's default."""
     overrides: str | None = None
     """The option that says the same in another way, and whose default it therefore cancels."""

@@ -11,7 +11,7 @@ from ..options import SPECS, Options
 from .location import is_disposable, remote_name
 
 
-def checked_backend(options: Options) -> type[Backend]:
+def checked_backend(options: Options, *, is_complete: bool = False) -> type[Backend]:
     """Return the backend, or raise a ConfigError for an option that cannot be honoured."""
     if options.backend is None and options.cmd is None:
         raise ConfigError('give cmd, such as ["my-agent"], or backend, such as "codex"')
@@ -30,7 +30,7 @@ def checked_backend(options: Options) -> type[Backend]:
         is_unsupported = applies_to == "some" and name not in backend.capabilities.options
         if is_unsupported and name != "reasoning_effort":
             raise ConfigError(f"{backend.name} has no {name} setting; leave it unset")
-    _check_combination(options)
+    _check_combination(options, is_complete=is_complete)
     for name in options.fallback or ():
         get_backend(name)
     if options.session and options.resume:
@@ -52,7 +52,7 @@ def drop_unsupported(options: Options) -> tuple[Options, list[str]]:
     return options, []
 
 
-def _check_combination(options: Options) -> None:
+def _check_combination(options: Options, *, is_complete: bool) -> None:
     given, remote = options.given(), remote_name(options)
     if options.docker and options.modal:
         raise ConfigError("docker and modal are two places; choose one")
@@ -67,7 +67,9 @@ def _check_combination(options: Options) -> None:
             "use workspace_setup, modal_env or modal_secrets"
         )
     for name in given:
-        if (needed := SPECS[name].requires) and not given.get(needed):
+        needed = SPECS[name].requires
+        # config.toml or a named session may still give it.
+        if needed and not given.get(needed) and (is_complete or not SPECS[needed].is_setting):
             raise ConfigError(f"{name} has no effect without {needed}")
     if remote and options.tools is not None:
         raise ConfigError(
@@ -75,9 +77,18 @@ def _check_combination(options: Options) -> None:
         )
     if remote and options.use_tty:
         raise ConfigError(f"a terminal is not available under {remote}; leave use_tty unset")
-    if options.resume and is_disposable(options):
+    for name in ("add_dirs", "fork"):
+        if remote and given.get(name):
+            raise ConfigError(
+                f"{name} needs files of this machine, so it cannot be used under {remote}"
+            )
+    if options.base_url and options.billing == "subscription":
+        raise ConfigError(
+            "a subscription cannot pay for the server at base_url; leave billing unset"
+        )
+    if options.resume and is_disposable(options) and not options.fork:
         advice = "; a named session lasts" if options.docker and not options.worktree else ""
         raise ConfigError(f"resume cannot go on in a new {remote or 'worktree'} place{advice}")
-    if options.session and (options.worktree or options.modal):
+    if options.session and (options.worktree or options.modal) and not options.fork:
         place = "worktree" if options.worktree else "Modal sandbox"
         raise ConfigError(f"a session cannot outlast its {place}, and each run gets a new one")

@@ -4,14 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import re
 import shutil
 from pathlib import Path
 
 from ..backends import Turn
+from ..backends.equipment import Image
 from ..contract import prompts, strict_json
 from ..errors import ConfigError
 from ..limits import INLINE_INPUT_BYTES
 from ..places import piped
+
+# The types that every provider takes, by their first bytes.
+_IMAGE_TYPES = {
+    "png": rb"\x89PNG\r\n\x1a\n",
+    "jpeg": rb"\xff\xd8\xff",
+    "gif": rb"GIF8[79]a(?s:.){0,7}[\0\x80-\xff]",
+    "webp": rb"RIFF(?s:.){4}WEBP",
+}
 
 
 def with_readable(turn: Turn) -> tuple[Turn, Path]:
@@ -20,7 +30,7 @@ def with_readable(turn: Turn) -> tuple[Turn, Path]:
     return dataclasses.replace(turn, attachments_dir=folder), folder
 
 
-def attach(turn: Turn) -> tuple[Turn, str]:
+def attach(turn: Turn, *, sends_images: bool) -> tuple[Turn, str]:
     """Copy the task's files to where the agent may read them, and name them in a section.
 
     Short text from a pipe is in the section itself.
@@ -37,9 +47,22 @@ def attach(turn: Turn) -> tuple[Turn, str]:
             _copy(saved, copy)
         elif not piped.is_piped(source):  # A preview leaves a pipe unread.
             _copy(source, copy)
+        if image := _as_image(copy):
+            copy = image.path
+            turn = dataclasses.replace(turn, images=(*turn.images, *[image] * sends_images))
         copies.append(str(copy))
     listing = ["These files come with the input:", *copies] if copies else []
     return turn, "\n".join(["# Attachments", *listing, *texts]) if copies or texts else ""
+
+
+def _as_image(copy: Path) -> Image | None:
+    """The copy gets a suffix that fits, since some CLIs go by that."""
+    with contextlib.suppress(FileNotFoundError), copy.open("rb") as file:
+        head = file.read(16)
+        for kind in (kind for kind, start in _IMAGE_TYPES.items() if re.match(start, head)):
+            fits = copy.suffix.lower().replace("jpg", "jpeg") == f".{kind}"
+            return Image(copy if fits else copy.rename(f"{copy}.{kind}"), f"image/{kind}")
+    return None
 
 
 def _short_text(path: Path) -> str | None:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import Awaitable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Mapping
+from typing import TYPE_CHECKING, TypeVar
 
-from ..backends import Backend, Failure, Report, Turn
+from ..backends import Backend, Failure, Outcome, Report, Turn
 from ..backends.turn import NATIVE_ROUTE
 from ..contract import claims
 from ..contract.time_limit import off_loop
-from ..errors import BillingError, InvalidOutputError, RunError
+from ..errors import BudgetError, InvalidOutputError, RunError, RunInterruptedError
 from ..events import Emit, Event, Notice, Started, Text, ToolCall, UsageUpdate
+from ..host import PermissionRequest
 from ..options import Options
 from ..places import piped
 from ..places.base import CloseResult
@@ -22,7 +23,9 @@ from ..usage import Usage
 from . import error_messages
 from .attempt_log import AttemptLog
 from .budget import Budget
-from .execution import Execution, execute, timed_out
+from .control import Control
+from .equipment import equipped
+from .execution import Execution, execute
 from .plan import Candidate, Plan
 from .recovery import FailedAttempt, Step, has_fix_left, is_native_schema_refused, next_step
 from .resources import SessionResources
@@ -31,11 +34,15 @@ from .tasks import Answer, FollowUp
 if TYPE_CHECKING:
     from .verification import Verifier
 
+T = TypeVar("T")
+
 _LAST_CHECK_SECONDS = 2
 
 
 class AttemptLoop:
-    def __init__(self, plan: Plan, resources: SessionResources, emit: Emit) -> None:
+    def __init__(
+        self, plan: Plan, resources: SessionResources, emit: Emit, control: Control
+    ) -> None:
         self._plan, self._task, self._resources, self._emit = plan, plan.task, resources, emit
         self._log, self._budget = AttemptLog(), Budget(plan.options)
         self._history: list[FailedAttempt] = []
@@ -43,8 +50,8 @@ class AttemptLoop:
         self._candidates: list[Candidate] = []
         self._step = Step()
         self._verifier: Verifier | None = None
-        timeout = plan.options.timeout
-        self._deadline = asyncio.get_running_loop().time() + timeout if timeout else None
+        self._control = control
+        control.deadline.start(plan.options.timeout)
 
     async def result(self) -> Result:
         await self._before_deadline(off_loop(self._plan.read_input), "while checking its input")
@@ -54,11 +61,19 @@ class AttemptLoop:
                 "waiting for another run in its session",
             )
             self._candidates = self._plan.candidates()
+            if any(
+                c.options.on_permission == "ask" and c.options.allow != "read-only"
+                for c in self._candidates
+            ):
+                from . import terminal_prompt
+
+                terminal_prompt.require()
             if self._plan.session_lock.last_used != self._resources.last_used:
                 await self._resources.end_process()
             try:
                 result = await self._run_in_place()
             except BaseException as error:
+                self._control.is_over = True
                 closed = await self._close_place(succeeded=False)
                 if isinstance(error, RunError) and error.result:
                     error.result = self._completed(error.result, closed)
@@ -81,7 +96,7 @@ class AttemptLoop:
         if options.verify or options.protect or options.workspace_setup:
             from .verification import Verifier  # A plain run's start-up is a benchmark target.
 
-            self._verifier = Verifier(options, location, scratch, self._emit, self._deadline)
+            self._verifier = Verifier(options, location, scratch, self._emit, self._control)
             await self._verifier.set_up(self._held)
         async with contextlib.AsyncExitStack() as stack:
             await self._before_deadline(
@@ -107,22 +122,27 @@ class AttemptLoop:
         return closed
 
     async def _before_deadline(
-        self, wait: Awaitable[None], when: str, result: Result | None = None
-    ) -> None:
+        self, wait: Awaitable[T], when: str, result: Result | None = None
+    ) -> T:
         try:
-            async with asyncio.timeout_at(self._deadline):
-                await wait
+            async with self._control.deadline.enforced():
+                return await wait
         except TimeoutError:
-            failure = timed_out(self._plan.options.timeout)
+            failure = self._control.expiry(self._plan.options.timeout)
             raise failure.error(f"{failure.message} {when}", result) from None
 
     async def _attempt_until_done(self) -> Result:
-        self._step = Step(session_id=self._candidates[0].options.resume)
+        first = self._candidates[0]
+        self._step = Step(session_id=None if first.fork else first.options.resume)
         labels: list[str] = []
         while True:
             result, label, failed = await self._attempt()
             if failed is None:
-                return result
+                if not (self._control.undelivered or self._control.is_interrupted):
+                    self._control.is_over = True
+                    return result
+                await self._go_on_to_steers(result, label)
+                continue
             self._history.append(failed)
             labels.append(label)
             if failed.failure.spoils_session and failed.step.agent == 0:
@@ -140,6 +160,15 @@ class AttemptLoop:
             await self._before_deadline(asyncio.sleep(step.delay), when, result)
             self._step = step
 
+    async def _go_on_to_steers(self, result: Result, label: str) -> None:
+        """The agent has answered without the latest of them, so that answer does not count."""
+        if self._control.is_interrupted:
+            raise RunInterruptedError(f"{label} was interrupted", result)
+        if self._budget.is_exhausted(result.usage):
+            raise BudgetError(f"{label} has answered, but no budget is left for the steer", result)
+        self._step = Step("steer", self._step.agent, self._step.route, result.session_id, "steer")
+        await self._emit(Notice(f"{label} gets the steer as its next message"))
+
     async def _attempt(self) -> tuple[Result, str, FailedAttempt | None]:
         step, log = self._step, self._log
         agent = self._candidates[step.agent]
@@ -147,16 +176,14 @@ class AttemptLoop:
             await self._emit(Notice(warning, "warning"))
         options = self._budget.remaining_in(agent.options, log.usage(agent.name))
         routes: tuple[str, ...] = (NATIVE_ROUTE,)
-        location = self._plan.location
-        env = location.environment(agent.backend, options)
+        env = self._plan.location.environment(agent.backend, options)
         try:
-            routes = agent.backend.billing_routes(options, env)
-        except BillingError as error:
-            failure = Failure(BillingError, f"cannot start: {error}")
+            routes = agent.billing_routes(options, env)
+            turn = await self._blank_turn(agent, options, env, routes[step.route])
+        except RunError as error:
+            failure = Failure(type(error), f"cannot start: {error}")
             execution = Execution(agent.name, Report(session_id=step.session_id), failure)
         else:
-            blank = await self._resources.blank_turn(options, location.run_dir, env)
-            turn = dataclasses.replace(blank, session_id=step.session_id, route=routes[step.route])
             try:
                 backend = self._build_backend(agent, turn)
             finally:
@@ -187,6 +214,8 @@ class AttemptLoop:
         if report.denials:
             denied = error_messages.denied(report.denials, options)
             await self._emit(Notice(f"{agent.name} {denied}", "warning"))
+        if self._control.is_interrupted and report.has_ended:  # It has saved the conversation.
+            self._remember(result.session_id)
         if execution.failure is None:
             self._remember(result.session_id)
             execution.failure = await self._verify(result)
@@ -195,7 +224,7 @@ class AttemptLoop:
             attempts = log.fail_last_attempt(execution.failure.error.kind)
             result = dataclasses.replace(result, attempts=attempts)
         failed = FailedAttempt(
-            step,
+            self._step,
             execution.failure,
             report.session_id,
             worked=report.called_a_tool,
@@ -205,8 +234,33 @@ class AttemptLoop:
         )
         return result, execution.label, failed
 
+    async def _blank_turn(
+        self, agent: Candidate, options: Options, env: Mapping[str, str], route: str
+    ) -> Turn:
+        if options.on_permission == "ask":
+            options = dataclasses.replace(options, on_permission=self._ask_on_terminal)
+        blank = await self._resources.blank_turn(options, self._plan.location.run_dir, env)
+        session_id = self._step.session_id
+        fork = None if session_id else agent.fork
+        turn = dataclasses.replace(blank, session_id=session_id, route=route, fork=fork)
+        turn = equipped(turn, agent.backend)
+        copying = "while its conversation was copied"
+        if fork and (
+            copy := await self._before_deadline(agent.backend.copy_session(turn), copying)
+        ):
+            await self._plan.session_lock.release_original()
+            self._step = dataclasses.replace(self._step, session_id=copy)
+            return dataclasses.replace(turn, session_id=copy, fork=None)
+        return turn
+
+    async def _ask_on_terminal(self, request: PermissionRequest) -> bool:
+        from . import terminal_prompt
+
+        with self._control.deadline.paused():
+            return await terminal_prompt.ask(self._candidates[self._step.agent].name, request)
+
     async def _verify(self, result: Result) -> Failure | None:
-        if self._verifier is None:
+        if self._verifier is None or self._control.undelivered:
             return None
         may_fix = has_fix_left(self._plan.rules, self._history)
         may_ask_again = may_fix and not self._budget.is_exhausted(result.usage)
@@ -220,7 +274,7 @@ class AttemptLoop:
         place, held = self._plan.location.place, self._held
         try:
             execution = await execute(
-                backend, place, self._resources, self._on_event, self._deadline, held
+                backend, place, self._resources, self._on_event, self._control, held
             )
         except BaseException:
             with contextlib.suppress(RunError):
@@ -230,18 +284,24 @@ class AttemptLoop:
             await place.collect()
         except RunError as error:
             execution.collect_error = error
+        if backend.report.outcome is Outcome.ANSWERED:
+            for steer in backend.turn.steers:
+                steer.is_delivered = True
         # Plain output would not show a tool call.
         execution.report.called_a_tool |= backend.is_plain and execution.was_started
         return execution
 
     def _build_backend(self, agent: Candidate, blank: Turn) -> Backend:
-        warm = agent.backend.warm_variant(blank.options) if self._resources.keeps_process else None
+        warm = agent.warm_variant(blank.options, keeps_process=self._resources.keeps_process)
         is_refused = is_native_schema_refused(self._history, self._step.agent)
         # Also after a retry or a fallback, as the turn that was told it did not finish.
-        is_repair = self._step.prompt_kind == "repair" and self._step.session_id
-        feedback = self._verifier.feedback if self._verifier and not is_repair else ""
+        was_told = self._step.prompt_kind in ("repair", "steer") and self._step.session_id
+        feedback = self._verifier.feedback if self._verifier and not was_told else ""
         follow_up = dataclasses.replace(
-            self._follow_up(), feedback=feedback, may_use_native_schema=not is_refused
+            self._follow_up(),
+            steers=tuple(self._control.steers),
+            feedback=feedback,
+            may_use_native_schema=not is_refused,
         )
         turn = self._task.build_turn(blank, warm or agent.backend, follow_up)
         self._task.reset()
@@ -262,13 +322,14 @@ class AttemptLoop:
         if step.prompt_kind == "continue":
             # In an older session, a CLI may have dropped the prompt of a turn that never began.
             is_untouched = not any(
-                past.worked or past.step.prompt_kind in ("repair", "fix") for past in history
+                past.worked or past.step.prompt_kind in ("repair", "fix", "steer")
+                for past in history
             )
-            return FollowUp(
-                continues=True, restates=is_untouched and bool(history[0].step.session_id)
-            )
-        has_begun = step.prompt_kind != "fix" and any(past.worked for past in history)
-        return FollowUp(work_done=self._log.work_done() if has_begun else None)
+            is_older = history[0].step.session_id or self._candidates[0].fork
+            return FollowUp(continues=True, restates=is_untouched and bool(is_older))
+        has_worked = self._log.tool_calls or any(past.worked for past in history)
+        work_done = self._log.work_done() if has_worked and step.prompt_kind != "fix" else None
+        return FollowUp(work_done=work_done, is_steer=step.prompt_kind == "steer")
 
     async def _read_answer(self, execution: Execution, usage: Usage, options: Options) -> Answer:
         """The answer, even of a failed attempt. It can still fail by its answer or its budget."""
@@ -279,11 +340,12 @@ class AttemptLoop:
             execution.failure = exceeded or self._budget.unmeasured(usage)
         # A turn that used all of its time may still have left an answer.
         soon = asyncio.get_running_loop().time() + _LAST_CHECK_SECONDS
+        deadline = self._control.deadline.when
         try:
-            async with asyncio.timeout_at(self._deadline and max(self._deadline, soon)):
+            async with asyncio.timeout_at(deadline and max(deadline, soon)):
                 answer = await self._task.answer(execution)
         except TimeoutError:
-            late = timed_out(options.timeout)
+            late = self._control.expiry(options.timeout)
             late = dataclasses.replace(late, message=f"{late.message} while its answer was checked")
             execution.failure = execution.failure or late
         except RunError as problem:
@@ -301,6 +363,7 @@ class AttemptLoop:
         log.add_event(event)
         if isinstance(event, Started):
             self._unsaved_session = event.session_id
+            await self._plan.session_lock.release_original()
         elif isinstance(event, Text | ToolCall) and self._unsaved_session:
             self._remember(self._unsaved_session)  # There is now something to resume.
         if not isinstance(event, UsageUpdate | ToolCall):

@@ -12,6 +12,8 @@ from ..usage import Usage
 
 
 def check_priced(options: Options, backend: type[Backend], provider: str | None) -> None:
+    if options.max_cost is not None and options.base_url:
+        raise ConfigError(f"max_cost cannot be kept: {_unpriced('a model at base_url')}")
     if options.max_cost is None or not options.model or backend.capabilities.reports_cost:
         return
     if dollars_per_token(options.model, provider) is None:

@@ -23,6 +23,7 @@ from ..options.types import CheckFunction
 from ..places import Location
 from ..process import Capture, find_program
 from ..results import Check, Result
+from .control import Control
 from .execution import Execution, execute, printable
 from .resources import SessionResources
 
@@ -65,10 +66,10 @@ class CommandRunner:
     """`role` names a command in messages, as in "the check"."""
 
     def __init__(
-        self, role: str, options: Options, location: Location, scratch: Path, deadline: float | None
+        self, role: str, options: Options, location: Location, scratch: Path, control: Control
     ) -> None:
         self._role, self._location = role, location
-        self._scratch, self._deadline = scratch, deadline
+        self._scratch, self._control = scratch, control
         self._options = dataclasses.replace(options, **dict.fromkeys(_OF_THE_AGENT))
 
     async def require(self, line: str) -> None:
@@ -133,7 +134,8 @@ class CommandRunner:
     def _raise_unless_it_ran(self, execution: Execution, line: str) -> None:
         """Whether a command passes is known only if it ended by itself."""
         failure = execution.failure
-        if failure and (execution.has_place_failed or not execution.exit_code):
+        is_stopped = self._control.is_interrupted or not execution.exit_code
+        if failure and (execution.has_place_failed or is_stopped):
             raise failure.error(f"{self._role} `{line}` {failure.message}")
 
     async def _execute(
@@ -146,7 +148,7 @@ class CommandRunner:
         command = CallerCommand(Turn("", options, location.run_dir, self._scratch, env))
         # Resources of its own, so that the agent's kept process stays.
         async with contextlib.aclosing(SessionResources()) as resources:
-            return await execute(command, location.place, resources, _ignore, self._deadline, held)
+            return await execute(command, location.place, resources, _ignore, self._control, held)
 
 
 async def _ignore(event: Event) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..backends import Failure
+from ..backends import Failure, get_backend
 from ..errors import (
     BillingError,
     BudgetError,
@@ -74,6 +74,9 @@ def explained(problem: RunError, execution: Execution, options: Options) -> Fail
 def denied(denials: list[Denial], options: Options) -> str:
     calls = ", ".join(dict.fromkeys(d.tool + (d.detail and f" ({d.detail})") for d in denials))
     if options.on_permission and options.allow != "read-only":
-        return f"was denied {calls} by on_permission"
+        who = "the person who was asked" if options.on_permission == "ask" else "on_permission"
+        return f"was denied {calls} by {who}"
     remedy = "--allow edit permits edits, and " if options.allow == "read-only" else ""
+    if not remedy and "allowed_commands" in get_backend(options.backend or "").capabilities.options:
+        remedy = "--allow-command permits a command, and "
     return f"was denied {calls}; {remedy}--allow yolo permits everything"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import errno
 import re
@@ -18,13 +17,14 @@ from ..errors import (
     LimitError,
     ProgramNotFoundError,
     RunError,
-    RunTimeoutError,
     shorten,
 )
-from ..events import Event
+from ..events import Event, UsageUpdate
 from ..limits import DOCUMENT_BYTES, MB, SPOOL_BYTES
 from ..places import Place
 from ..process import Capture, OutputTooLarge
+from ..usage import Usage
+from .control import INTERRUPTED, Control
 from .resources import SessionResources
 
 Watch = Callable[[Event], Awaitable[Failure | None]]
@@ -67,7 +67,7 @@ async def execute(
     place: Place,
     resources: SessionResources,
     watch: Watch,
-    deadline: float | None,
+    control: Control,
     held: Sequence[int],
 ) -> Execution:
     """`watch` is shown each event, and stops the agent by returning a failure."""
@@ -82,13 +82,15 @@ async def execute(
     connection = None
 
     async def emit(event: Event) -> None:
+        if turn.endpoint and isinstance(event, UsageUpdate):
+            event = UsageUpdate(Usage(backend.name, turn.endpoint.unpriced(event.usage.charges)))
         if (stop := await watch(event)) and not (execution.failure or clock.expired()):
             execution.failure = stop
             clock.reschedule(0)
 
     async with contextlib.AsyncExitStack() as stack:
         try:
-            async with asyncio.timeout_at(deadline) as clock:
+            async with control.deadline.enforced() as clock:
                 await backend.prepare()
                 command = backend.command()
                 await place.stage(backend)
@@ -96,23 +98,27 @@ async def execute(
                 connection = await stack.enter_async_context(process)
                 backend.connection = connection
                 with connection.serving(backend, emit):
-                    await backend.run_turn(connection)
+                    await control.run_turn(backend, connection)
         except OutputTooLarge:
             too_much = f"wrote more than the limit of {SPOOL_BYTES // MB} MB of output"
             execution.failure = Failure(LimitError, too_much)
         except OSError as error:
             if clock.expired():
                 if not (execution.failure or report.has_ended):
-                    execution.failure = timed_out(turn.options.timeout)
+                    execution.failure = control.expiry(turn.options.timeout)
             elif connection is None:
                 execution.failure = _cannot_start(backend, error)
             else:
                 raise
         report.ends_process |= clock.expired() or execution.failure is not None
+        if control.is_interrupted:  # Even if it had just answered, the caller wants no result.
+            execution.failure, report.message = INTERRUPTED, None
         if execution.failure and report.outcome is Outcome.CUT_OFF:
             report.outcome = Outcome.INTERRUPTED
         # Read now: what we end below has no status of its own.
         status = connection.child.status if connection else None
+    if turn.endpoint:
+        report.charges = [*turn.endpoint.unpriced(report.charges)]
     if not _can_be_resumed(report.session_id):
         report.session_id = turn.session_id
     execution.was_started = connection is not None
@@ -136,10 +142,6 @@ async def execute(
 def printable(output: str) -> str:
     """Without the sequences that would drive a terminal."""
     return re.sub(_ESCAPES, "", output)
-
-
-def timed_out(timeout: float | None) -> Failure:
-    return Failure(RunTimeoutError, f"timed out after {timeout:g} s")
 
 
 def _can_be_resumed(session_id: object) -> bool:

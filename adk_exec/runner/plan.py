@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import pkgutil
 import random
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..backends import Backend, get_backend
+from ..backends.equipment import Fork
+from ..backends.turn import NATIVE_ROUTE
 from ..config import Config
 from ..contract.files import existing_directory
 from ..errors import ConfigError, shorten
@@ -16,6 +19,7 @@ from ..options import Options, Trait, names_with
 from ..places import Location
 from ..places.option_checks import checked_backend, drop_unsupported
 from ..settings import setting
+from . import equipment
 from .budget import check_priced
 from .invocation import Invocation
 from .recovery import Rules
@@ -39,6 +43,32 @@ class Candidate:
     @property
     def name(self) -> str:
         return self.backend.name
+
+    @property
+    def fork(self) -> Fork | None:
+        options = self.options
+        return Fork(options.resume, options.fork_at) if options.fork and options.resume else None
+
+    def billing_routes(self, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
+        return (NATIVE_ROUTE,) if options.base_url else self.backend.billing_routes(options, env)
+
+    def warm_variant(self, options: Options, *, keeps_process: bool) -> type[Backend] | None:
+        """The class for a kept process, if this run is to use it."""
+        is_wanted = keeps_process or self.backend.needing_warm(options)
+        return self.backend.warm_variant(options) if is_wanted else None
+
+    def check(self, run_dir: Path) -> None:
+        """Raise a ConfigError for what only the complete options can show."""
+        options, backend = self.options, self.backend
+        checked_backend(dataclasses.replace(options, resume=None), is_complete=True)
+        equipment.check(options, run_dir)
+        if options.fork and not options.resume:
+            raise ConfigError(
+                "fork needs a conversation to copy: give resume, or a session that has had a turn"
+            )
+        if (names := backend.needing_warm(options)) and not backend.warm_variant(options):
+            obstacle = pkgutil.resolve_name(backend.warm or "").warm_obstacle(options)
+            raise ConfigError(f"{self.name} cannot honour {' and '.join(names)} here: {obstacle}")
 
 
 class Plan:
@@ -89,10 +119,10 @@ class Plan:
         """The chosen backend, then its fallbacks. A named session is read anew each time."""
         first = self._candidate(self.session_lock.options(), self._backend)
         others = (get_backend(name) for name in self._fallbacks)
-        return [
-            first,
-            *(self._candidate(_fallback_options(self.given, first.options, b), b) for b in others),
-        ]
+        rest = (self._candidate(_fallback_options(self.given, first.options, b), b) for b in others)
+        for candidate in (candidates := [first, *rest]):
+            candidate.check(self.run_dir)
+        return candidates
 
     def _candidate(self, given: Options, backend: type[Backend]) -> Candidate:
         options, warnings = drop_unsupported(self._config.applied(given, backend))

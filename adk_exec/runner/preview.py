@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import shlex
 import tempfile
 from pathlib import Path
@@ -11,6 +12,7 @@ from ..backends import Turn
 from ..frozen import frozen
 from ..options import Options
 from ..settings import environment
+from .equipment import equipped
 from .plan import Plan
 from .resources import scratch_parent
 from .tasks import FollowUp
@@ -51,27 +53,34 @@ def preview(plan: Plan) -> Preview:
     env = plan.location.environment(backend, options)
     scratch = Path(tempfile.mkdtemp(prefix="adk-exec-", dir=scratch_parent(options))).resolve()
     try:
-        route = backend.billing_routes(options, env)[0]
-        blank = Turn("", options, run_dir, scratch, env, options.resume, route=route)
-        cli = backend(plan.task.build_turn(blank, backend, FollowUp()))
+        route, fork = candidate.billing_routes(options, env)[0], candidate.fork
+        resume = None if fork else options.resume
+        blank = equipped(
+            Turn("", options, run_dir, scratch, env, resume, route=route, fork=fork), backend
+        )
+        warm = candidate.warm_variant(options, keeps_process=False)
+        turn = plan.task.build_turn(blank, warm or backend, FollowUp())
+        cli = warm(dataclasses.replace(turn, is_warm=True)) if warm else backend(turn)
         command, stdin = plan.location.place.wrap(cli.command(), cli), cli.standard_input()
     finally:
         with contextlib.suppress(OSError):  # It stays if it holds files that the command names.
             scratch.rmdir()
-    ours = {name: value for name, value in cli.turn.env.items() if name not in env} | {
-        **command.env
-    }
+    ours: dict[str, str | None] = dict.fromkeys(env.keys() - cli.turn.env.keys())
+    ours |= {name: value for name, value in cli.turn.env.items() if name not in env}
+    ours |= command.env
     unset = tuple(name for name, value in ours.items() if value is None and name in env)
     shown = {name: f'"${name}"' for name in filter(str.isidentifier, given)}
     known = {**environment(), **env}
     names_by_value = {
         value: name for name, value in known.items() if len(value) >= _SHORTEST_SECRET
     }
+    if options.api_key_env and blank.endpoint:  # However short the key is.
+        names_by_value[blank.endpoint.key] = options.api_key_env
     for name, value in ours.items():
         if value is not None:
             source = names_by_value.get(value) or (name if name in env else None)
             shown[name] = f'"${source}"' if source else shlex.quote(value)
-    provider = backend.provider(options, env)
+    provider = None if options.base_url else backend.provider(options, env)
     return Preview(
         backend.name, provider, options, run_dir, tuple(command.argv), shown, unset, stdin
     )

@@ -29,7 +29,7 @@ from .resources import SessionResources
 
 def check_for_race(options: Options) -> None:
     for name in ("workspace", "session", "resume"):
-        if getattr(options, name):
+        if getattr(options, name) and not (options.fork and name != "workspace"):
             why = "where each runner starts anew in a worktree of its own"
             raise ConfigError(f"{name} cannot be used in a race, {why}")
 

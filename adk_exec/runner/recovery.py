@@ -39,7 +39,7 @@ class Step:
     agent: int = 0
     route: int = 0
     session_id: str | None = None
-    prompt_kind: Literal["task", "continue", "repair", "fix"] = "task"
+    prompt_kind: Literal["task", "continue", "repair", "fix", "steer"] = "task"
     delay: float = 0.0
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..backends import Backend, Command, Connection, Turn
+from ..backends import Backend, Command, Connection, Steer, Turn
 from ..options import SPECS, Options, Trait, names_with
 from ..process import Capture, Child
 from ..settings import state_directory
@@ -36,6 +36,8 @@ class SessionResources:
         """The session to continue, once the CLI has something to resume."""
         self.last_used: str | None = None
         """Tells whether another process has had a turn in a named session since ours."""
+        self.undelivered: list[Steer] = []
+        """The steers of a turn that failed, which the next turn is to carry."""
         self._resources = contextlib.AsyncExitStack()
         self._scratch: Path | None = None
         self._tool_server: tuple[ToolServer, tuple[str, ...]] | None = None
@@ -69,7 +71,7 @@ class SessionResources:
     ) -> AsyncIterator[Connection]:
         """The kept process if it can serve this turn, or else a new one."""
         turn, setup = backend.turn, _setup(backend) if backend.turn.is_warm else None
-        kept = self._kept
+        kept, may_keep = self._kept, turn.is_warm and self.keeps_process
         fits = kept and (kept.setup, kept.session_id) == (setup, turn.session_id)
         if not (kept and fits and kept.connection.child.is_running):
             await self.end_process()
@@ -84,7 +86,7 @@ class SessionResources:
                 own = await ending.enter_async_context(contextlib.AsyncExitStack())
                 await own.enter_async_context(backend.process_context())
                 # A kept process must not hold this turn's locks through the pauses.
-                locks = () if turn.is_warm else held
+                locks = () if may_keep else held
                 starting = Child.start(command, turn.run_dir, turn.env, *captures, locks)
                 connection = Connection(await own.enter_async_context(starting))
                 own.push_async_exit(connection.cleanup)
@@ -92,7 +94,7 @@ class SessionResources:
             yield connection
             report = backend.report
             if (
-                turn.is_warm
+                may_keep
                 and report.has_ended
                 and not report.ends_process
                 and connection.child.is_running
@@ -123,5 +125,5 @@ def _setup(backend: Backend) -> object:
     shaping = {n: v for n, v in options.given().items() if SPECS[n].is_data and n not in per_turn}
     tools = [(tool.name, tool.description, tool.input_schema) for tool in options.tools or ()]
     asks = options.on_permission is not None
-    place = (turn.run_dir, dict(turn.env), turn.route)
+    place = (turn.run_dir, dict(turn.env), turn.route, turn.mcp_servers, turn.extra_dirs)
     return type(backend), place, shaping, tools, asks, backend.restart_key()

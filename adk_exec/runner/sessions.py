@@ -111,6 +111,7 @@ class SessionLock:
 
             self._home = str(session_home(backend.name, given.session))
         self.held: tuple[int, ...] = ()
+        self._holding = contextlib.AsyncExitStack()
         self.last_used: str | None = None
         """When the named session was last used."""
 
@@ -128,9 +129,15 @@ class SessionLock:
         else:
             yield
             return
-        async with locked(path) as descriptor:
-            self.held = (descriptor,)
+        async with self._holding:
+            descriptor = await self._holding.enter_async_context(locked(path))
+            self.held = () if self._given.fork else (descriptor,)
             yield
+
+    async def release_original(self) -> None:
+        """A fork has its copy, so other runs, and other forks, need not wait for its turn."""
+        if self._given.fork:
+            await self._holding.aclose()
 
     def options(self) -> Options:
         """The given options, and for the rest those that the session was last run with."""
@@ -161,7 +168,7 @@ class SessionLock:
         return Options().updated(**given.over(kept) | {"resume": stored.id or None})
 
     def remember(self, session_id: str | None, options: Options) -> None:
-        if not self._given.session or not session_id:
+        if not self._given.session or self._given.fork or not session_id:
             return
         session = NamedSession(
             self._backend.name,
@@ -177,7 +184,7 @@ class SessionLock:
 
     def forget(self) -> None:
         """Drop the CLI's session. The name keeps its options, so its permissions do not widen."""
-        if self._given.session and (stored := _read(self._path)):
+        if self._given.session and not self._given.fork and (stored := _read(self._path)):
             self._write(dataclasses.replace(stored, id="", updated=_now()))
 
     def _write(self, session: NamedSession) -> None:

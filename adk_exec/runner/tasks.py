@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ..backends import Backend, Report, Turn
+from ..backends import Backend, Report, Steer, Turn
 from ..backends.raw_command import RawCommand
 from ..contract import inputs, is_ours, native, prompts, strict_json
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
@@ -47,12 +47,23 @@ class FollowUp:
     feedback: str = ""
     """Why the work was not accepted. A conversation that has the task is told only this."""
     may_use_native_schema: bool = True
+    steers: tuple[Steer, ...] = ()
+    """All that the caller has added to the task."""
+    is_steer: bool = False
+    """Whether the attempt is made only to deliver those."""
 
     def needs_task(self, turn: Turn) -> bool:
         """Whether the prompt must hold the task itself."""
         if self.continues:
             return self.restates
-        return not (turn.session_id and (self.problem or self.feedback))
+        return not (turn.session_id and (self.problem or self.feedback or self.is_steer))
+
+    def with_steers(self, turn: Turn) -> tuple[Turn, str, str]:
+        """The turn with the steers that it must hold, and their text before and after the task."""
+        steers = tuple(s for s in self.steers if self.needs_task(turn) or not s.is_delivered)
+        before = prompts.earlier_steers([steer.text for steer in steers if steer.is_earlier])
+        after = "\n\n".join(steer.text for steer in steers if not steer.is_earlier)
+        return dataclasses.replace(turn, steers=steers), before, after
 
 
 class TextTask:
@@ -76,11 +87,14 @@ class TextTask:
         pass
 
     def build_turn(self, turn: Turn, backend: type[Backend], follow_up: FollowUp) -> Turn:
-        turn, attached = attach(turn)
-        parts = [prompts.CONTINUATION] if follow_up.continues else []
-        if follow_up.needs_task(turn):
+        turn, attached = attach(turn, sends_images=(needs_task := follow_up.needs_task(turn)))
+        turn, before, after = follow_up.with_steers(turn)
+        parts = [prompts.CONTINUATION * follow_up.continues, before]
+        if needs_task:
             parts += [self._text, attached, prompts.handover(follow_up.work_done)]
-        return _with_prompt(turn, "\n\n".join(filter(None, [*parts, follow_up.feedback])))
+        elif after:
+            turn = dataclasses.replace(turn, is_verbatim=True)
+        return _with_prompt(turn, "\n\n".join(filter(None, [*parts, follow_up.feedback, after])))
 
     async def answer(self, execution: Execution) -> Answer:
         if execution.report.message is None:
@@ -156,16 +170,18 @@ class TypedTask:
         dialect = backend.capabilities.native_schema if self._answer_by == "message" else None
         dialect = dialect if follow_up.may_use_native_schema else None
         self._native = native.adapt(self._output_schema.document, dialect) if dialect else None
-        turn, attached = attach(turn)
+        turn, attached = attach(turn, sends_images=follow_up.needs_task(turn))
+        turn, before, after = follow_up.with_steers(turn)
         turn, given = self._input_section(turn, can_inline=backend is not RawCommand)
         wanted = self._answer_section()
         ending = prompts.repair(follow_up.problem, wanted) if follow_up.problem else wanted
-        prompt = "\n\n".join(filter(None, [follow_up.feedback, ending]))
+        prompt = "\n\n".join(filter(None, [follow_up.feedback, after, ending]))
         if follow_up.needs_task(turn):
             done = prompts.handover(follow_up.work_done)
             prompt = prompts.compose(self._options.prompt, given, attached, done, prompt)
-        if follow_up.continues:
-            prompt = f"{prompts.CONTINUATION}\n\n{prompt}"
+        prompt = "\n\n".join(
+            filter(None, [prompts.CONTINUATION * follow_up.continues, before, prompt])
+        )
         return dataclasses.replace(
             _with_prompt(turn, prompt),
             schema=self._native.document if self._native else None,

@@ -23,7 +23,8 @@ from ..options.types import CheckFunction
 from ..places import Location
 from ..results import Check, Result
 from . import checks
-from .execution import printable, timed_out
+from .control import Control
+from .execution import printable
 from .protection import ProtectedFiles, Violation
 
 T = TypeVar("T")
@@ -39,11 +40,11 @@ class Verifier:
         location: Location,
         scratch: Path,
         emit: Emit,
-        deadline: float | None,
+        control: Control,
     ) -> None:
         self._options, self._location = options, location
-        self._emit, self._deadline = emit, deadline
-        where = (options, location, scratch, deadline)
+        self._emit, self._control = emit, control
+        where = (options, location, scratch, control)
         self._commands = checks.CommandRunner("the check", *where)
         self._setup = checks.CommandRunner("the set-up command", *where)
         self._masker = Masker(options.secrets, settings.environment())
@@ -146,10 +147,10 @@ class Verifier:
         else:
             try:
                 with claims.nesting(self._location.run_dir, owns_file_names=self._owns_file_names):
-                    async with asyncio.timeout_at(self._deadline):
+                    async with self._control.deadline.enforced():
                         check = await checks.call_function(source, result)
             except TimeoutError:
-                late = timed_out(self._options.timeout)
+                late = self._control.expiry(self._options.timeout)
                 raise late.error(f"the check {checks.name_of(source)} {late.message}") from None
         # A check runs the agent's code, which could rewrite the tests from there.
         if violation := await self._restore("a check", remove_new=False, in_place_too=True):

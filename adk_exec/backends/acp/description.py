@@ -10,6 +10,7 @@ from ..description import Capabilities, Description, Installation
 from . import settings
 
 _CHOOSING = {"acp_command", "acp_agent", "acp_registry", "acp_registry_file"}
+_APPROVING = frozenset({"on_permission", "allowed_commands"})
 
 
 class AcpDescription(Description):
@@ -17,7 +18,9 @@ class AcpDescription(Description):
     warm = "adk_exec.backends.acp:Acp"
     installation = Installation("", "")
     capabilities = Capabilities(
-        options=frozenset({"model", "tools", "on_permission", *_CHOOSING}), reports_cost=True
+        options=frozenset({"model", "tools", "mcp_servers", *_CHOOSING, *_APPROVING}),
+        warm_only=_APPROVING,
+        reports_cost=True,
     )
 
     @classmethod

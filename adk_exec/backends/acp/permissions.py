@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from ...host import SERVER_NAME
 from ...protocols.acp.calls import Call
 from ...protocols.acp.session import Choice
 from ...protocols.json_lines import Record, dict_at, dicts_in
+from ..approvals import EDITING, READING, can_write
 from ..turn import Turn
 
-_READING = {"read", "search", "fetch", "think"}
-_EDITING = {"edit", "delete", "move"}
 # Best first. "default" asks before each change, while a model can often leave "plan" by itself.
 _READING_MODES = ("read-only", "default", "ask", "plan")
 _WORKING_MODES = ("default", "build", "agent", "code", "auto")
@@ -28,18 +26,9 @@ def is_lent(call: Call) -> bool:
 
 
 def is_allowed(call: Call, turn: Turn) -> bool:
-    if turn.allow == "yolo" or call.kind in _READING:
+    if turn.allow == "yolo" or call.kind in READING:
         return True
-    is_edit = turn.allow == "edit" and call.kind in _EDITING and bool(call.paths)
-    return is_edit and all(is_inside(path, turn.run_dir) for path in call.paths)
-
-
-def is_inside(path: str | Path, folder: Path, *, strict: bool = False) -> bool:
-    """With `strict`, it must exist too."""
-    try:
-        return (folder / Path(path).expanduser()).resolve(strict).is_relative_to(folder.resolve())
-    except (OSError, RuntimeError, ValueError):  # A loop of links, an unknown ~user or a NUL.
-        return False
+    return turn.allow == "edit" and call.kind in EDITING and can_write(turn, call.paths)
 
 
 def option(request: Record, kind: str) -> Record | None:

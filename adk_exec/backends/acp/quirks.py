@@ -10,6 +10,7 @@ from ...process import Command
 from ...protocols.acp.session import Choice
 from ...protocols.json_lines import Record
 from ...usage import Charge
+from ..equipment import McpServer
 from ..failures import ErrorPatterns
 from ..turn import Failure, Report, Turn
 from . import permissions
@@ -35,10 +36,8 @@ class AgentQuirks:
         return Command(argv)
 
     def servers(self) -> list[Record]:
-        if not self.turn.tool_server:
-            return []
-        program, *arguments = self.turn.tool_server
-        return [{"name": SERVER_NAME, "command": program, "args": arguments, "env": []}]
+        lent = [McpServer(SERVER_NAME, self.turn.tool_server)] if self.turn.tool_server else []
+        return [*map(_declared, [*lent, *self.turn.mcp_servers])]
 
     def mode(self, choice: Choice) -> str | None:
         return permissions.fitting_mode(choice, self.turn)
@@ -71,6 +70,14 @@ class AgentQuirks:
         """Settle a turn that has ended. `told` is from the response, which may hide a failure."""
         if told:
             report.fail(told)
+
+
+def _declared(server: McpServer) -> Record:
+    if server.url:
+        headers = [{"name": name, "value": value} for name, value in server.headers.items()]
+        return {"type": "http", "name": server.name, "url": server.url, "headers": headers}
+    program, *arguments = server.command
+    return {"name": server.name, "command": program, "args": arguments, "env": []}
 
 
 def text_content(text: str) -> list[Record]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -27,6 +28,7 @@ class AcpBackend(Backend):
     """Unless told otherwise it acts like a headless CLI, whose questions nobody answers."""
 
     parser_type = AcpParser
+    is_live = True
     quirks_type: ClassVar[type[AgentQuirks]] = AgentQuirks
     shows_thoughts: ClassVar[bool] = True
     parser: AcpParser
@@ -37,13 +39,20 @@ class AcpBackend(Backend):
         super().__init__(turn)
         self.parser.quirks, self.parser.shows_thoughts = self.quirks_type(turn), self.shows_thoughts
         self._usage = UsageTracker(turn)
-        self._has_prompted = self._is_over = False
+        self._has_prompted = self._is_over = self._is_cancelled = False
+        self._questions: set[asyncio.Task[bool]] = set()
 
     async def configure(self, session: Session) -> None:
         """Set up a session that has just been opened."""
 
     def blocks(self) -> list[Record]:
-        return self.parser.quirks.text(self.prompt())
+        blocks = self.parser.quirks.text(self.prompt())
+        if dict_at(self._session.abilities, "promptCapabilities").get("image"):
+            images = self.turn.images
+            blocks += [
+                {"type": "image", "mimeType": i.media_type, "data": i.base64()} for i in images
+            ]
+        return blocks
 
     async def is_allowed(self, call: Call) -> bool:
         return self.turn.allow == "yolo"
@@ -80,6 +89,7 @@ class AcpBackend(Backend):
         quirks.begin(session.id)
         response: Record = {}
         self._has_prompted = True
+        self.prompt_taken.set()
         try:
             response = await session.prompt(self.blocks())
             failure = stop_failure(str(response.get("stopReason")))
@@ -98,10 +108,29 @@ class AcpBackend(Backend):
         if report.charges:
             await self.connection.emit(self.record_usage(*report.charges))
 
+    async def interrupt(self) -> None:
+        self._is_cancelled = True
+        self._session.cancel()
+        for question in self._questions:
+            question.cancel()
+
+    async def _decide(self, call: Call) -> bool | None:
+        """None if the turn is interrupted first. The protocol wants each question answered."""
+        if self._is_cancelled:
+            return None
+        self._questions.add(question := asyncio.create_task(self.is_allowed(call)))
+        try:
+            await asyncio.wait([question])
+        finally:
+            question.cancel()
+        return None if question.cancelled() or self._is_cancelled else question.result()
+
     async def _permit(self, call: Call | None, request: Record) -> Record:
         # Never "always": an agent may store that, and the next run may allow less.
         granted = permissions.option(request, "allow_once")
-        if call and granted and await self.is_allowed(call):
+        if (verdict := await self._decide(call) if call and granted else False) is None:
+            return _WITHDRAWN
+        if verdict and granted:
             # A person may have answered too late.
             return granted if self._session.is_prompting and not self._is_over else _WITHDRAWN
         if call:

@@ -8,8 +8,8 @@ from pathlib import Path
 from ...options import Options
 from ...process import Command
 from ...protocols.json_lines import Record
-from ..acp.permissions import is_inside
 from ..acp.warm import AcpBackend
+from ..approvals import is_inside
 from . import outcome, permissions, settings
 from .description import GeminiDescription
 from .quirks import GeminiQuirks, set_trust

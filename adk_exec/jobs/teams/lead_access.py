@@ -22,9 +22,7 @@ def access_method(options: Options, *, has_team: bool) -> Literal["shell", "tool
     backend = get_backend(options.backend or "")
     options, capabilities = Config.load().applied(options, backend), backend.capabilities
     # An allow rule matches a command's exact text, and a model may quote a path in any way.
-    has_rule = "allowed_commands" in capabilities.options and _needs_no_quoting(
-        str(settings.home())
-    )
+    has_rule = _takes_rules(options) and _needs_no_quoting(str(settings.home()))
     allow = options.allow or "edit"
     has_shell = allow == "yolo" or (
         allow == "edit" and (capabilities.has_sandboxed_shell or has_rule)
@@ -64,12 +62,19 @@ async def team_access(caller: api.Caller, options: Options) -> AsyncIterator[dic
             + commands.usage(quoted)
         )
         added: dict[str, Any] = {"prompt": _team_prompt(run, caller.name, how)}
-        takes_rules = "allowed_commands" in get_backend(options.backend or "").capabilities.options
-        if takes_rules and _needs_no_quoting(str(program)):
+        if _takes_rules(options) and _needs_no_quoting(str(program)):
             ours = [f"{program} run {command}" for command in COMMANDS]
             added["allowed_commands"] = [*(options.allowed_commands or ()), *ours]
         async with mailbox.serving(commands.serve, program) as folder:
             yield added | {"env": {mailbox.VARIABLE: str(folder)}}
+
+
+def _takes_rules(options: Options) -> bool:
+    """Not where a rule would change the CLI's protocol, or take away its sandboxed shell."""
+    can = get_backend(options.backend or "").capabilities
+    if options.allowed_commands or (options.on_permission and can.has_sandboxed_shell):
+        return "allowed_commands" in can.options
+    return "allowed_commands" in can.options - can.warm_only
 
 
 def _needs_no_quoting(path: str) -> bool:

@@ -156,12 +156,16 @@ class Session:
             return response
         except asyncio.CancelledError:
             # An agent may work somewhere that our signals do not reach.
+            self.cancel()
             self.is_prompting = False
-            jsonrpc.notify(self._connection, "session/cancel", sessionId=self.id)
             await _briefly(result())
             raise
         finally:
             self.is_prompting = False
+
+    def cancel(self) -> None:
+        if self.is_prompting:
+            jsonrpc.notify(self._connection, "session/cancel", sessionId=self.id)
 
     async def close(self) -> None:
         """Let the agent save the session. Whatever comes of that, the answers stand."""
