@@ -64,12 +64,16 @@ def variables(route: str, env: Mapping[str, str]) -> dict[str, str | None]:
     """The changes to claude's environment that put it on a route."""
     if route == NATIVE_ROUTE:
         return {}
-    changes: dict[str, str | None] = dict.fromkeys((*_KEYS, *_CLOUDS))
+    changes = without_paid_routes()
     if any(map(env.get, _KEYS)):  # The address was meant for that key, and must not get the login.
         changes["ANTHROPIC_BASE_URL"] = None
     if route == BEDROCK_ROUTE:
         changes |= {_TOKEN: None, _USE_BEDROCK: "1"}
     return changes
+
+
+def without_paid_routes() -> dict[str, str | None]:
+    return dict.fromkeys((*_KEYS, *_CLOUDS))
 
 
 def provider(route: str, env: Mapping[str, str]) -> str:

@@ -39,7 +39,8 @@ class ClaudeDescription(Description):
         native_schema="open",
         options=frozenset(
             {"model", "reasoning_effort", "fast", "tools", "on_permission", "billing"}
-            | {"allowed_commands", "distrust_repository"}
+            | {"allowed_commands", "distrust_repository", "fork", "fork_at", "mcp_servers"}
+            | {"add_dirs", "append_system_prompt", "base_url", "api_key_env"}
         ),
         resumes_in_any_directory=True,
         reports_cost=True,

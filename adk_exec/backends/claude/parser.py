@@ -219,7 +219,7 @@ class ClaudeParser(Parser):
         if (own := record.get("model_usage_since_last_result")) is not None:
             return [*self._settled, *(self._model_charge(*each) for each in own.items())]
         # `modelUsage` and `total_cost_usd` count from the beginning of the session.
-        is_first = self.turn.session_id is None
+        is_first = self.turn.session_id is None and self.turn.fork is None
         if is_first and (whole := record.get("modelUsage")):
             return [self._model_charge(*each) for each in whole.items()]
         usage, cost = record.get("usage"), record.get("total_cost_usd") if is_first else None

@@ -2,18 +2,91 @@
 
 from __future__ import annotations
 
+import uuid
+from collections.abc import Iterable
+
+from ...errors import RefusalError
+from ...events import Event
 from ...options import Options
+from ...protocols.json_lines import Record
 from ..arguments import Arguments
-from .oneshot import BUDGET_FLAG, Claude, speaks_records
+from ..turn import Failure, Steer, Turn
+from .oneshot import BUDGET_FLAG, Claude
+from .permissions import speaks_records
+from .protocol import user_record
 
 
 class WarmClaude(Claude):
+    is_live = True
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self._steers: dict[str, Steer] = {}
+        self._steer_states: dict[str, str] = {}
+        self._is_interrupted = self._is_ending = False
+
     @classmethod
-    def can_stay_warm(cls, options: Options) -> bool:
+    def warm_obstacle(cls, options: Options) -> str | None:
         arguments = Arguments(options.cmd or (), options.extra_args or ())
-        # Its own cost limit counts over the process's life, and not for each turn.
-        has_limit = options.max_cost is not None or arguments.given(BUDGET_FLAG) is not None
-        return speaks_records(arguments) and not has_limit
+        if not speaks_records(arguments):
+            return "it has your own --input-format or --output-format"
+        if options.max_cost is not None or arguments.given(BUDGET_FLAG) is not None:
+            return "its cost limit counts over the process's life, and not for each turn"
+        return None
 
     def restart_key(self) -> object:
         return self.turn.schema, self.turn.attachments_dir, self.turn.tool_server
+
+    async def steer(self, steer: Steer) -> None:
+        """claude adds it to the next tool result or, with none to come, answers it afterwards."""
+        if self._is_over or self._is_ending or self.report.failure:
+            return
+        if not self._process.get("acknowledges"):  # We would not learn what became of it.
+            return
+        key = str(uuid.uuid4())
+        self._steers[key], self._steer_states[key] = steer, "queued"
+        self.connection.send_record(user_record(steer.text, key, is_verbatim=True))
+
+    async def interrupt(self) -> None:
+        if self._is_over or self._is_ending:
+            return
+        self._is_interrupted = True
+        self._send_request("interrupt", cancel_queued=True)
+        for question in self._questions.values():
+            question.cancel()
+
+    @property
+    def _is_over(self) -> bool:
+        has_steers = not {"queued", "started"}.isdisjoint(self._steer_states.values())
+        return super()._is_over and not has_steers
+
+    async def _end_turn(self) -> None:
+        self._is_ending = True
+        self.report.end()
+        if self._is_interrupted:  # That leaves the commands in the background running.
+            for job in list(self._process.get("jobs") or ()):
+                await self._request("stop_task", task_id=job.get("task_id"))
+            self.report.ends_process |= not self._is_over
+        await super()._end_turn()
+
+    def translate(self, record: Record) -> Iterable[Event]:
+        match record:
+            case {"type": "system", "subtype": "init"} if self.has_turn_begun:
+                self.prompt_taken.set()
+            case {"type": "command_lifecycle", "command_uuid": str(key)} if key in self._steers:
+                self._steer_states[key] = record["state"]
+            case {"type": "system", "prompt_submit_outcome": _, "content": str(text)}:
+                self._refuse_steers(text)
+            case {"type": "result", "user_message_uuids": list(keys)}:
+                for key in self._steers.keys() & keys:
+                    self._steers[key].is_delivered = True
+        yield from super().translate(record)
+
+    def _refuse_steers(self, notice: str) -> None:
+        """A hook has blocked a message. If it was a steer, claude would answer without it."""
+        taken = [key for key, state in self._steer_states.items() if state != "queued"]
+        for key in taken:  # Or the hook would block each later prompt, for holding it.
+            self._steers[key].is_delivered = True
+        if taken:
+            reason = notice.partition("Original prompt:")[0].strip()
+            self.report.abandon(Failure(RefusalError, f"a steer was refused. {reason}"))
