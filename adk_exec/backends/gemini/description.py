@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from ..description import Capabilities, Description, Installation
+from ..turn import Turn
+
+_APPROVING = frozenset({"on_permission", "allowed_commands"})
+_EQUIPPING = {"tools", "mcp_servers", "add_dirs", "append_system_prompt", "base_url", "api_key_env"}
 
 
 class GeminiDescription(Description):
@@ -21,5 +25,17 @@ class GeminiDescription(Description):
         ),
         home_overrides=(("GEMINI_CLI_HOME", "."),),
     )
-    capabilities = Capabilities(longest_line=2000)
+    capabilities = Capabilities(
+        options=frozenset({"model", "fork", "fork_at", *_EQUIPPING, *_APPROVING}),
+        longest_line=2000,
+        # Only its ACP mode asks, and its own rules for commands differ from ours.
+        warm_only=_APPROVING,
+    )
     fixed_provider = "google"
+
+    @classmethod
+    async def copy_session(cls, turn: Turn) -> str | None:
+        from ..._sync import in_daemon_thread
+        from . import fork  # It loads OpenSSL.
+
+        return await in_daemon_thread(fork.copy, turn, turn.fork) if turn.fork else None

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import shutil
+from dataclasses import replace
+
 from ...errors import InputError
 from ...limits import MB
 from ...process import Command
-from ..base import Backend
-from . import outcome, permissions
-from .description import GeminiDescription
+from . import outcome, servers
+from .equipment import EquippedGemini
 from .parser import GeminiParser
 
 _STDIN_BYTES = 8 * MB
 _ESCAPE_NOTE = "One backslash was put before each at sign above. It is not part of the text."
 
 
-class Gemini(GeminiDescription, Backend):
+class Gemini(EquippedGemini):
     parser_type = GeminiParser
     parser: GeminiParser
 
     def command(self) -> Command:
-        self._prompt = self.prompt()
+        self._prompt = self.prompt() + self._image_mentions()
         if len(self._prompt.encode(errors="replace")) > _STDIN_BYTES:
             raise InputError(
                 f"the prompt is over {_STDIN_BYTES // MB} MB, and gemini would drop the rest; "
@@ -30,12 +32,10 @@ class Gemini(GeminiDescription, Backend):
         self.parser.format = arguments.value("stream-json", "--output-format", "-o")
         self.is_plain = self.parser.format != "stream-json"
         arguments.switch("--skip-trust")
-        permissions.permit(arguments, self.turn)
         outcome.forget_responses(self.turn)
-        outcome.record_responses(arguments, self.turn)
-        arguments.value(self.options.model, "--model", "-m")
         self.choose_session(arguments)
-        return Command(arguments.ending_with(), permissions.distrust(self.turn), spool=True)
+        added = {"mcpServers": ours} if (ours := servers.as_settings(self.turn)) else {}
+        return replace(self.equipped(arguments, self.parser.start_log.env, added), spool=True)
 
     def prompt(self) -> str:
         prompt = super().prompt()
@@ -44,6 +44,15 @@ class Gemini(GeminiDescription, Backend):
         # Only a backslash stops it attaching a file, and it leaves that in for the model to see.
         escaped = prompt.replace("@", "\\@")
         return f"{escaped}\n{_ESCAPE_NOTE}\n"
+
+    def _image_mentions(self) -> str:
+        """It reads a name as a pattern, so each image gets a plain one."""
+        mentions = ""
+        for number, image in enumerate(self.turn.images):
+            copy = image.path.parents[1] / f"image-{number + 1}{image.path.suffix}"
+            shutil.copyfile(image.path, copy)
+            mentions += f'\n@"{copy}"'
+        return mentions
 
     def standard_input(self) -> str:
         return self._prompt

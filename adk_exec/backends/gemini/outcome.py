@@ -82,7 +82,9 @@ def record_responses(arguments: Arguments, turn: Turn) -> None:
     """gemini tells why the model stopped only in a recording of the provider's responses."""
     # With a Google login, recording would turn off what gemini gets from Code Assist, an
     # administrator's controls included.
-    if _can_write_here(arguments, turn) and settings.uses_a_key(turn.env, turn.run_dir):
+    if _can_write_here(arguments, turn) and (
+        turn.endpoint or settings.uses_a_key(turn.env, turn.run_dir)
+    ):
         arguments.value(turn.scratch / _RESPONSES, "--record-responses")
 
 

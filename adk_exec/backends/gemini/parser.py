@@ -13,6 +13,7 @@ from ...protocols.json_lines import Record
 from ..parser import Parser
 from ..turn import Failure, Turn
 from . import errors, outcome, permissions
+from .servers import StartLog
 from .transcript import Transcript, charge
 
 _HELP = "\nUsage: gemini "
@@ -34,11 +35,13 @@ class GeminiParser(Parser):
         self._obstacle: Failure | None = None
         """The last thing that a hook or a limit did, which may not have ended the turn."""
         self._has_asked = True
+        self.start_log = StartLog(turn)
 
     def translate(self, record: Record) -> Iterable[Event]:
         match record:
             case {"type": "init", "session_id": str(session)}:
-                yield self.started(session)
+                if not self._lacks_a_server():
+                    yield self.started(session)
             case {"type": "message", "role": "assistant", "content": str(text)}:
                 self.report.extend_message(text)
                 self._pieces.append(text)
@@ -78,6 +81,8 @@ class GeminiParser(Parser):
 
     def on_exit(self, exit_code: int | None, stderr: str) -> None:
         report = self.report
+        if report.ends_process or self._lacks_a_server():
+            return
         if exit_code == _NO_AUTH_METHOD:
             report.fail(Failure(AuthError, shorten(stderr.strip(), 1000)))
         elif exit_code and not report.has_started and _HELP in stderr:  # Help follows the cause.
@@ -95,6 +100,11 @@ class GeminiParser(Parser):
         super().on_exit(exit_code, stderr)
         if report.has_ended and not report.ends_process:
             self._check_ending()
+
+    def _lacks_a_server(self) -> bool:
+        if problem := self.start_log.problem():
+            self.report.abandon(Failure(CrashError, problem))
+        return bool(problem)
 
     def _check_ending(self) -> None:
         turn, report, transcript = self.turn, self.report, self._transcript

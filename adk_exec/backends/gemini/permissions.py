@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import re
 from pathlib import Path
 
+from ...errors import ConfigError
 from ...files import read_regular
 from ...options import Allow
 from ...results import Denial
 from ..arguments import Arguments
 from ..turn import Turn
+from . import policy
 from .settings import own_policies
 
 _MODES = {"read-only": "default", "edit": "auto_edit", "yolo": "yolo"}
@@ -37,12 +38,12 @@ def distrust(turn: Turn) -> dict[str, str]:
     if turn.allow != "read-only":
         return {}
     # It decides on hooks and MCP servers before it sees --skip-trust, but on .env after.
-    blanked = _dotenv_names(turn) - {*turn.env, *_SAFE_FROM_A_REPOSITORY}
+    blanked = dotenv_names(turn) - {*turn.env, *_SAFE_FROM_A_REPOSITORY}
     # Its loader leaves alone a variable that exists, even an empty one.
     return dict.fromkeys(blanked, "") | {"GEMINI_CLI_TRUST_WORKSPACE": "false"}
 
 
-def _dotenv_names(turn: Turn) -> set[str]:
+def dotenv_names(turn: Turn) -> set[str]:
     """What the nearest .env file would set. The files in the home directory are the user's."""
     for folder in (turn.run_dir, *turn.run_dir.parents):
         if folder == turn.home:
@@ -60,29 +61,47 @@ def repository_settings(run_dir: Path, home: Path) -> Path | None:
 
 
 def permit(arguments: Arguments, turn: Turn) -> None:
-    if turn.attachments_dir:
-        arguments.add(f"--include-directories={turn.attachments_dir}")
+    for folder in map(str, turn.extra_dirs):
+        if "," in folder or folder != folder.strip():
+            raise ConfigError(f"gemini cannot add {folder!r}: it splits at commas and trims spaces")
+    for path in filter(None, [turn.attachments_dir, *turn.extra_dirs]):
+        arguments.add(f"--include-directories={path}")
     mode = arguments.given("--approval-mode", "--yolo", "-y")
     if mode is None:
-        arguments.add("--approval-mode", _MODES[turn.allow])
+        # In the other modes it edits without asking, whatever the policy says.
+        arguments.add(
+            "--approval-mode", "default" if turn.options.on_permission else _MODES[turn.allow]
+        )
         withhold(arguments, turn, turn.allow)
     elif mode != "plan":
         withhold(arguments, turn, "yolo")
+    elif turn.tool_server or turn.mcp_servers:
+        _add_policy(arguments, turn, [])
 
 
 def withhold(arguments: Arguments, turn: Turn, allow: Allow) -> None:
     """Take away the tools that this level lacks, whatever the user's settings grant."""
-    policy = turn.scratch / "policy.toml"
-    rule = f'toolName = {json.dumps(_DENIED[allow])}\ndecision = "deny"\npriority = 999'
-    policy.write_text(f"[[rule]]\n{rule}\n")
+    _add_policy(arguments, turn, _denied(turn, allow))
+
+
+def _denied(turn: Turn, allow: Allow) -> list[str]:
+    if not (asked := policy.asked_tools(turn)):
+        return _DENIED[allow]
+    # It passes on none of a sub-agent's questions, so one would wait for ever.
+    return [*(tool for tool in _DENIED[allow] if tool not in asked), policy.SUB_AGENT]
+
+
+def _add_policy(arguments: Arguments, turn: Turn, denied: list[str]) -> None:
     # The flag replaces the user's own policies, so those are named again.
-    theirs = own_policies(turn.env) if arguments.given("--policy") is None else []
-    arguments.add(*(f"--policy={path}" for path in (policy, *theirs)))
+    given = arguments.given("--policy")
+    theirs = own_policies(turn.env) if given is None else []
+    ours = policy.write(turn, denied, given.split(",") if given else theirs)
+    arguments.add(*(f"--policy={path}" for path in (ours, *theirs)))
 
 
 def denial(turn: Turn, tool: str, error: str) -> Denial | None:
     """What a failed call was denied, if that is why it failed."""
-    if turn.allow != "yolo" and tool in _DENIED[turn.allow]:
+    if tool in _denied(turn, turn.allow) and not (turn.allow == "yolo" and tool in _PLANNING):
         return Denial(tool)
     if turn.allow == "edit" and error.startswith(_OUTSIDE):
         return Denial(tool, "outside the working directory")

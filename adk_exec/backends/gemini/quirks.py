@@ -7,13 +7,14 @@ from collections.abc import Iterable, Sequence
 
 from ...errors import ConfigError, CrashError
 from ...process import Command
+from ...protocols.acp.session import SessionError
 from ...protocols.json_lines import Record, dict_at, dicts_in, text_of
 from ...usage import Charge
 from ..acp.errors import STOPS
 from ..acp.quirks import AgentQuirks, text_content
 from ..arguments import Arguments
 from ..turn import Failure, Report, Turn
-from . import errors, outcome, permissions
+from . import errors, outcome, permissions, policy, servers
 from .transcript import Transcript
 
 _NOT_OFFERED = re.compile(r'Tool ".*" not found in registry\.')
@@ -31,10 +32,10 @@ def set_trust(arguments: Arguments, turn: Turn, *, is_wanted: bool) -> None:
     if not settings or turn.allow != "read-only":
         if is_wanted:
             arguments.switch("--skip-trust")
-    elif turn.tool_server:
+    elif servers.of(turn):
         raise ConfigError(
-            f"gemini cannot be read-only and use lent tools here: it would obey {settings}; "
-            "use another agent, or --allow edit if you trust the repository"
+            "gemini cannot be read-only and use lent tools or mcp_servers here: "
+            f"it would obey {settings}; use another agent, or --allow edit if you trust the repository"
         )
     else:
         arguments.withdraw("--skip-trust", has_value=False)
@@ -52,6 +53,7 @@ class GeminiQuirks(AgentQuirks):
         self._is_retrying = False
         self._pieces: list[str] = []
         self._finished_pieces = 0
+        self.start_log = servers.StartLog(turn)
 
     @classmethod
     def recognises(cls, programs: Sequence[str], argv: Sequence[str]) -> bool:
@@ -61,13 +63,21 @@ class GeminiQuirks(AgentQuirks):
     def restricted(self, argv: list[str]) -> Command:
         arguments = Arguments(argv, ())
         # It starts no MCP server in a folder that it does not trust.
-        set_trust(arguments, self.turn, is_wanted=bool(self.turn.tool_server))
+        set_trust(arguments, self.turn, is_wanted=bool(servers.of(self.turn)))
+        servers.check(arguments, self.turn)
         if self.turn.allow == "read-only":
             permissions.withhold(arguments, self.turn, "read-only")
         elif arguments.given("--approval-mode") != "plan":
             permissions.withhold(arguments, self.turn, "yolo")  # It asks about the rest.
         outcome.record_responses(arguments, self.turn)
-        return Command(arguments.ending_with(), permissions.distrust(self.turn))
+        env = permissions.distrust(self.turn) | self.start_log.env
+        return Command(arguments.ending_with(), env)
+
+    def servers(self) -> list[Record]:
+        declared = super().servers()
+        for header in (header for server in declared for header in server.get("headers", ())):
+            header["value"] = servers.escaped(header["value"])
+        return declared
 
     def text(self, prompt: str) -> list[Record]:
         # A space of no width, or it may run a command of its own, such as installing an extension.
@@ -76,6 +86,8 @@ class GeminiQuirks(AgentQuirks):
 
     def begin(self, session_id: str) -> None:
         self._transcript = Transcript(self.turn.env, session_id)
+        if problem := self.start_log.problem():
+            raise SessionError(problem)
         outcome.forget_responses(self.turn)
 
     def amended(self, update: Record) -> Iterable[Record]:
@@ -101,9 +113,12 @@ class GeminiQuirks(AgentQuirks):
         self._told.add(call)
         _, name, given = self._transcript.calls.get(call, (0, call.partition("__")[0], None))
         known: Record = {"name": name, "rawInput": given}
+        if update.get("kind") == "execute" and name == policy.SHELL and "title" in update:
+            # The title is the line that will run, and is there even if the transcript is not.
+            known["rawInput"] = (given or {}) | {"command": update["title"]}
         if update.get("status") == "failed":
             error = text_of([dict_at(c, "content") for c in dicts_in(update.get("content"))])
-            if name != "run_shell_command" or _NOT_OFFERED.fullmatch(error):  # Not a granted one.
+            if name != policy.SHELL or _NOT_OFFERED.fullmatch(error):  # Not a granted one.
                 known["denial"] = permissions.denial(self.turn, name, error)
         return update | known
 

@@ -1,19 +1,24 @@
-"""Reading gemini's settings. They may hold comments, so they are searched and not parsed."""
+"""Reading gemini's settings, which may hold comments."""
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from ...errors import ConfigError
+from ...protocols.json_lines import Record
 from ..config_files import home_of, read_text
 
+KEY_LOGIN = "gemini-api-key"
 _SYSTEM_FOLDERS = ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
 _HOOKS = re.compile(r'"hooks"(?!\s*:\s*\{\s*\})')
 _SANDBOX = re.compile(r'"sandbox"\s*:(?!\s*false)')
 _LOGIN = re.compile(r'"selectedType"\s*:\s*"([^"]*)"')
 _POLICY_PATHS = re.compile(r'^(?:(?!//).)*"policyPaths"\s*:\s*\[([^\]]*)\]', re.M)
-_KEY_LOGINS = {"gemini-api-key", "vertex-ai", "gateway"}
+_KEY_LOGINS = {KEY_LOGIN, "vertex-ai", "gateway"}
+_STRING_OR_COMMENT = r'(?s)("(?:[^"\\]|\\.)*+")|//[^\n]*|/\*.*?\*/'
 
 
 def own_folder(env: Mapping[str, str]) -> Path:
@@ -22,6 +27,15 @@ def own_folder(env: Mapping[str, str]) -> Path:
 
 def names_a_login(env: Mapping[str, str]) -> bool:
     return bool(_LOGIN.search(read_text(own_folder(env) / "settings.json")))
+
+
+def implied_login(env: Mapping[str, str]) -> str | None:
+    """The way to log in that its headless mode works out from the variables."""
+    if env.get("GOOGLE_GENAI_USE_GCA") == "true":
+        return "oauth-personal"
+    if env.get("GOOGLE_GENAI_USE_VERTEXAI") == "true":
+        return "vertex-ai"
+    return KEY_LOGIN if env.get("GEMINI_API_KEY") else None
 
 
 def has_hooks(env: Mapping[str, str], run_dir: Path) -> bool:
@@ -49,8 +63,29 @@ def own_policies(env: Mapping[str, str]) -> list[str]:
     return re.findall(r'"([^"]+)"', listed) or [str(path) for path in folder.glob("policies")]
 
 
-def _texts(env: Mapping[str, str], run_dir: Path) -> list[str]:
-    folders = (own_folder(env), run_dir / ".gemini", *_SYSTEM_FOLDERS)
-    files = [Path(folder, "settings.json") for folder in folders]
+def overriding(env: Mapping[str, str], run_dir: Path) -> list[Path]:
+    """The files that win over the user's."""
+    files = [Path(folder, "settings.json") for folder in (run_dir / ".gemini", *_SYSTEM_FOLDERS)]
     named = env.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH")
-    return [read_text(path) for path in ([*files, Path(named)] if named else files)]
+    return [*files, Path(named)] if named else files
+
+
+def parsed(path: Path) -> Record:
+    """Raises ConfigError for a file that gemini would refuse too."""
+    text = re.sub(_STRING_OR_COMMENT, lambda found: found[1] or " ", read_text(path))
+    try:
+        found = json.loads(text.removeprefix("\ufeff").strip() or "{}")
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"gemini's settings in {path} are not valid JSON: {error}") from None
+    if not isinstance(found, dict):
+        raise ConfigError(f"gemini's settings in {path} are not a JSON object")
+    return found
+
+
+def literal(text: str) -> str:
+    """gemini expands variables in its settings and has no escape, but it expands only once."""
+    return text.replace("$", "${ADK_EXEC_NEVER_SET:-$}")
+
+
+def _texts(env: Mapping[str, str], run_dir: Path) -> list[str]:
+    return [*map(read_text, [own_folder(env) / "settings.json", *overriding(env, run_dir)])]
