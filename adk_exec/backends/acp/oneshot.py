@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...errors import CrashError, shorten
-from ...host import PermissionRequest
 from ...limits import MB
 from ...process import Command
 from ...protocols.acp.calls import Call
 from ...protocols.acp.session import Session
 from ...protocols.connection import Connection
-from ...protocols.json_lines import Record, dict_at
+from ...protocols.json_lines import Record
 from ..registry import acp_quirks
 from ..turn import Failure, Turn
 from . import permissions, settings
@@ -57,18 +56,10 @@ class Acp(AcpDescription, AcpBackend):
             await session.choose(session.mode, mode)
 
     def blocks(self) -> list[Record]:
-        return super().blocks() + _attachments(self.turn, self._session.abilities)
+        return super().blocks() + _attachments(self.turn, self._session)
 
     async def is_allowed(self, call: Call) -> bool:
-        turn = self.turn
-        if turn.tool_server and permissions.is_lent(call):
-            return True
-        if self.options.on_permission is None:
-            return permissions.is_allowed(call, turn)
-        if turn.allow == "read-only" and not permissions.is_allowed(call, turn):
-            return False
-        request = PermissionRequest(call.name or call.title, dict(call.input), call.kind)
-        return await turn.is_approved(request)
+        return await permissions.is_allowed(call, self.turn)
 
     def denial_detail(self, call: Call) -> str:
         return shorten(call.title, 200)
@@ -85,12 +76,12 @@ def _quirks_of(argv: Sequence[str]) -> type[AgentQuirks]:
     return next((kind for kind in acp_quirks() if kind.recognises(programs, argv)), AgentQuirks)
 
 
-def _attachments(turn: Turn, abilities: Record) -> list[Record]:
+def _attachments(turn: Turn, session: Session) -> list[Record]:
     """Those that the prompt names come too, as an agent may refuse to read outside its folder."""
     found = sorted(turn.attachments_dir.rglob("*")) if turn.attachments_dir else []
     named = [path for path in found if path.is_file() and str(path) in turn.prompt]
-    can_embed = bool(dict_at(abilities, "promptCapabilities").get("embeddedContext"))
-    return [_file(path, can_embed) for path in named]
+    sent = {image.path for image in turn.images if session.takes("image")}
+    return [_file(path, session.takes("embeddedContext")) for path in named if path not in sent]
 
 
 def _file(path: Path, can_embed: bool) -> Record:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...host import SERVER_NAME
+from ...host import SERVER_NAME, PermissionRequest
 from ...protocols.acp.calls import Call
 from ...protocols.acp.session import Choice
 from ...protocols.json_lines import Record, dict_at, dicts_in
-from ..approvals import EDITING, READING, can_write
+from ..approvals import READING, is_permitted
 from ..turn import Turn
 
 # Best first. "default" asks before each change, while a model can often leave "plan" by itself.
@@ -17,18 +17,27 @@ _WORKING_MODES = ("default", "build", "agent", "code", "auto")
 
 
 def is_lent(call: Call) -> bool:
+    return is_from_server(call, SERVER_NAME)
+
+
+def is_from_server(call: Call, server: str) -> bool:
     """By what the agent itself says of the tool. The model can choose a title or an input."""
     notes = dicts_in([*dict_at(call.fields, "_meta").values()])  # Each under its maker's name.
     if servers := {*filter(None, (str(dict_at(n, "mcp").get("server_name") or "") for n in notes))}:
-        return servers == {SERVER_NAME}
+        return servers == {server}
     name = next(filter(None, (note.get("toolName") for note in notes)), call.name)
-    return str(name).startswith(f"mcp__{SERVER_NAME}__")
+    return str(name).startswith(f"mcp__{server}__")
 
 
-def is_allowed(call: Call, turn: Turn) -> bool:
-    if turn.allow == "yolo" or call.kind in READING:
+async def is_allowed(call: Call, turn: Turn) -> bool:
+    if turn.tool_server and is_lent(call):
         return True
-    return turn.allow == "edit" and call.kind in EDITING and can_write(turn, call.paths)
+    # A leading ~ is the agent's to expand.
+    paths = sorted({p if p.startswith("~") else str(turn.run_dir / p) for p in call.paths})
+    request = PermissionRequest(call.name or call.title, dict(call.input), call.kind, (*paths,))
+    if call.kind in READING or any(is_from_server(call, s.name) for s in turn.mcp_servers):
+        return turn.options.on_permission is None or await turn.is_approved(request)
+    return await is_permitted(turn, request)
 
 
 def option(request: Record, kind: str) -> Record | None:

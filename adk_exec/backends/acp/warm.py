@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable
-from typing import ClassVar
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, ClassVar
 
-from ...events import Event, Unknown
+from ...events import Event, Notice, Unknown
 from ...protocols import jsonrpc
 from ...protocols.acp.calls import Call, updated
 from ...protocols.acp.session import Session
@@ -22,6 +22,8 @@ from .parser import AcpParser, UsageTracker
 from .quirks import AgentQuirks
 
 _WITHDRAWN = {"outcome": {"outcome": "cancelled"}}
+
+Decision = Callable[[Call], Coroutine[Any, Any, bool]]
 
 
 class AcpBackend(Backend):
@@ -45,9 +47,15 @@ class AcpBackend(Backend):
     async def configure(self, session: Session) -> None:
         """Set up a session that has just been opened."""
 
+    async def before_prompt(self, session: Session) -> None:
+        """The last checks, in every turn. Raises SessionError."""
+        if self.turn.images and not session.takes("image"):
+            words = "the agent takes no image in a prompt, so it gets only the image's path"
+            await self.connection.emit(Notice(words, "warning"))
+
     def blocks(self) -> list[Record]:
         blocks = self.parser.quirks.text(self.prompt())
-        if dict_at(self._session.abilities, "promptCapabilities").get("image"):
+        if self._session.takes("image"):
             images = self.turn.images
             blocks += [
                 {"type": "image", "mimeType": i.media_type, "data": i.base64()} for i in images
@@ -76,6 +84,7 @@ class AcpBackend(Backend):
             await connection.emit(self.started(session.id))
             if not is_open:
                 await self.configure(session)
+            await self.before_prompt(session)
             await self._prompt(session, quirks)
         except RpcError as error:  # With no session ready, the process is of no more use.
             self.report.abandon(failure_of(error, quirks.error_patterns))
@@ -114,21 +123,23 @@ class AcpBackend(Backend):
         for question in self._questions:
             question.cancel()
 
-    async def _decide(self, call: Call) -> bool | None:
+    async def _decide(self, call: Call, decide: Decision | None = None) -> bool | None:
         """None if the turn is interrupted first. The protocol wants each question answered."""
         if self._is_cancelled:
             return None
-        self._questions.add(question := asyncio.create_task(self.is_allowed(call)))
+        self._questions.add(question := asyncio.create_task((decide or self.is_allowed)(call)))
         try:
             await asyncio.wait([question])
         finally:
             question.cancel()
         return None if question.cancelled() or self._is_cancelled else question.result()
 
-    async def _permit(self, call: Call | None, request: Record) -> Record:
+    async def _permit(
+        self, call: Call | None, request: Record, decide: Decision | None = None
+    ) -> Record:
         # Never "always": an agent may store that, and the next run may allow less.
         granted = permissions.option(request, "allow_once")
-        if (verdict := await self._decide(call) if call and granted else False) is None:
+        if (verdict := await self._decide(call, decide) if call and granted else False) is None:
             return _WITHDRAWN
         if verdict and granted:
             # A person may have answered too late.

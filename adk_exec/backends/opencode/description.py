@@ -6,6 +6,11 @@ from collections.abc import Mapping
 
 from ...options import Options
 from ..description import Capabilities, Description, Installation
+from ..turn import Turn
+
+# Only its ACP mode can ask, or tell whether a server has started.
+_WARM_ONLY = frozenset({"on_permission", "allowed_commands", "mcp_servers"})
+_EQUIPMENT = {"tools", "add_dirs", "append_system_prompt", "base_url", "api_key_env"}
 
 
 class OpenCodeDescription(Description):
@@ -28,7 +33,10 @@ class OpenCodeDescription(Description):
         home_overrides=(("XDG_DATA_HOME", ".local/share"), ("XDG_CONFIG_HOME", ".config")),
     )
     capabilities = Capabilities(
-        options=frozenset({"model", "reasoning_effort", "tools"}),
+        options=frozenset(
+            {"model", "reasoning_effort", "fork", "fork_at", *_EQUIPMENT, *_WARM_ONLY}
+        ),
+        warm_only=_WARM_ONLY,
         reports_cost=True,
         longest_line=2000,
     )
@@ -37,3 +45,9 @@ class OpenCodeDescription(Description):
     def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:
         prefix, slash, _ = (options.model or "").partition("/")
         return prefix if slash else None
+
+    @classmethod
+    async def copy_session(cls, turn: Turn) -> str | None:
+        from .fork import copy_session
+
+        return await copy_session(turn, cls.program(turn.options, turn.env))

@@ -14,7 +14,7 @@ from ...process import Command
 from ...protocols.connection import Connection
 from ..base import Backend
 from ..turn import Turn
-from . import permissions
+from . import equipment, permissions
 from .description import OpenCodeDescription
 from .parser import OpenCodeParser
 from .transcript import Transcript, database_of
@@ -63,10 +63,15 @@ class OpenCode(OpenCodeBase):
         self.is_plain = arguments.value("json", "--format") != "json"
         if not self.is_plain:
             arguments.switch("--thinking")
+        equipment.check_arguments(turn, arguments)
+        for image in turn.images:
+            arguments.add(f"--file={image.path}")
         arguments.value(turn.run_dir, "--dir")
-        arguments.value(self.options.model, "--model", "-m")
+        arguments.value(equipment.model(turn), "--model", "-m")
         arguments.value(self.options.reasoning_effort, "--variant")
         arguments.value(turn.session_id, "--session", "-s")
+        if turn.fork:  # Only in a preview: a run is given its copy.
+            arguments.add("--session", turn.fork.session_id, "--fork")
         bypass = ("--auto", "--dangerously-skip-permissions")
         if turn.allow == "yolo":
             arguments.switch(*bypass)

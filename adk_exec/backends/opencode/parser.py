@@ -9,7 +9,7 @@ from ...events import Event, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...protocols.json_lines import Record
 from ..parser import Parser
 from ..turn import Failure, Turn
-from . import errors, outcome, permissions
+from . import equipment, errors, outcome, permissions
 from .outcome import Step
 from .transcript import Transcript, database_of
 
@@ -101,7 +101,7 @@ class OpenCodeParser(Parser):
             info = self._transcript.message(part.get("messageID", ""))
             source = info.get("providerID"), info.get("modelID")
             if not all(source):
-                source = (self.options.model or "").partition("/")[::2]
+                source = (equipment.model(self.turn) or "").partition("/")[::2]
             yield self.record_usage(*self.report.charges, outcome.charge(part, *source))
 
     def _settle(self, *, is_over: bool) -> None:

@@ -10,10 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import ConfigError
-from ...host import SERVER_NAME, TOOL_SECONDS
 from ...results import Denial
 from ..config_files import read_text
 from ..turn import Turn
+from . import equipment
+
+OUTLASTS_REFUSALS = {"experimental": {"continue_loop_on_deny": True}}
+REJECTED = "The user rejected permission"
 
 _CONFIG, _RULES = "OPENCODE_CONFIG_CONTENT", "OPENCODE_PERMISSION"
 # Its shell has no sandbox. A path outside is denied, as asking would end the run.
@@ -21,7 +24,7 @@ _DENIED = {"edit": ("bash",), "read-only": ("bash", "edit", "task")}
 _WITHHELD_TOOLS = {"bash", "edit", "write", "apply_patch", "task"}
 _NEED_A_PERSON = ("question", "plan_enter", "plan_exit")
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_REFUSALS = ("The user has specified a rule", "The user rejected permission")
+_REFUSALS = ("The user has specified a rule", REJECTED)
 _NAMES_PLUGINS = re.compile(r'"plugins?"(?!\s*:\s*\[\s*\])')
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
@@ -30,9 +33,12 @@ def unattended_rules(turn: Turn) -> dict[str, Any]:
     """For a run in which nobody answers its questions."""
     if turn.allow == "yolo":
         return {}
-    readable = {f"{turn.attachments_dir}/*": "allow"} if turn.attachments_dir else {}
-    outside = {"*": "deny"} | readable
-    return dict.fromkeys(_DENIED[turn.allow], "deny") | {"external_directory": outside}
+    return dict.fromkeys(_DENIED[turn.allow], "deny") | _outside(turn, "deny")
+
+
+def approving_rules(turn: Turn) -> dict[str, Any]:
+    """For a run in which our plugin asks about each command, which may then name any path."""
+    return _outside(turn, "ask") if turn.allow == "edit" else unattended_rules(turn)
 
 
 def variables(
@@ -40,15 +46,19 @@ def variables(
     rules: Mapping[str, Any],
     agents: Sequence[str] = ("build",),
     *,
-    outlasts_refusals: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    server_rule: str = "allow",
 ) -> dict[str, str]:
-    """Those that lend the turn's tools, and hold these agents to `rules`, if there are any."""
-    last = _winning(rules) | _lent(turn)
-    if not last:
+    """Those that equip the turn, add `settings`, and hold these agents to `rules`."""
+    lent = dict.fromkeys(equipment.lent_names(turn), "allow")
+    # These come first, as a server's name may begin that of one of the rules.
+    servers = {f"{server.name}_?*": server_rule for server in turn.mcp_servers}
+    last, additions = servers | _winning(rules) | lent, equipment.settings(turn)
+    if not (last or additions or settings):
         return {}
     config = _inherited(turn, _CONFIG)
     theirs = {tool: rule for tool, rule in _inherited(turn, _RULES).items() if tool not in rules}
-    env = {_RULES: json.dumps(theirs | dict(rules) | _lent(turn))}
+    env = {_RULES: json.dumps(theirs | dict(rules) | lent)}
     if rules and turn.allow == "read-only":
         # A repository's config can run plugins and grant tools.
         _refuse_plugins(turn)
@@ -58,14 +68,10 @@ def variables(
             agent = config.setdefault("agent", {}).setdefault(name, {})
             own = agent.get("permission", {})
             agent["permission"] = ({"*": own} if isinstance(own, str) else own) | last
-        if turn.tool_server:
-            server = {"type": "local", "command": turn.tool_server, "enabled": True}
-            config.setdefault("mcp", {})[SERVER_NAME] = server | {"timeout": TOOL_SECONDS * 1000}
-        if outlasts_refusals:
-            config.setdefault("experimental", {})["continue_loop_on_deny"] = True
+        config = _merged(_merged(config, additions), settings or {})
     except (AttributeError, TypeError):
         raise ConfigError(f"{_CONFIG} must hold each agent and section as an object") from None
-    return env | {_CONFIG: json.dumps(config)}
+    return env | equipment.key_variables(turn) | {_CONFIG: json.dumps(config)}
 
 
 def without_questions(turn: Turn, env: Mapping[str, str]) -> dict[str, str]:
@@ -101,10 +107,24 @@ def _winning(rules: Mapping[str, Any]) -> dict[str, Any]:
     return {f"{tool[:-1]}?": rule for tool, rule in rules.items()}
 
 
-def _lent(turn: Turn) -> dict[str, str]:
-    tools = (turn.options.tools or ()) if turn.tool_server else ()
-    names = (re.sub(r"[^A-Za-z0-9_-]", "_", tool.name) for tool in tools)
-    return {f"{SERVER_NAME}_{name}": "allow" for name in names}
+def _outside(turn: Turn, rule: str) -> dict[str, Any]:
+    for folder in turn.extra_dirs:
+        if re.search(r"[*?]", str(folder)):  # Its patterns have no escape.
+            raise ConfigError(f"add_dirs has {folder}, in which opencode would see a wildcard")
+    folders = filter(None, [turn.attachments_dir, *turn.extra_dirs])
+    return {"external_directory": {"*": rule} | {str(folder / "*"): "allow" for folder in folders}}
+
+
+def _merged(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> dict[str, Any]:
+    """As opencode merges its config files."""
+    merged = {**theirs}
+    for key, value in ours.items():
+        if isinstance(value, dict):
+            value = _merged(theirs.get(key, {}), value)
+        elif key in ("instructions", "plugin"):
+            value = theirs.get(key, []) + value
+        merged[key] = value
+    return merged
 
 
 def _refuse_plugins(turn: Turn) -> None:

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterable, Sequence
 
 from ...errors import CrashError
+from ...host import SERVER_NAME
 from ...process import Command
 from ...protocols.acp.session import Choice
 from ...protocols.json_lines import Record, dict_at
@@ -26,6 +27,8 @@ class OpenCodeQuirks(AgentQuirks):
         self._names: dict[str, str | None] = {}
         self._is_summary: dict[str, bool] = {}
         self._reviewed = 0
+        self.steers: set[str] = set()
+        """The ids of the messages that were added to the turn."""
 
     @classmethod
     def recognises(cls, programs: Sequence[str], argv: Sequence[str]) -> bool:
@@ -38,11 +41,22 @@ class OpenCodeQuirks(AgentQuirks):
         if asks_of_edits or turn.allow == "edit":
             # It never passes a subagent's question on, and would wait for the answer for ever.
             rules = {"bash": "ask", "task": "deny"} | ({"edit": "ask"} if asks_of_edits else {})
-        env = permissions.variables(turn, rules, ("build", "plan"), outlasts_refusals=True)
+        settings: Record = {**permissions.OUTLASTS_REFUSALS}
+        may_run = turn.options.on_permission or turn.options.allowed_commands
+        if turn.allow == "read-only" or (rules and not may_run):
+            settings["shell"] = "false"  # It does not ask about a line such as `> file`.
+        env = permissions.variables(
+            turn,
+            rules,
+            ("build", "plan"),
+            settings=settings,
+            server_rule="ask" if turn.options.on_permission else "allow",
+        )
         return Command(argv, env | permissions.acp_variables(turn))
 
     def servers(self) -> list[Record]:
-        return []  # They are in its config, as only that can lift the limit on a call's time.
+        # The lent tools are in its config. There, it would expand the others' secrets.
+        return [server for server in super().servers() if server["name"] != SERVER_NAME]
 
     def mode(self, choice: Choice) -> str | None:
         # Its modes are agents, and the rules hold only for those that we name.
@@ -56,6 +70,11 @@ class OpenCodeQuirks(AgentQuirks):
 
     def begin(self, session_id: str) -> None:
         self._session, self._since = session_id, self._transcript.latest(session_id)
+
+    def is_starting(self) -> bool:
+        """Whether its records show that it has yet to begin its first reply to the prompt."""
+        transcript, session = self._transcript, self._session
+        return bool(transcript.directory(session)) and not transcript.replies(session, self._since)
 
     def amended(self, update: Record) -> Iterable[Record]:
         if update["sessionUpdate"] == "agent_message_chunk":
@@ -115,4 +134,8 @@ class OpenCodeQuirks(AgentQuirks):
             report.message = found or None
 
     def _steps(self) -> list[outcome.Step]:
-        return [step for _, step in self._transcript.replies(self._session, self._since)]
+        """From the last steer that it took up, as an answer from before that does not count."""
+        replies = self._transcript.replies(self._session, self._since)
+        parents = [info.get("parentID") for info, _ in replies]
+        first = max((parents.index(key) for key in self.steers if key in parents), default=0)
+        return [step for _, step in replies[first:]]

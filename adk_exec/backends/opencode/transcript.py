@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
+import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ...protocols.json_lines import Record
 from ..config_files import home_of, parse_object
@@ -31,6 +33,18 @@ SELECT data, (
     AND json_extract(data, '$.state.metadata.interrupted') IS NULL
 ) FROM message WHERE session_id = ? AND time_created > ? ORDER BY time_created, id
 """
+_ANSWERED = """
+SELECT json_extract(data, '$.parentID') FROM message WHERE session_id = ? AND EXISTS (
+    SELECT 1 FROM part WHERE message_id = message.id
+    AND json_extract(data, '$.type') IN ('text', 'reasoning', 'tool', 'step-finish')
+)
+"""
+
+
+def new_id(kind: Literal["msg", "ses"]) -> str:
+    """Like its own, which sort by time: a session's with the newest first."""
+    ticks = time.time_ns() // 1_000_000 * 4096
+    return f"{kind}_{(~ticks if kind == 'ses' else ticks) % 2**48:012x}{os.urandom(7).hex()}"
 
 
 def database_of(env: Mapping[str, str]) -> Path:
@@ -61,6 +75,17 @@ class Transcript:
             "WHERE session_id = ? ORDER BY time_created DESC, id DESC LIMIT 1"
         )
         return bool(self._value(query, session))
+
+    def answered(self, session: str) -> set[str]:
+        """The prompts to which the model has given at least a part of a reply."""
+        return {key for (key,) in self.rows(_ANSWERED, session)}
+
+    def last_prompt(self, session: str) -> Record:
+        query = (
+            "SELECT data FROM message WHERE session_id = ? "
+            "AND json_extract(data, '$.role') = 'user' ORDER BY time_created DESC LIMIT 1"
+        )
+        return parse_object(self._value(query, session) or "")
 
     def latest(self, session: str) -> int:
         """When a session's last message was made."""

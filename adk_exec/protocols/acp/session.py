@@ -20,6 +20,7 @@ PROTOCOL_VERSION = 1
 GREETING_SECONDS = 120.0
 """Long, because npx or uvx may have to fetch the agent first."""
 _CLOSING_SECONDS = 2.0
+_CANCEL_AGAIN_SECONDS = 1.0
 
 
 @dataclass
@@ -77,12 +78,19 @@ class Session:
         self.effort: Choice | None = None
         self.cost: float | None = None
         self._is_greeted = self._is_idle = False
+        self._next_cancel: asyncio.TimerHandle | None = None
         self.is_prompting = False
         """Outside a prompt, updates are a replay of history or of no consequence."""
 
     async def open(self, cwd: Path, resume: str | None, mcp_servers: Sequence[Record] = ()) -> None:
         if not self._is_greeted:
             await self._greet()
+        remote = [server["name"] for server in mcp_servers if server.get("type") == "http"]
+        if remote and not dict_at(self.abilities, "mcpCapabilities").get("http"):
+            raise SessionError(
+                f"the agent cannot use an MCP server over HTTP, such as {remote[0]!r}; "
+                "give that server as a command"
+            )
         self.id, self.cost = "", None
         place = {"cwd": str(cwd), "mcpServers": list(mcp_servers)}
         if resume:
@@ -121,6 +129,9 @@ class Session:
             return await self._call(method, sessionId=session_id, **place)
         except RpcError as error:
             raise error.within(f"the session {session_id} could not be loaded") from None
+
+    def takes(self, content: Literal["image", "embeddedContext"]) -> bool:
+        return bool(dict_at(self.abilities, "promptCapabilities").get(content))
 
     def _can(self, action: str) -> bool:
         return dict_at(self.abilities, "sessionCapabilities").get(action) is not None
@@ -162,10 +173,17 @@ class Session:
             raise
         finally:
             self.is_prompting = False
+            if self._next_cancel:
+                self._next_cancel.cancel()
 
     def cancel(self) -> None:
+        """It is repeated, as an agent may miss one that comes before it has begun to work."""
+        if self._next_cancel:
+            self._next_cancel.cancel()
         if self.is_prompting:
             jsonrpc.notify(self._connection, "session/cancel", sessionId=self.id)
+            loop = asyncio.get_running_loop()
+            self._next_cancel = loop.call_later(_CANCEL_AGAIN_SECONDS, self.cancel)
 
     async def close(self) -> None:
         """Let the agent save the session. Whatever comes of that, the answers stand."""
