@@ -30,7 +30,14 @@ class PiDescription(Description):
     )
     # Its read tool gives at most 50 KB at a time, and a character can take three bytes.
     capabilities = Capabilities(
-        options=frozenset({"model", "reasoning_effort"}), reports_cost=True, longest_line=16_000
+        options=frozenset(
+            {"model", "reasoning_effort", "fork", "fork_at", "base_url", "api_key_env"}
+            | {"tools", "mcp_servers", "add_dirs", "append_system_prompt"}
+            | {"on_permission", "allowed_commands"}
+        ),
+        reports_cost=True,
+        longest_line=16_000,
+        warm_only=frozenset({"on_permission", "allowed_commands"}),
     )
     model_variable = "PI_CODING_AGENT_MODEL"
 

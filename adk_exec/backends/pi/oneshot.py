@@ -5,7 +5,9 @@ from __future__ import annotations
 from ...process import Command
 from ..arguments import Arguments
 from ..base import Backend
+from . import equipment, mcp
 from .description import PiDescription
+from .fork import start_from_copy
 from .parser import PiParser
 from .permissions import permit
 
@@ -19,7 +21,11 @@ class Pi(PiDescription, Backend):
         arguments.switch("--print", "-p")
         self.is_plain = arguments.value("json", "--mode") == "text"
         self.configure(arguments)
-        return Command(arguments.ending_with(), spool=True)
+        images = [f"@{image.path}" for image in self.turn.images]
+        if images and not self.is_plain:
+            equipment.warn_of_unseen_images(arguments, self.turn)
+        env = equipment.unset_variables(self.turn)
+        return Command(arguments.ending_with(*images), env=env, spool=True)
 
     def prompt(self) -> str:
         prompt = super().prompt()
@@ -30,13 +36,20 @@ class Pi(PiDescription, Backend):
     def configure(self, arguments: Arguments) -> None:
         """The flags that do not depend on the mode."""
         turn = self.turn
-        self._choose_model(arguments)
+        if turn.endpoint:
+            equipment.use_endpoint(arguments, turn, turn.endpoint)
+        else:
+            self._choose_model(arguments)
         arguments.value(self.options.reasoning_effort, "--thinking")
         permit(arguments, turn, self.program(self.options, turn.env)[0])
+        mcp.add_servers(arguments, turn)
+        equipment.add_instructions(arguments, turn)
         self.parser.saves_session = arguments.given("--no-session") is None
-        if turn.session_id:  # These are refused beside --session.
+        if turn.session_id or turn.fork:  # These named the conversation as it began.
             arguments.withdraw("--session-id", has_value=True)
             arguments.withdraw("--fork", has_value=True)
+        if turn.fork:
+            start_from_copy(arguments, turn, turn.fork)
         arguments.value(turn.session_id, "--session")
 
     def _choose_model(self, arguments: Arguments) -> None:

@@ -13,6 +13,8 @@ from ...usage import Charge, Tokens
 from ..parser import Parser
 from ..turn import Failure, Turn
 from . import errors
+from .equipment import NO_IMAGES
+from .extensions import CANNOT_START
 from .permissions import OUTSIDE
 
 _WITHHELD = re.compile(r"Tool (bash|powershell|edit|write) not found")
@@ -89,7 +91,7 @@ class PiParser(Parser):
                 yield from self._charge(record.get("result") or {})
             case {"type": "extension_ui_request", "method": "notify", "message": str(text)}:
                 self._notices.append(text)
-                yield Notice(text)
+                yield Notice(text, "warning" if text == NO_IMAGES else "info")
             case {"type": "message_end", "message": {"role": "custom", "display": True} as message}:
                 self._notices.append(_joined(message, "text"))
             case {"type": str(kind)} if kind in _BOOKKEEPING or kind == "compaction_start":
@@ -102,7 +104,10 @@ class PiParser(Parser):
             self.report.session_id = None  # It names one all the same.
         if self.report.has_ended:
             return
-        if exit_code and re.search(f"{errors.NO_KEY}|Authentication failed for", stderr):
+        if CANNOT_START in stderr:
+            self.report.session_id = self.turn.session_id  # It saves none before the first reply.
+            self.report.fail(Failure(CrashError, stderr.partition(CANNOT_START)[2].strip()))
+        elif exit_code and re.search(f"{errors.NO_KEY}|Authentication failed for", stderr):
             self.report.fail(Failure(AuthError, shorten(stderr.strip(), 1000)))
         elif _ELSEWHERE in stderr:  # It asks whether to fork, and exits with 0.
             home = stderr.partition(_ELSEWHERE)[2].partition("\n")[0]

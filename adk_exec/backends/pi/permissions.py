@@ -6,13 +6,19 @@ import contextlib
 import json
 import shutil
 from pathlib import Path
+from typing import Literal
 
 from ...errors import ConfigError
 from ..arguments import Arguments
 from ..config_files import parse_object, read_text
 from ..turn import Turn
+from . import mcp
+from .extensions import add_extension
 
 OUTSIDE = "Denied, as it is outside the working directory: "
+QUESTION = "adk-exec permission"
+"""The title of our extension's dialogs, and the key of the status that shows it is loaded."""
+ALLOWED = "allowed"
 
 _TOOLS = {"read-only": "read,grep,find,ls", "edit": "read,grep,find,ls,edit,write"}
 _TOOL_FLAGS = ("--tools", "-t", "--no-tools", "-nt", "--no-builtin-tools", "-nbt")
@@ -21,7 +27,7 @@ _FIRST_WITH_TRUST = (0, 79)
 # The older pi refuses a flag that it does not know, unless an extension claims it.
 _CLAIM_FLAG = 'export default (pi) => pi.registerFlag("no-approve", { type: "boolean" });\n'
 
-_CONFINE_WRITES = r"""
+_GUARD = r"""
 import { lstatSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, resolve, sep } from "node:path";
@@ -33,34 +39,77 @@ const real = (path) =>
     ? realpathSync(path)
     : join(real(dirname(path)), basename(path));
 
-export default (pi) =>
-  pi.on("tool_call", ({ toolName, input }, { cwd }) => {
-    if (toolName !== "write" && toolName !== "edit") return;
-    // The spellings that pi's file tools accept.
-    const spelt = input.path
-      .replace(/[\u00A0\u2000-\u200A\u202F\u205F\u3000]/g, " ")
-      .replace(/^@/, "")
-      .replace(/^~(?=\/|$)/, homedir);
-    const path = resolve(cwd, spelt.startsWith("file://") ? fileURLToPath(spelt) : spelt);
-    const isInside = real(path).startsWith(join(real(cwd), sep));
-    if (!isInside) return { block: true, reason: OUTSIDE + path };
-    input.path = path;
+// The spellings that pi's file tools accept.
+function absolute(path, cwd) {
+  const spelt = path
+    .replace(/[\u00A0\u2000-\u200A\u202F\u205F\u3000]/g, " ")
+    .replace(/^@/, "")
+    .replace(/^~(?=\/|$)/, homedir);
+  return resolve(cwd, spelt.startsWith("file://") ? fileURLToPath(spelt) : spelt);
+}
+
+// Each call that a codemode script makes comes here by itself.
+const UNASKED = ["read", "grep", "find", "ls", "codemode", "tool_search"];
+const isAsked = (tool) =>
+  config.asks === "all"
+    ? !UNASKED.includes(tool)
+    : config.asks === "commands" && (tool === "bash" || tool === "powershell");
+
+export default (pi) => {
+  pi.on("session_start", (_, { ui }) => {
+    if (config.needsShell && !pi.getActiveTools().includes("bash"))
+      stop("allowed_commands needs pi's bash tool, which a flag in extra_args leaves out");
+    if (config.asks) ui.setStatus(config.question, "ready");
   });
-""".replace("OUTSIDE", json.dumps(OUTSIDE))
+  pi.on("tool_call", async ({ toolName: tool, input }, { cwd, ui, signal }) => {
+    const path = tool === "write" || tool === "edit" ? absolute(input.path, cwd) : undefined;
+    if (isAsked(tool)) {
+      const question = JSON.stringify({ tool, input, paths: path ? [real(path)] : [] });
+      // Without the signal, an abort would wait for the answer.
+      const answer = await ui.input(config.question, question, { signal });
+      if (answer !== config.allowed) return { block: true, reason: "Permission was not given." };
+    } else if (path) {
+      const holdsIt = (folder) => real(path).startsWith(join(real(folder), sep));
+      if (![cwd, ...config.folders].some(holdsIt))
+        return { block: true, reason: config.outside + path };
+    }
+    if (path) input.path = path;
+  });
+};
+"""
+
+
+def what_is_asked(turn: Turn) -> Literal["all", "commands"] | None:
+    """The calls that our extension puts to us, of those that do more than read."""
+    if turn.options.on_permission and turn.allow != "read-only":
+        return "all"
+    return "commands" if turn.options.allowed_commands and turn.allow == "edit" else None
 
 
 def permit(arguments: Arguments, turn: Turn, program: str) -> None:
-    if turn.allow == "yolo":
-        return
-    arguments.value(_TOOLS[turn.allow], *_TOOL_FLAGS)
-    extension = turn.scratch / "adk-exec.js"
-    extension.write_text(_CONFINE_WRITES if turn.allow == "edit" else _CLAIM_FLAG)
-    arguments.add("--extension", str(extension))
+    asks = what_is_asked(turn)
+    if turn.allow != "yolo":
+        tools = [_TOOLS[turn.allow], *["bash"] * bool(asks), *mcp.tool_patterns(turn)]
+        arguments.value(",".join(tools), *_TOOL_FLAGS)
     if turn.allow == "read-only":
+        add_extension(arguments, turn, "flag", _CLAIM_FLAG)
         # Extensions are code, and MCP servers come through one.
         arguments.switch("--no-extensions", "-ne")
         arguments.switch("--no-approve", "-na", "--approve", "-a")
         _refuse_installs(turn, program)
+    elif asks or turn.allow == "edit":
+        add_extension(
+            arguments,
+            turn,
+            "guard",
+            _GUARD,
+            asks=asks,
+            needsShell=bool(turn.options.allowed_commands) and turn.allow == "edit",
+            folders=[str(folder) for folder in turn.extra_dirs],
+            outside=OUTSIDE,
+            question=QUESTION,
+            allowed=ALLOWED,
+        )
 
 
 def _refuse_installs(turn: Turn, program: str) -> None:

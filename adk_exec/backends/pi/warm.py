@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from ...errors import CrashError
-from ...events import Event
+from ...events import Event, Notice
 from ...options import Options
 from ...process import Command
 from ...protocols.connection import Connection
-from ...protocols.json_lines import Record, dict_at
+from ...protocols.json_lines import Record, dict_at, text_of
 from ..arguments import Arguments
-from ..turn import Failure
-from . import errors
+from ..turn import Failure, Steer, Turn
+from . import equipment, errors
 from .oneshot import Pi
+from .permissions import QUESTION, what_is_asked
+from .questions import Questions
+from .steering import Steering
 
 _POLL_SECONDS = 0.05
 _COMMAND_SECONDS = 1.0
@@ -24,31 +27,83 @@ _DIALOGS = ("select", "confirm", "input", "editor")
 
 class WarmPi(Pi):
     connection: Connection
+    is_live = True
+
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self._questions, self._steering = Questions(turn, self.report), Steering()
+        self._offering = asyncio.Lock()
+        self._is_guarded = False
 
     @classmethod
-    def can_stay_warm(cls, options: Options) -> bool:
+    def warm_obstacle(cls, options: Options) -> str | None:
         theirs = Arguments(options.cmd or ("pi",), options.extra_args or ())
-        return theirs.given("--mode", "--print", "-p") is None
+        given = (flag for flag in ("--mode", "--print", "-p") if theirs.given(flag) is not None)
+        return next((f"its own {flag} flag rules out RPC mode" for flag in given), None)
 
     def command(self) -> Command:
         arguments = self.arguments()
         arguments.add("--mode", "rpc")
         self.configure(arguments)
-        return Command(arguments.ending_with())
+        return Command(arguments.ending_with(), env=equipment.unset_variables(self.turn))
 
     async def run_turn(self, connection: Connection) -> None:
         self.has_turn_begun = False
         # Its answer also marks the end of whatever the process printed between turns.
-        session = dict_at(await self._ask("get_state"), "data").get("sessionId")
+        state = dict_at(await self._ask("get_state"), "data")
         self.has_turn_begun = True
         self.report.start()
-        if not isinstance(session, str):
+        if not isinstance(session := state.get("sessionId"), str):
             self.report.abandon(Failure(CrashError, "it did not name its session"))
             return
-        await connection.emit(self.started(session))
-        if not (accepted := await self._ask("prompt", message=self.prompt())).get("success"):
-            self.report.fail(errors.from_words(str(accepted.get("error"))))
+        if connection.is_new and what_is_asked(self.turn) and not self._is_guarded:
+            self.report.abandon(Failure(CrashError, "it did not load the extension that asks us"))
             return
+        await connection.emit(self.started(session))
+        if self.turn.images and "image" not in dict_at(state, "model").get("input", ()):
+            await connection.emit(Notice(equipment.NO_IMAGES, "warning"))
+        images = [
+            {"type": "image", "mimeType": image.media_type, "data": image.base64()}
+            for image in self.turn.images
+        ]
+        attached = {"images": images} if images else {}
+        try:
+            accepted = await self._ask("prompt", message=self.prompt(), **attached)
+            if not accepted.get("success"):
+                self.report.fail(errors.from_words(str(accepted.get("error"))))
+                return
+            await self._read_until_idle(connection)
+        finally:
+            self._questions.close(connection)
+        await self._withdraw_steers()
+
+    async def steer(self, steer: Steer) -> None:
+        async with self._offering:
+            if self.parser.is_working:
+                with self._steering.offering(steer) as message:
+                    await self._ask("steer", message=message)
+
+    async def interrupt(self) -> None:
+        # All at once, so that no answer and no steer gets in between.
+        self._clear_queue()
+        aborted = self._send("abort")
+        self._questions.close(self.connection)
+        await aborted()
+
+    async def _withdraw_steers(self) -> None:
+        """pi would add one that came too late to the next prompt, which holds it already."""
+        async with self._offering:
+            if self._steering.is_waiting:
+                self._clear_queue()
+                state = dict_at(await self._ask("get_state"), "data")
+                # The older pi forgets it only as its process ends.
+                self.report.ends_process |= state.get("pendingMessageCount") != 0
+
+    def _clear_queue(self) -> None:
+        """It has no id, as the older pi leaves that out when it refuses a command."""
+        self.connection.send_record({"type": "clear_queue"})
+
+    async def _read_until_idle(self, connection: Connection) -> None:
         parser, idle_for = self.parser, 0.0
         while await connection.read_until(lambda: not parser.is_working):
             # Only its state tells that no compaction, retry or hook is to follow.
@@ -67,17 +122,31 @@ class WarmPi(Pi):
                 return
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _ask(self, kind: str, **fields: str) -> Record:
+    async def _ask(self, kind: str, **fields: object) -> Record:
+        return await self._send(kind, **fields)()
+
+    def _send(self, kind: str, **fields: object) -> Callable[[], Awaitable[Record]]:
         key = f"adk-exec-{next(self.connection.request_ids)}"
-        return await self.connection.send_request({"type": kind, "id": key, **fields})()
+        return self.connection.send_request({"type": kind, "id": key, **fields})
 
     def parse_line(self, line: bytes) -> list[Event]:
         events = super().parse_line(line)
         return events if self.has_turn_begun else []
 
     def translate(self, record: Record) -> Iterable[Event]:
-        match record:  # An extension's dialog would wait for ever. Print mode cancels it too.
-            case {"type": "extension_ui_request", "id": key, "method": kind} if kind in _DIALOGS:
-                reply = {"type": "extension_ui_response", "id": key, "cancelled": True}
-                self.connection.send_record(reply)
+        match record:
+            case {"type": "extension_ui_request", "method": kind} if kind in _DIALOGS:
+                self._questions.take(record, self.connection, is_in_turn=self.has_turn_begun)
+                if record.get("title") == QUESTION:
+                    return ()
+            case {"type": "extension_ui_request", "statusKey": key} if key == QUESTION:
+                self._is_guarded = True
+            case {"type": "response", "command": "clear_queue"}:
+                return ()
+            case {"type": "agent_start"} if self.has_turn_begun:
+                self.prompt_taken.set()
+            case {"type": "queue_update", "steering": list(queue)}:
+                self._steering.note_queue(queue)
+            case {"type": "message_end", "message": {"role": "user", "content": content}}:
+                self._steering.note_message(text_of(content))
         return super().translate(record) if self.has_turn_begun else ()
