@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ...options import Options
+from ...options import Options, mcp_config
 from ..description import Capabilities, Description, Installation
+from ..turn import Turn
 from . import billing
 from .settings import Config
+
+_LONGEST_ARGUMENT = 50_000
+"""In bytes. Linux takes 128 KB, and quoting and the user's own text need room."""
 
 
 class CodexDescription(Description):
@@ -27,9 +31,11 @@ class CodexDescription(Description):
     capabilities = Capabilities(
         native_schema="strict",
         options=frozenset({"model", "reasoning_effort", "profile", "fast", "tools", "billing"})
-        | {"distrust_repository"},
+        | {"distrust_repository", "fork", "fork_at", "mcp_servers", "add_dirs"}
+        | {"append_system_prompt", "base_url", "api_key_env", "on_permission", "allowed_commands"},
         resumes_in_any_directory=True,
         has_sandboxed_shell=True,
+        warm_only=frozenset({"on_permission", "allowed_commands"}),
     )
     model_variable = "CODEX_MODEL"
 
@@ -42,6 +48,22 @@ class CodexDescription(Description):
         # This machine's keyring is out of the reach of a container or a sandbox.
         asker = None if options.is_remote else cls.bare_program(options, env)
         return billing.routes(options.billing or "auto", Config(options, env), env, asker)
+
+    @classmethod
+    def needing_warm(cls, options: Options) -> list[str]:
+        """`codex exec` takes settings only as arguments, where an address would not be secret."""
+        names = super().needing_warm(options)
+        if len((options.append_system_prompt or "").encode(errors="replace")) > _LONGEST_ARGUMENT:
+            names.append("append_system_prompt")
+        if any("url" in each for each in mcp_config.load(options.mcp_servers or {}).values()):
+            names.append("mcp_servers")
+        return names
+
+    @classmethod
+    async def copy_session(cls, turn: Turn) -> str | None:
+        from . import fork
+
+        return await fork.copy(turn, cls.bare_program(turn.options, turn.env))
 
     @classmethod
     def bare_program(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:

@@ -6,21 +6,21 @@ import asyncio
 import contextlib
 import dataclasses
 import json
-import uuid
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 
-from ...errors import ConfigError, ContextLimitError
-from ...process import Capture, Child, Command
+from ...errors import ConfigError, ContextLimitError, RunError
+from ...process import Command
 from ...protocols.connection import Connection, ProcessExited
 from ...protocols.jsonrpc import RpcError
 from ..arguments import Arguments
 from ..base import Backend
 from ..turn import Failure, Turn
-from . import billing, permissions, protocol
+from . import billing, equipment, permissions, protocol
 from .description import CodexDescription
 from .parser import CodexParser
 from .permissions import SANDBOXES
-from .settings import Config, check_profile, overrides
+from .settings import check_profile, overrides
+from .side_server import side_server
 
 _SANDBOX_FLAGS = ("--sandbox", "-s", "--dangerously-bypass-approvals-and-sandbox", "--yolo")
 _ANYWHERE = "--skip-git-repo-check"
@@ -34,11 +34,9 @@ class Codex(CodexDescription, Backend):
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
-        if thread := turn.session_id:
-            try:
-                uuid.UUID(thread)
-            except ValueError:  # Codex would start a new thread and say nothing.
-                raise ConfigError(f"resume must be a thread's UUID, not {thread!r}") from None
+        if turn.session_id:
+            protocol.check_id(turn.session_id)
+        self._repository_instructions: str | None = None
 
     @property
     def _is_sandboxed(self) -> bool:
@@ -48,10 +46,22 @@ class Codex(CodexDescription, Backend):
 
     async def prepare(self) -> None:
         await asyncio.to_thread(self.require_sandbox)
+        if not self.turn.is_warm and equipment.may_hide_repository_instructions(self.turn):
+            async with side_server(self.turn, self._program) as server:
+                self._repository_instructions = await server.repository_instructions()
+
+    @property
+    def _program(self) -> tuple[str, ...]:
+        return self.bare_program(self.options, self.turn.env)
 
     def require_sandbox(self) -> None:
         if self._is_sandboxed and not self.options.is_remote:
-            permissions.require(self.turn, self.bare_program(self.options, self.turn.env))
+            permissions.require(self.turn, self._program)
+
+    def behind_sandbox_check(self, argv: Sequence[str]) -> Sequence[str]:
+        if self._is_sandboxed and self.options.is_remote:
+            return permissions.required_by(argv, self.turn, self._program)
+        return argv
 
     def cleanup(self) -> Sequence[str]:
         return permissions.cleanup(self.turn) if self._is_sandboxed else ()
@@ -80,14 +90,38 @@ class Codex(CodexDescription, Backend):
             path = turn.scratch / "schema.json"
             path.write_text(json.dumps(turn.schema))
             arguments.value(path, "--output-schema")
+        arguments.add(*(f"--add-dir={folder}" for folder in turn.extra_dirs))
+        settings = equipment.settings(turn)
+        if turn.options.append_system_prompt:
+            settings |= equipment.instructions(turn, self._repository_instructions)
         resume = ("resume", turn.session_id) if turn.session_id else ()
+        last = (*equipment.flags(settings), _ANYWHERE, *resume, *equipment.image_flags(turn), "-")
         # A flag must follow the user's: a list such as `--image FILE` would swallow `resume ID`.
         arguments.withdraw(_ANYWHERE, has_value=False)
-        argv = arguments.ending_with(_ANYWHERE, *resume, "-")
-        if self._is_sandboxed and self.options.is_remote:
-            argv = permissions.required_by(argv, turn, self.bare_program(self.options, turn.env))
+        argv = self.behind_sandbox_check(arguments.ending_with(*last))
         variables = billing.variables(turn.route, turn.env)
         return Command(argv, variables, spool=True, cleanup=self.cleanup())
+
+    @contextlib.asynccontextmanager
+    async def process_context(self) -> AsyncIterator[None]:
+        if not self.turn.is_warm and (text := self.new_instructions()):
+            if self.options.is_remote:
+                raise ConfigError(
+                    "in a container, codex cannot change a session's append_system_prompt; "
+                    "start a new session"
+                )
+            async with side_server(self.turn, self._program) as server:
+                await protocol.instruct(server.connection, await server.resume(), text)
+        yield
+
+    def new_instructions(self) -> str | None:
+        """Those that a resumed thread lacks. Codex reads its setting only as a thread begins."""
+        text, transcript = self.options.append_system_prompt, self.parser.transcript
+        if not (text and self.turn.session_id):
+            return None
+        transcript.read_new_lines(self.turn.session_id)
+        is_told = any(text.strip() in told for told in transcript.instructions)
+        return text if transcript.is_found and not is_told else None
 
     async def run_turn(self, connection: Connection) -> None:
         self.parser.begin(self.parser.transcript)
@@ -112,16 +146,12 @@ class Codex(CodexDescription, Backend):
         if must_go or transcript.previous_turn.error_code == "context_window_exceeded":
             self.report.fail(dataclasses.replace(failure, spoils_session=True))
         if must_go and transcript.turn.id and not self.options.is_remote:
-            with contextlib.suppress(OSError, RpcError, ProcessExited):
+            with contextlib.suppress(RunError, RpcError, ProcessExited):
                 await self.revert(transcript.turn.id, connection)
                 self.report.fail(failure)
 
     async def revert(self, turn_id: str, connection: Connection) -> None:
         """Take a turn out of the thread. Only an app server can, so one is started for that."""
         turn = dataclasses.replace(self.turn, session_id=self.report.session_id)
-        program = self.bare_program(self.options, turn.env)
-        flags = Config(self.options, turn.env).shared_flags
-        command = protocol.command(turn, Arguments(program, flags, "app-server"))
-        async with Child.start(command, turn.run_dir, turn.env, Capture(), Capture()) as child:
-            server = Connection(child)
-            await protocol.revert(server, await protocol.open_thread(server, turn), turn_id)
+        async with side_server(turn, self._program) as server:
+            await protocol.revert(server.connection, await server.resume(), turn_id)

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from ...errors import ProgramNotFoundError
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
 from ...protocols.json_lines import Record
+from ...results import Denial
 from ...usage import Charge, Tokens
 from ..parser import Parser
 from ..turn import SUBSCRIPTION_ROUTE, Failure, Turn
@@ -26,6 +27,7 @@ class CodexParser(Parser):
         self.open_calls: set[str] = set()
         self.transcript = Transcript(codex_home(turn.env), turn.scratch / "codex-tokens.json")
         self.hook_reason: str | None = None
+        self._declined: list[Denial] = []
         self._before = Tokens()
         self._messages: list[str] = []
         """Since the last tool call or retry."""
@@ -47,6 +49,11 @@ class CodexParser(Parser):
                 report.fail(errors.blocked(self.hook_reason))
         elif transcript.turn.error_code:
             report.fail(self.failure(report.failure.message, transcript.turn.error_code))
+
+    def note_declined(self, denial: Denial) -> None:
+        """What we refused. The transcript tells only what the sandbox did."""
+        self._declined.append(denial)
+        self.report.denials.append(denial)
 
     def on_exit(self, exit_code: int | None, stderr: str) -> None:
         report = self.report
@@ -125,7 +132,7 @@ class CodexParser(Parser):
         transcript = self.transcript
         transcript.read_new_lines(self.report.session_id)
         if self.turn.allow != "yolo":
-            self.report.denials = list(transcript.denials)
+            self.report.denials = [*self._declined, *transcript.denials]
         if thread_total:
             transcript.note_total(self.report.session_id, thread_total)
         if not (tokens := transcript.total - self._before).total:

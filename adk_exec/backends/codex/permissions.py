@@ -16,9 +16,10 @@ from ..turn import Turn
 from .settings import Config
 
 SANDBOXES = {"read-only": "read-only", "edit": "workspace-write", "yolo": "danger-full-access"}
+PROTECTED = (".git", ".codex", ".agents", ".aws")
+"""What stays read-only in a writable folder."""
 _CANNOT_START = "adk-exec: no sandbox: "
 _PROBE_SECONDS = 20
-_PROTECTED = (".git", ".codex", ".agents", ".aws")
 _REMOVER = str(Path(__file__).with_name("mount_points_main.py"))
 
 
@@ -77,15 +78,16 @@ def cleanup(turn: Turn) -> Sequence[str]:
     """The command that removes the empty folders on which the sandbox of this run was mounted."""
     remover = [sys.executable, "-I", "-S", _REMOVER]
     if turn.options.docker:  # Codex's record of them goes with the container.
-        paths = (str(turn.run_dir / name) for name in _PROTECTED)
+        paths = (str(turn.run_dir / name) for name in PROTECTED)
         return [*remover, "", "0", *(path for path in paths if not os.path.lexists(path))]
     if sys.platform != "linux":
         return ()
     temporary = turn.env.get("TMPDIR") or "/tmp"
     registry = turn.run_dir / temporary / f"codex-bwrap-synthetic-mount-targets-{os.geteuid()}"
-    roots = (".", "/tmp", temporary, *Config(turn.options, turn.env).writable_roots)
+    added = (*map(str, turn.extra_dirs), *Config(turn.options, turn.env).writable_roots)
+    roots = (".", "/tmp", temporary, *added)
     folders = dict.fromkeys(os.path.realpath(turn.run_dir / root) for root in roots)
-    points = (f"{folder}/{name}" for folder in folders for name in _PROTECTED)
+    points = (f"{folder}/{name}" for folder in folders for name in PROTECTED)
     # The shell spares nearly every run the start of another Python.
     if_any_marker = 'for marker in "$0"/*/*; do [ -e "$marker" ] && exec "$@"; done'
     arguments = [str(registry), str(time.time()), *points]

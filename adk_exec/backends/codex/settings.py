@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import ConfigError, unknown
-from ...host import SERVER_NAME, TOOL_SECONDS
 from ...options import Options
 from ..arguments import Arguments
 from ..config_files import home_of, read_bytes
 from ..turn import Turn
 
 OPENAI = "openai"
+ENDPOINT = "adk_exec_endpoint"
+"""The provider that we define for `base_url`."""
 _PROFILE = ".config.toml"
 SHARED_FLAGS = ("-c", "--config", "--enable", "--disable")
 """Those that every subcommand takes."""
@@ -43,8 +44,6 @@ def overrides(turn: Turn) -> Iterator[str]:
     yield "features.unbounded_connection_retries=false"
     if turn.allow == "read-only" or turn.options.distrust_repository:
         yield from _distrust(turn)
-    if turn.tool_server:
-        yield _lend(turn.tool_server)
     if turn.options.reasoning_effort:
         yield f"model_reasoning_effort={turn.options.reasoning_effort}"
     if turn.options.fast:
@@ -56,26 +55,25 @@ def overrides(turn: Turn) -> Iterator[str]:
 
 def _distrust(turn: Turn) -> Iterator[str]:
     """The setting that keeps out the config, and so the MCP servers, of a trusted repository."""
-    folders = (turn.run_dir, *turn.run_dir.parents)  # Each can be trusted on its own.
-    own = codex_home(turn.env).resolve()
     # It costs the model AGENTS.md too, so it is given only where there is config to keep out.
-    if any((path := folder / ".codex").is_dir() and path != own for folder in folders):
-        names = (json.dumps(str(folder), ensure_ascii=False) for folder in folders)
-        yield "projects={" + ",".join(f'{name}={{trust_level="untrusted"}}' for name in names) + "}"
+    if repository_folders(turn):
+        folders = (turn.run_dir, *turn.run_dir.parents)  # Each can be trusted on its own.
+        yield "projects=" + toml({str(folder): {"trust_level": "untrusted"} for folder in folders})
 
 
-def _lend(server: Sequence[str]) -> str:
-    """The setting that adds the MCP server of the lent tools."""
-    table = {
-        "command": server[0],
-        "args": server[1:],
-        "enabled": True,
-        "required": True,  # Or codex would go on without a server that fails to start.
-        "default_tools_approval_mode": "approve",
-        "tool_timeout_sec": TOOL_SECONDS,
-    }
-    pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in table.items())
-    return f"mcp_servers.{SERVER_NAME}={{{','.join(pairs)}}}"
+def repository_folders(turn: Turn) -> list[Path]:
+    """The `.codex` folders that codex reads, if the user trusts them."""
+    own = codex_home(turn.env).resolve()
+    paths = (folder / ".codex" for folder in (turn.run_dir, *turn.run_dir.parents))
+    return [path for path in paths if path.is_dir() and path != own]
+
+
+def toml(value: object) -> str:
+    """A value as `-c` takes it."""
+    if isinstance(value, Mapping):
+        keys = (key if key.isascii() and key.isidentifier() else toml(key) for key in value)
+        return "{" + ",".join(map("{}={}".format, keys, map(toml, value.values()))) + "}"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
 
 
 class Config:
@@ -84,16 +82,27 @@ class Config:
     def __init__(self, options: Options, env: Mapping[str, str]) -> None:
         self._words = words = [*(options.cmd or ())[1:], *(options.extra_args or ())]
         self._given = Arguments(["codex"], words).given
-        self._model = options.model
+        self._model, self._has_endpoint = options.model, bool(options.base_url)
         self.profile = self._given("--profile", "-p") or options.profile
         files = [codex_home(env) / (self.profile + _PROFILE)] if self.profile else []
         if self._given("--ignore-user-config") is None:
             files.append(codex_home(env) / "config.toml")
-        stored = map(_parse, filter(None, map(read_bytes, (*files, _SYSTEM_CONFIG))))
-        self._layers = [_overrides(words), *stored]
+        self._stored = [*map(_parse, filter(None, map(read_bytes, (*files, _SYSTEM_CONFIG))))]
+        self._layers = [_overrides(words), *self._stored]
 
     def get(self, key: str) -> str | None:
         return next((str(layer[key]) for layer in self._layers if key in layer), None)
+
+    def values(self, *keys: str) -> list[Any]:
+        """Each value of a nested setting, with the one that wins first."""
+        given = [_parse_flag(value) for _, value in _flags(self._words, "-c", "--config")]
+        found: list[Any] = [*reversed(given), *self._stored]
+        for key in keys:
+            found = [table[key] for table in found if isinstance(table, dict) and key in table]
+        return found
+
+    def has_flag_for(self, key: str) -> bool:
+        return any(name.partition(".")[0] == key for name in self._layers[0])
 
     @property
     def shared_flags(self) -> list[str]:
@@ -103,11 +112,8 @@ class Config:
     def writable_roots(self) -> list[str]:
         """The folders that the user has added to those that `edit` can write in."""
         roots = [value for _, value in _flags(self._words, "--add-dir", "--cd", "-C")]
-        given = (_parse(value) for _, value in _flags(self._words, "-c", "--config"))
-        for layer in (*given, *self._layers):
-            match layer:
-                case {"sandbox_workspace_write": {"writable_roots": list(more)}}:
-                    roots += map(str, more)
+        for more in self.values("sandbox_workspace_write", "writable_roots"):
+            roots += map(str, more) if isinstance(more, list) else ()
         return roots
 
     @property
@@ -116,6 +122,8 @@ class Config:
 
     @property
     def provider(self) -> str:
+        if self._has_endpoint:
+            return ENDPOINT
         if self._given("--oss") is not None:
             return self._given("--local-provider") or self.get("oss_provider") or "oss"
         return self.get("model_provider") or OPENAI
@@ -128,6 +136,12 @@ def _parse(text: str | bytes) -> dict[str, Any]:
         return tomllib.loads(text if isinstance(text, str) else text.decode())
     except ValueError:  # codex will say what is wrong with it.
         return {}
+
+
+def _parse_flag(setting: str) -> dict[str, Any]:
+    """Codex takes a value that is not TOML as a string."""
+    key, _, value = setting.partition("=")
+    return _parse(setting) or _parse(f"{key}={toml(value.strip())}")
 
 
 def _flags(words: Sequence[str], *names: str) -> Iterator[tuple[str, str]]:

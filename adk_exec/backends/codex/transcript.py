@@ -11,6 +11,7 @@ import dataclasses
 import glob
 import json
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ...files import GrowingFile
@@ -21,6 +22,7 @@ from ...usage import Tokens
 _WANTED = (
     *(b"token_", b"turn_context", b"_meta", b"call_output", b"thread_settings", b"task_"),
     *(b'"role":"assistant"', b'"role":"user"', b'"UserMessage"', b'"user_message"'),
+    *(b'"role":"developer"', b'"compacted"'),
 )
 _HEAD_BYTES = 300
 # A failed command in Linux's words, then in those of macOS. Code mode wraps it in JSON.
@@ -40,6 +42,27 @@ def tokens_of(usage: Record) -> Tokens:
         output=int(usage["output_tokens"]),
         reasoning=int(usage.get("reasoning_output_tokens", 0)),
     )
+
+
+def files_of(home: Path, thread: str) -> list[Path]:
+    """Each revert goes on in a new file, whose name ends in an id that grows with time."""
+    files = home.glob(f"sessions/*/*/*/rollout-*-{glob.escape(thread)}*.jsonl")
+    return sorted(files, key=lambda path: path.name.partition("_")[2])
+
+
+def _inherited_lines(home: Path, path: Path) -> Iterator[bytes]:
+    """A fork's file only points into the original's, though its totals go on from there."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        with path.open("rb") as file:
+            base = json.loads(file.readline())["payload"]["history_base"]
+        name, left = f"rollout-*{glob.escape(base['thread_id'])}.jsonl", base["end_byte_offset"]
+        found = [*home.glob(f"sessions/*/*/*/{name}"), *home.glob(f"archived_sessions/{name}")]
+        yield from _inherited_lines(home, found[0])
+        with found[0].open("rb") as file:
+            for line in file:
+                if (left := left - len(line)) < 0:
+                    return
+                yield line
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -89,7 +112,7 @@ class RecordedTurn:
 
 class Transcript:
     def __init__(self, home: Path, memory: Path) -> None:
-        self._sessions, self._memory = home / "sessions", memory
+        self._home, self._memory = home, memory
         self._file: GrowingFile | None = None
         self.turn = RecordedTurn()
         self.previous_turn = RecordedTurn()
@@ -99,7 +122,13 @@ class Transcript:
         self.model: str | None = None
         self.provider: str | None = None
         self.denials: list[Denial] = []
+        self.instructions: list[str] = []
+        """The developer's messages that the model still has."""
         self._is_fast = False
+
+    @property
+    def is_found(self) -> bool:
+        return self._file is not None
 
     @property
     def began_without_fast(self) -> bool:
@@ -109,12 +138,15 @@ class Transcript:
     def read_new_lines(self, thread: str | None) -> None:
         """Read the lines written since the last call. A missing transcript tells nothing."""
         if thread and not self._file:
-            # Each revert goes on in a new file, whose name ends in an id that grows with time.
-            files = self._sessions.glob(f"*/*/*/rollout-*-{glob.escape(thread)}*.jsonl")
-            for path in sorted(files, key=lambda path: path.name.partition("_")[2]):
+            for path in files_of(self._home, thread):
+                if not self._file:
+                    self._read(_inherited_lines(self._home, path))
                 self._file, self.turn = GrowingFile(path), RecordedTurn()
                 self.read_new_lines(thread)
-        for line in self._file.new_lines() if self._file else ():
+        self._read(self._file.new_lines() if self._file else ())
+
+    def _read(self, lines: Iterable[bytes]) -> None:
+        for line in lines:
             if any(kind in line[:_HEAD_BYTES] for kind in _WANTED):
                 with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
                     self._note(json.loads(line)["payload"])
@@ -155,8 +187,14 @@ class Transcript:
                 self.denials += [
                     Denial(t) for t, words in _REFUSALS.items() if re.search(words, ends)
                 ]
-            case {"thread_settings": {"service_tier": "priority" | "fast"}}:
-                self._is_fast = True
+            case {"role": "developer", "content": content}:
+                self.instructions.append(text_of(content))
+            case {"replacement_history": list(kept)}:
+                told = (item for item in kept if item.get("role") == "developer")
+                self.instructions = [text_of(item["content"]) for item in told]
+            case {"thread_settings": dict(settings)}:
+                self._is_fast |= settings.get("service_tier") in ("priority", "fast")
+                self.provider = settings.get("model_provider_id") or self.provider
             case {"model_provider": str(provider)}:
                 self.provider = provider
             case {"model": str(model)}:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from ...protocols.json_lines import Record, text_of
 from ..tui import INTERRUPTED, End, Prompt, TranscriptEntry, Tui
 from .errors import failure_of
 from .oneshot import Codex
+from .rules import allowing_file
 from .settings import codex_home
 
 
@@ -67,12 +67,8 @@ def _is_main_thread(path: Path) -> bool:
 
 def _refuse_rules(home: Path) -> None:
     """A command that a rule allows runs outside the sandbox, and only `exec` can ignore rules."""
-    for path in (*home.glob("rules/*.rules"), *Path("/etc/codex").glob("rules/*.rules")):
-        with contextlib.suppress(OSError):
-            text = re.sub(r"(?m)^\s*#.*", "", path.read_text(errors="replace"))
-            limits = re.findall(r"""decision\s*=\s*["'](?:forbidden|prompt)""", text)
-            if text.count("prefix_rule") > len(limits):
-                raise ConfigError(
-                    f"codex's TUI cannot be read-only: {path} lets commands out of the sandbox; "
-                    "run it without tmux, or move that file away"
-                )
+    if path := allowing_file(home):
+        raise ConfigError(
+            f"codex's TUI cannot be read-only: {path} lets commands out of the sandbox; "
+            "run it without tmux, or move that file away"
+        )

@@ -2,93 +2,77 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
-from collections.abc import Iterable, Iterator
+import uuid
+from collections.abc import Iterable
 
 from ...errors import AuthError, ContextLimitError, CrashError
 from ...events import Event
+from ...host import TOOL_SECONDS
 from ...options import Options
 from ...process import Command
 from ...protocols import jsonrpc
-from ...protocols.connection import Connection
+from ...protocols.connection import Connection, ProcessExited
 from ...protocols.json_lines import Record, dict_at
 from ...protocols.jsonrpc import RpcError
-from ..turn import Failure, Turn
-from . import errors, protocol
+from ..turn import Failure, Steer, Turn
+from . import approvals, equipment, errors, protocol
 from .oneshot import Codex
-from .parser import CodexParser
+from .rules import allowing_file
 from .settings import SHARED_FLAGS, codex_home, overrides
-from .transcript import tokens_of
-
-_BOOKKEEPING = ("userMessage", "hookPrompt", "contextCompaction")
-_FIELDS = {
-    "commandExecution": ("command", "aggregatedOutput", "status"),
-    "mcpToolCall": ("server", "tool", "arguments", "result", "error", "status"),
-    "webSearch": ("query", "action"),
-}
-_SUB_AGENT_ITEMS = ("collabAgentToolCall", "subAgentActivity")
-
-
-class AppServerParser(CodexParser):
-    """Reads the app server's notifications by putting them as `codex exec --json` would."""
-
-    turn_id: object = None
-    has_delegated = False
-
-    def translate(self, record: Record) -> Iterable[Event]:
-        method, params = record["method"], record["params"]
-        is_our_thread = params.get("threadId") in (None, self.report.session_id)
-        if not is_our_thread or _turn_of(params) not in (None, self.turn_id):
-            return
-        if method == "thread/tokenUsage/updated":
-            yield from self.update_usage(tokens_of(_in_snake_case(params["tokenUsage"]["total"])))
-        is_idle = method == "thread/status/changed" and params["status"]["type"] == "idle"
-        if is_idle and self.report.skipped_oversize_line and self.report.message is None:
-            # The line that ends the turn repeats the answer, so it will be skipped as well.
-            self.report.end()
-            self.report.ends_process = True
-        self.has_delegated |= params.get("item", {}).get("type") in _SUB_AGENT_ITEMS
-        if method == "hook/completed":
-            self.hook_reason = _stop_reason(params["run"]) or self.hook_reason
-        is_cut = method == "turn/completed" and params["turn"]["status"] == "interrupted"
-        if is_cut and self.hook_reason:
-            self.report.fail(errors.blocked(self.hook_reason))
-            return
-        for translated in _as_exec_records(method, params):
-            yield from super().translate(translated)
+from .warm_parser import AppServerParser, turn_of
 
 
 class WarmCodex(Codex):
     parser_type = AppServerParser
     parser: AppServerParser
     connection: Connection
+    is_live = True
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
         self._held: list[Record] = []
-        """Notifications that came before we knew which turn is ours."""
+        """What came before we knew which turn is ours."""
+        self._questions = approvals.Questions(turn, self.parser.note_declined)
+        self._is_asking = approvals.is_asking(turn)
+        self._has_profile = self._is_asking and turn.allow == "edit"
+        self._steers: dict[str, Steer] = {}
+        self._has_prompt = self._is_interrupted = False
 
     @classmethod
-    def can_stay_warm(cls, options: Options) -> bool:
+    def warm_obstacle(cls, options: Options) -> str | None:
         """The app server has neither `--profile` nor `--ignore-rules`, nor exec's other flags."""
         if options.profile:
-            return False
+            return "its app server takes no profile"
         home = codex_home(options.environment())
-        if options.allow == "read-only" and any(home.glob("rules/*.rules")):
-            return False
-        if any(word == "exec" or word.startswith("-") for word in (options.cmd or ())[1:]):
-            return False
+        if options.allow == "read-only":
+            if rules := next(home.glob("rules/*.rules"), None):
+                return f"its app server cannot ignore {rules}, as read-only must"
+        elif options.on_permission and (rules := allowing_file(home)):
+            return f"{rules} lets commands run unasked; move its rules to allowed_commands"
+        for word in (options.cmd or ())[1:]:
+            if word == "exec" or word.startswith("-"):
+                return f"its app server cannot take the {word} in cmd"
         words = iter(options.extra_args or ())
-        return all(
-            word.partition("=")[0] in SHARED_FLAGS and ("=" in word or next(words, None))
-            for word in words
-        )
+        for word in words:
+            if not (word.partition("=")[0] in SHARED_FLAGS and ("=" in word or next(words, None))):
+                return f"its app server cannot take the {word.partition('=')[0]} in extra_args"
+        return None
 
     def restart_key(self) -> object:
-        return tuple(overrides(self.turn))
+        return tuple(overrides(self.turn)), self.turn.tool_server
 
     def command(self) -> Command:
-        return protocol.command(self.turn, self.arguments("app-server"), self.cleanup())
+        approvals.check_repository(self.turn)
+        # With it, a steer stops the wait for a tool, and drops a reply along with its usage.
+        settings: Record = {"features.instant_interrupt": False}
+        if equipment.asks_caller(self.turn):
+            # Or a script that waits for an answer goes back to the model without its output.
+            settings["features.code_mode.default_exec_yield_time_ms"] = 7 * TOOL_SECONDS * 1000
+        command = protocol.command(self.turn, self.arguments("app-server"), settings)
+        argv = self.behind_sandbox_check(command.argv)
+        return dataclasses.replace(command, argv=argv, cleanup=self.cleanup())
 
     async def run_turn(self, connection: Connection) -> None:
         report, parser = self.report, self.parser
@@ -96,25 +80,59 @@ class WarmCodex(Codex):
         self.has_turn_begun = connection.is_new
         try:
             if connection.is_new:
-                report.session_id = await protocol.open_thread(connection, self.turn)
+                await self._open_thread(connection)
+            self._questions.sandbox = connection.memory["sandbox"]
             await self._start_turn(connection)
         except protocol.LoginError as error:
             report.abandon(Failure(AuthError, str(error)))
         except RpcError as error:
             is_too_long = re.search(errors.INPUT_TOO_LARGE, str(error))
-            report.abandon(Failure(ContextLimitError if is_too_long else CrashError, str(error)))
-        await connection.read_until(lambda: report.has_ended)
+            message = equipment.without_addresses(str(error), self.turn)
+            report.abandon(Failure(ContextLimitError if is_too_long else CrashError, message))
+        try:
+            await connection.read_until(lambda: report.has_ended)
+        finally:
+            self._questions.close()
         await self.finish(connection)
+        if report.has_ended and not report.ends_process:
+            await self._tidy(connection)
         # Ending the process is what stops a command or a sub-agent that the turn left running.
         report.ends_process |= bool(parser.open_calls) or parser.has_delegated
+
+    async def _open_thread(self, connection: Connection) -> None:
+        turn = self.turn
+        await protocol.initialize(connection, turn)
+        own: Record = {}
+        if self._has_profile or turn.extra_dirs or turn.options.append_system_prompt:
+            own = dict_at(await protocol.read_config(connection, turn), "config")
+        config = equipment.secret_settings(turn)
+        given: Record = {"config": config}
+        if turn.options.append_system_prompt:
+            config |= equipment.instructions(turn, own.get(equipment.INSTRUCTIONS) or "")
+        if self._is_asking:
+            given |= {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
+        sandbox = dict_at(own, "sandbox_workspace_write")
+        roots = [*sandbox.get("writable_roots", ()), *map(str, turn.extra_dirs)]
+        if self._has_profile:
+            config[f"permissions.{approvals.PROFILE}"] = approvals.profile(sandbox, roots)
+            given |= {"sandbox": None, "permissions": approvals.PROFILE}
+        elif turn.extra_dirs:
+            config["sandbox_workspace_write.writable_roots"] = roots
+        opened = await protocol.open_thread(connection, turn, **given)
+        self.report.session_id = thread = protocol.id_of(opened)
+        connection.memory["sandbox"] = dict_at(opened, "sandbox")
+        if text := self.new_instructions():
+            await protocol.instruct(connection, thread, text)
 
     async def _start_turn(self, connection: Connection) -> None:
         thread, parser = str(self.report.session_id), self.parser
         for event in parser.thread_started(thread):
             await connection.emit(event)
+        images = ({"type": "localImage", "path": str(image.path)} for image in self.turn.images)
         turn = {
-            "input": [{"type": "text", "text": self.prompt()}],
+            "input": [{"type": "text", "text": self.prompt()}, *images],
             "outputSchema": self.turn.schema,
+            "permissions": approvals.PROFILE if self._has_profile else None,
         }
         started = await jsonrpc.call(connection, "turn/start", threadId=thread, **turn)
         if not (turn_id := dict_at(started, "turn").get("id")):
@@ -122,77 +140,80 @@ class WarmCodex(Codex):
         parser.turn_id, self.has_turn_begun = turn_id, True
         self.report.start()
         for record in self._held:
-            for event in parser.events(record, parser.translate):
+            for event in parser.events(record, self.translate):
                 await connection.emit(event)
+
+    async def _tidy(self, connection: Connection) -> None:
+        thread = self.report.session_id
+        try:
+            if self._is_interrupted:  # Its commands outlive the turn.
+                for steer in self.turn.steers:
+                    steer.is_delivered |= self._has_prompt
+                await jsonrpc.call(connection, "thread/backgroundTerminals/clean", threadId=thread)
+                self.parser.open_calls.clear()
+            if self._has_profile and not self.parser.open_calls:
+                # The thread saves its name, and the user's own `codex resume` would not find it.
+                usual = {"threadId": thread, "permissions": ":workspace"}
+                await jsonrpc.call(connection, "thread/settings/update", **usual)
+        except (RpcError, ProcessExited):
+            self.report.ends_process = True
+
+    async def steer(self, steer: Steer) -> None:
+        """Codex refuses one that is too late, and drops those that wait when it is interrupted."""
+        if self.report.has_ended:
+            return
+        self._steers[name := str(uuid.uuid4())] = steer
+        jsonrpc.send(
+            self.connection,
+            "turn/steer",
+            threadId=self.report.session_id,
+            expectedTurnId=self.parser.turn_id,
+            clientUserMessageId=name,
+            input=[{"type": "text", "text": steer.text}],
+        )
+
+    async def interrupt(self) -> None:
+        self._questions.close()
+        if not self.report.has_ended:
+            self._is_interrupted = True
+            where = {"threadId": self.report.session_id, "turnId": self.parser.turn_id}
+            jsonrpc.send(self.connection, "turn/interrupt", **where)
 
     async def revert(self, turn_id: str, connection: Connection) -> None:
         try:
             await protocol.revert(connection, self.report.session_id, turn_id)
+            for steer in self._steers.values():
+                steer.is_delivered = False
         finally:  # The transcript goes on in another file, which the next process will find.
             self.report.ends_process = True
 
     def translate(self, record: Record) -> Iterable[Event]:
+        parser = self.parser
         match record:
-            case {"id": _, "method": _}:
+            case {"id": _, "method": method} if not (
+                self._is_asking and method in approvals.METHODS
+            ):
                 jsonrpc.refuse(self.connection, record)
-            case {"method": str(), "params": dict(params)}:
-                if self.parser.turn_id:
-                    yield from super().translate(record)
-                elif self.connection.is_new or _turn_of(params):
+            case {"method": str(), "params": dict(params)} if not parser.turn_id:
+                if self.connection.is_new or turn_of(params) or "id" in record:
                     self._held.append(record)
+            case {"id": _, "params": dict(params)}:
+                is_own = params.get("threadId") == self.report.session_id
+                is_stale = is_own and not parser.is_ours(params)
+                self._questions.answer(self.connection, record, is_stale=is_stale)
+            case {"method": str(method), "params": dict(params)}:
+                self._questions.note(method, params)
+                if parser.is_ours(params) and not self.report.has_ended:
+                    self._note_progress(method, params)
+                    yield from super().translate(record)
 
-
-def _turn_of(params: Record) -> object:
-    return params.get("turnId") or params.get("turn", {}).get("id")
-
-
-def _as_exec_records(method: str, params: Record) -> Iterator[Record]:
-    match method, params:
-        case "item/started" | "item/completed", {"item": item}:
-            is_blank = item["type"] == "reasoning" and not item["summary"]
-            if item["type"] not in _BOOKKEEPING and not is_blank:
-                yield {"type": method.replace("/", "."), "item": _item(item)}
-        case "turn/completed", {"turn": {"status": "completed"}}:
-            yield {"type": "turn.completed"}
-        case "turn/completed", {"turn": turn}:
-            error = turn.get("error") or {"message": f"its turn ended as {turn['status']}"}
-            code = _snake(str(error.get("codexErrorInfo")))
-            yield {"type": "turn.failed", "error": {"message": _message(error), "code": code}}
-        case "error", {"error": error}:
-            yield {"type": "error", "message": _message(error)}
-        case ("warning", {"message": text}) | ("deprecationNotice", {"summary": text}):
-            yield {"type": "item.completed", "item": {"type": "error", "message": text}}
-
-
-def _stop_reason(hook: Record) -> str | None:
-    """What a hook said, if it ended the turn. A blocked tool call or stop lets the turn go on."""
-    ends = ("blocked", "stopped") if hook["eventName"] == "userPromptSubmit" else ("stopped",)
-    if hook["status"] not in ends or hook["eventName"] in ("postToolUse", "stop"):
-        return None
-    said = (entry["text"] for entry in hook["entries"] if entry["kind"] != "context")
-    return "; ".join(said) or f"its {hook['eventName']} hook gave no reason"
-
-
-def _in_snake_case(record: Record) -> Record:
-    return {_snake(key): value for key, value in record.items()}
-
-
-def _snake(name: str) -> str:
-    return re.sub(r"[A-Z]", r"_\g<0>", name).lower()
-
-
-def _item(item: Record) -> Record:
-    kind = item["type"]
-    if kind == "reasoning":
-        fields: Record = {"text": "\n".join(item["summary"])}
-    elif kind == "fileChange":
-        changes = [{"path": c["path"], "kind": c["kind"]["type"]} for c in item["changes"]]
-        fields = {"changes": changes, "status": item["status"]}
-    else:
-        fields = _in_snake_case({key: item.get(key) for key in _FIELDS.get(kind, item)})
-    return fields | {"id": item["id"], "type": _snake(kind)}
-
-
-def _message(error: Record) -> str:
-    details = error.get("additionalDetails")
-    return f"{error['message']} ({details})" if details else str(error["message"])
+    def _note_progress(self, method: str, params: Record) -> None:
+        # Not sooner, or an interrupt could come before the thread has the prompt.
+        if method in ("item/started", "hook/started"):
+            self.prompt_taken.set()
+        item = dict_at(params, "item")
+        if method == "item/completed" and item.get("type") == "userMessage":
+            self._has_prompt = True
+            if steer := self._steers.get(item.get("clientId", "")):
+                steer.is_delivered = True
+                self.report.message = None  # Only what is said after it is the answer.

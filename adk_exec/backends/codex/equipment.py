@@ -1,0 +1,120 @@
+"""The settings that give codex a turn's tools, servers, instructions, images and endpoint."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+
+from ...errors import ConfigError
+from ...host import SERVER_NAME, TOOL_SECONDS
+from ...protocols.json_lines import Record
+from ..arguments import Arguments
+from ..config_files import read_bytes
+from ..equipment import KEY_VARIABLE, Endpoint
+from ..turn import Turn
+from .settings import ENDPOINT, Config, repository_folders, toml
+
+INSTRUCTIONS = "developer_instructions"
+NO_LOGIN = {"cli_auth_credentials_store": "ephemeral"}
+"""Codex then neither reads nor writes the stored one."""
+_OTHER_PROVIDERS = ("--oss", "--local-provider", "--remote", "--cloud")
+_STARTUP_SECONDS = 120
+
+
+def flags(settings: Record) -> list[str]:
+    return [word for key, value in settings.items() for word in ("-c", f"{key}={toml(value)}")]
+
+
+def settings(turn: Turn) -> Record:
+    """Those that hold no secret. They belong after the user's flags, which could undo them."""
+    found = _endpoint(turn, turn.endpoint) if turn.endpoint else {}
+    if turn.tool_server:
+        found[f"mcp_servers.{SERVER_NAME}"] = _server(_stdio(turn.tool_server), is_asked=False)
+    for server in turn.mcp_servers:
+        if Config(turn.options, turn.env).values("mcp_servers", server.name):
+            raise ConfigError(
+                f"codex's own settings have an MCP server {server.name!r} too, and it would mix "
+                "the two; give the one in mcp_servers another name"
+            )
+        if server.command:
+            table = _server(_stdio(server.command), is_asked=asks_caller(turn))
+            found[f"mcp_servers.{server.name}"] = table
+    return found
+
+
+def secret_settings(turn: Turn) -> Record:
+    """Those that must stay out of a command line."""
+    return {
+        f"mcp_servers.{server.name}": _server(
+            {"url": server.url, "http_headers": dict(server.headers)}, is_asked=asks_caller(turn)
+        )
+        for server in turn.mcp_servers
+        if server.url
+    }
+
+
+def asks_caller(turn: Turn) -> bool:
+    return bool(turn.options.on_permission) and turn.allow != "read-only"
+
+
+def _stdio(command: Sequence[str]) -> Record:
+    return {"command": command[0], "args": command[1:]}
+
+
+def _server(transport: Record, *, is_asked: bool) -> Record:
+    return transport | {
+        "enabled": True,
+        "required": True,  # Or codex would go on without a server that fails to start.
+        "default_tools_approval_mode": "prompt" if is_asked else "approve",
+        "startup_timeout_sec": _STARTUP_SECONDS,
+        "tool_timeout_sec": TOOL_SECONDS,
+    }
+
+
+def _endpoint(turn: Turn, endpoint: Endpoint) -> Record:
+    options = turn.options
+    given, config = (
+        Arguments(options.cmd or (), options.extra_args or ()).given,
+        Config(options, turn.env),
+    )
+    clashes = [flag for flag in _OTHER_PROVIDERS if given(flag) is not None]
+    clashes += ["model_provider"] * config.has_flag_for("model_provider")
+    clashes += ["--model"] * (config.model != options.model)
+    if clashes:
+        raise ConfigError(f"base_url and model cannot be used with codex's own {clashes[0]}")
+    provider = {"name": ENDPOINT, "base_url": endpoint.versioned, "env_key": KEY_VARIABLE}
+    return NO_LOGIN | {
+        "model_provider": ENDPOINT,
+        f"model_providers.{ENDPOINT}": provider | {"wire_api": "responses"},
+        "features.memories": False,  # It would send other conversations there, to other models.
+    }
+
+
+def instructions(turn: Turn, own: str | None) -> Record:
+    """Codex has one setting for them, so ours follow the user's: `own`, or else their config's."""
+    if own is None:
+        own = str(next(iter(Config(turn.options, turn.env).values(INSTRUCTIONS)), ""))
+    return {INSTRUCTIONS: "\n\n".join(filter(None, [own, turn.options.append_system_prompt]))}
+
+
+def may_hide_repository_instructions(turn: Turn) -> bool:
+    """Whether to ask codex for those, as only it knows whether it trusts the repository."""
+    if not turn.options.append_system_prompt or turn.options.is_remote:
+        return False
+    files = (read_bytes(folder / "config.toml") for folder in repository_folders(turn))
+    return any(INSTRUCTIONS.encode() in content for content in files)
+
+
+def image_flags(turn: Turn) -> Iterator[str]:
+    for number, image in enumerate(turn.images):
+        path = image.path
+        if "," in path.name:  # Codex would look for two files, and go on without them.
+            path = shutil.copyfile(path, turn.scratch / f"image-{number}{path.suffix}")
+        yield f"--image={path}"
+
+
+def without_addresses(message: str, turn: Turn) -> str:
+    """Codex names the address of a server that does not start."""
+    has_any = any(server.url for server in turn.mcp_servers)
+    return re.sub(r"https?://[^\s)\]]+", "its address", message) if has_any else message
