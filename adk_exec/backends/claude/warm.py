@@ -15,6 +15,8 @@ from .oneshot import BUDGET_FLAG, Claude
 from .permissions import speaks_records
 from .protocol import user_record
 
+_INTERRUPTED = "[Request interrupted by user]"
+
 
 class WarmClaude(Claude):
     is_live = True
@@ -23,7 +25,7 @@ class WarmClaude(Claude):
         super().__init__(turn)
         self._steers: dict[str, Steer] = {}
         self._steer_states: dict[str, str] = {}
-        self._is_interrupted = self._is_ending = False
+        self._is_interrupted = self._is_ending = self._lacks_usage = False
 
     @classmethod
     def warm_obstacle(cls, options: Options) -> str | None:
@@ -50,7 +52,7 @@ class WarmClaude(Claude):
     async def interrupt(self) -> None:
         if self._is_over or self._is_ending:
             return
-        self._is_interrupted = True
+        self._is_interrupted = self._lacks_usage = True
         self._send_request("interrupt", cancel_queued=True)
         for question in self._questions.values():
             question.cancel()
@@ -62,12 +64,25 @@ class WarmClaude(Claude):
 
     async def _end_turn(self) -> None:
         self._is_ending = True
-        self.report.end()
-        if self._is_interrupted:  # That leaves the commands in the background running.
-            for job in list(self._process.get("jobs") or ()):
+        if self._is_interrupted:
+            for job in list(self._process.get("jobs") or ()):  # Commands in the background go on.
                 await self._request("stop_task", task_id=job.get("task_id"))
-            self.report.ends_process |= not self._is_over
-        await super()._end_turn()
+            if self._lacks_usage:
+                await self._ask_for_usage()
+        if self._is_over:
+            self.report.end()
+            await super()._end_turn()
+        else:
+            self.report.ends_process = True
+
+    async def _ask_for_usage(self) -> None:
+        """Only a result has what sub-agents used, and an interrupt between replies brings none.
+
+        This note brings one without asking the model. The next turn's would count it otherwise.
+        """
+        note = user_record(_INTERRUPTED, str(uuid.uuid4()), is_verbatim=True)
+        self.connection.send_record(note | {"shouldQuery": False})
+        await self.connection.read_until(lambda: not self._lacks_usage and self._is_over)
 
     def translate(self, record: Record) -> Iterable[Event]:
         match record:
@@ -77,8 +92,9 @@ class WarmClaude(Claude):
                 self._steer_states[key] = record["state"]
             case {"type": "system", "prompt_submit_outcome": _, "content": str(text)}:
                 self._refuse_steers(text)
-            case {"type": "result", "user_message_uuids": list(keys)}:
-                for key in self._steers.keys() & keys:
+            case {"type": "result"}:
+                self._lacks_usage = False
+                for key in self._steers.keys() & (record.get("user_message_uuids") or ()):
                     self._steers[key].is_delivered = True
         yield from super().translate(record)
 

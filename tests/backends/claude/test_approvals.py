@@ -1,6 +1,7 @@
 """`on_permission` decides what claude would ask a person."""
 
 import asyncio
+import json
 import threading
 from pathlib import Path
 
@@ -112,6 +113,50 @@ def test_its_output_is_read_while_a_question_waits(runner, work):
     assert result.final_message == "allow"
 
 
-def test_a_format_that_cannot_carry_questions_is_refused(runner):
+@pytest.mark.parametrize(
+    "own",
+    [
+        "--output-format=json",
+        "--permission-prompt-tool=mcp__mine__ask",
+        "--permission-prompts=none",
+        "--permission-mode=dontAsk",
+    ],
+)
+def test_a_flag_that_would_keep_the_questions_from_it_is_refused(runner, own):
     with pytest.raises(ConfigError, match="on_permission needs"):
-        runner.run("Go.", on_permission=bool, extra_args=["--output-format", "json"])
+        runner.run("Go.", on_permission=bool, extra_args=[own])
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("source", ["repository", "flag"])
+def test_it_is_asked_about_safe_commands_and_despite_allow_rules(runner, model, work, source):
+    rules = {"allow": ["Bash", "Write", "Edit"], "deny": ["Bash(echo:*)"]}
+    (settings := work / ".claude/settings.local.json").parent.mkdir()
+    settings.write_text(json.dumps({"permissions": rules}))
+    if source == "flag":
+        settings = settings.rename(work / "mine.json")
+    own = {"extra_args": ["--settings", str(settings)]} if source == "flag" else {"fast": False}
+    calls = [{"shell": "ls"}, {"shell": "echo denied"}, {"write": "a.txt", "content": "A"}]
+    model.reply(*calls, {"text": "Done."})
+    asked = []
+
+    result = runner.run("Go.", on_permission=asked.append, **own)
+
+    seen = [request.input.get("command") or request.paths for request in asked]
+    assert seen == ["ls", (str(work / "a.txt"),)]
+    assert (len(result.denials), (work / "a.txt").exists()) == (3, False)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("own", [[], ["--settings={}"], ["--output-format=json"]])
+def test_an_allowed_command_that_it_finds_safe_lets_no_rm_follow(runner, model, work, own):
+    (work / "x").touch()
+    tricks = ["git status; rm x", "rm x && git status", "git status | rm x", "git status & rm x"]
+    calls = [{"shell": line} for line in ["git init -q", *tricks, "ls", "mkdir plain"]]
+    model.reply(*calls, write(work / ".claude/settings.json"), {"text": "Done."})
+
+    result = runner.run("Go.", allowed_commands=["git status", "git init"], extra_args=own)
+
+    as_under_edit = [] if "--output-format=json" in own else ["plain"]
+    assert sorted(path.name for path in work.iterdir()) == [".git", *as_under_edit, "x"]
+    assert len(result.denials) == len(tricks) + 2 - len(as_under_edit)
