@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from ...options import Options
 from ..description import Capabilities, Description, Installation
 from ..turn import Turn
+from . import images
 
 _APPROVING = frozenset({"on_permission", "allowed_commands"})
 _EQUIPPING = {"tools", "mcp_servers", "add_dirs", "append_system_prompt", "base_url", "api_key_env"}
@@ -32,6 +34,11 @@ class GeminiDescription(Description):
         warm_only=_APPROVING,
     )
     fixed_provider = "google"
+
+    @classmethod
+    def needing_warm(cls, options: Options) -> list[str]:
+        sends_images = images.are_attached(options) and cls.warm_variant(options)
+        return [*super().needing_warm(options), *["files"] * bool(sends_images)]
 
     @classmethod
     async def copy_session(cls, turn: Turn) -> str | None:

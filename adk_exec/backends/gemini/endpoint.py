@@ -16,7 +16,10 @@ from . import permissions, settings
 _BLANKED = ("GEMINI_CLI_CUSTOM_HEADERS", "GOOGLE_API_KEY", "GOOGLE_GENAI_API_VERSION")
 _CAN_REDIRECT = re.compile(r"(?i:\w+_proxy)|(GEMINI|GOOGLE|SSL)_\w+|NODE_(?!ENV$)\w+")
 _HAS_A_SAY = re.compile(rf'"httpOptions"|"modelConfigs"|GEMINI_API_KEY|{KEY_VARIABLE}')
-_RENAMED = ("gemini-3-flash", "gemini-3.5-flash", "gemini-3.1-flash-lite")
+_RENAMED = re.compile(
+    r"auto(-gemini-.*)?|pro|flash(-lite)?|none|gemini-3-pro-preview"
+    r"|(models/)?gemini-(3-flash|3\.5-flash|3\.1-flash-lite)"
+)
 _SUB_AGENTS = ("codebase_investigator", "cli_help", "generalist", "browser_agent")
 _AGENT_NAME = re.compile(r"""^name: *["']?([\w-]+)""", re.M)
 
@@ -29,9 +32,9 @@ def variables(turn: Turn, endpoint: Endpoint) -> dict[str, str]:
 
 
 def check(turn: Turn, model: str) -> None:
-    if model.removeprefix("models/") in _RENAMED:
+    if _RENAMED.fullmatch(model):
         raise ConfigError(
-            f"gemini would ask base_url for a newer model than {model}; "
+            f"gemini would ask base_url for another model than {model!r}; "
             "give it another name on that server"
         )
     for path in settings.overriding(turn.env, turn.run_dir):

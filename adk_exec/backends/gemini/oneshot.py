@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import shutil
 from dataclasses import replace
 
 from ...errors import InputError
 from ...limits import MB
 from ...process import Command
-from . import outcome, servers
+from . import images, outcome, servers
 from .equipment import EquippedGemini
 from .parser import GeminiParser
 
@@ -21,7 +20,7 @@ class Gemini(EquippedGemini):
     parser: GeminiParser
 
     def command(self) -> Command:
-        self._prompt = self.prompt() + self._image_mentions()
+        self._prompt = "\n\n".join([self.prompt(), *[images.READ_THEM] * bool(self.turn.images)])
         if len(self._prompt.encode(errors="replace")) > _STDIN_BYTES:
             raise InputError(
                 f"the prompt is over {_STDIN_BYTES // MB} MB, and gemini would drop the rest; "
@@ -44,15 +43,6 @@ class Gemini(EquippedGemini):
         # Only a backslash stops it attaching a file, and it leaves that in for the model to see.
         escaped = prompt.replace("@", "\\@")
         return f"{escaped}\n{_ESCAPE_NOTE}\n"
-
-    def _image_mentions(self) -> str:
-        """It reads a name as a pattern, so each image gets a plain one."""
-        mentions = ""
-        for number, image in enumerate(self.turn.images):
-            copy = image.path.parents[1] / f"image-{number + 1}{image.path.suffix}"
-            shutil.copyfile(image.path, copy)
-            mentions += f'\n@"{copy}"'
-        return mentions
 
     def standard_input(self) -> str:
         return self._prompt

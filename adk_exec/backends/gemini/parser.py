@@ -12,7 +12,7 @@ from ...events import Event, Notice, Text, ToolCall, ToolResult, Unknown
 from ...protocols.json_lines import Record
 from ..parser import Parser
 from ..turn import Failure, Turn
-from . import errors, outcome, permissions
+from . import errors, images, outcome, permissions
 from .servers import StartLog
 from .transcript import Transcript, charge
 
@@ -42,6 +42,8 @@ class GeminiParser(Parser):
             case {"type": "init", "session_id": str(session)}:
                 if not self._lacks_a_server():
                     yield self.started(session)
+                if self.turn.images:
+                    yield Notice(images.NOT_SENT, "warning")
             case {"type": "message", "role": "assistant", "content": str(text)}:
                 self.report.extend_message(text)
                 self._pieces.append(text)

@@ -70,7 +70,8 @@ def permit(arguments: Arguments, turn: Turn) -> None:
     if mode is None:
         # In the other modes it edits without asking, whatever the policy says.
         arguments.add(
-            "--approval-mode", "default" if turn.options.on_permission else _MODES[turn.allow]
+            "--approval-mode",
+            "default" if "replace" in policy.asked_tools(turn) else _MODES[turn.allow],
         )
         withhold(arguments, turn, turn.allow)
     elif mode != "plan":

@@ -21,7 +21,7 @@ _CONDITIONS = {"argsPattern", "commandPrefix", "commandRegex"}
 
 def asked_tools(turn: Turn) -> list[str]:
     """The tools of its own that gemini must ask about at every call."""
-    if turn.allow == "read-only":
+    if turn.allow == "read-only" or not turn.is_warm:
         return []
     if turn.options.on_permission:
         return [SHELL, "write_file", "replace"]

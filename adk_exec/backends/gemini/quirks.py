@@ -14,7 +14,7 @@ from ..acp.errors import STOPS
 from ..acp.quirks import AgentQuirks, text_content
 from ..arguments import Arguments
 from ..turn import Failure, Report, Turn
-from . import errors, outcome, permissions, policy, servers
+from . import errors, images, outcome, permissions, policy, servers
 from .transcript import Transcript
 
 _NOT_OFFERED = re.compile(r'Tool ".*" not found in registry\.')
@@ -34,8 +34,8 @@ def set_trust(arguments: Arguments, turn: Turn, *, is_wanted: bool) -> None:
             arguments.switch("--skip-trust")
     elif servers.of(turn):
         raise ConfigError(
-            "gemini cannot be read-only and use lent tools or mcp_servers here: "
-            f"it would obey {settings}; use another agent, or --allow edit if you trust the repository"
+            "gemini cannot be read-only and use lent tools or mcp_servers here: it would obey "
+            f"{settings}; use another agent, or --allow edit if you trust the repository"
         )
     else:
         arguments.withdraw("--skip-trust", has_value=False)
@@ -82,7 +82,8 @@ class GeminiQuirks(AgentQuirks):
     def text(self, prompt: str) -> list[Record]:
         # A space of no width, or it may run a command of its own, such as installing an extension.
         is_command = prompt.lstrip("\ufeff").lstrip().startswith(("/", "$"))
-        return super().text(f"\u200b{prompt}" if is_command else prompt)
+        blocks = super().text(f"\u200b{prompt}" if is_command else prompt)
+        return blocks + images.as_resources(self.turn)
 
     def begin(self, session_id: str) -> None:
         self._transcript = Transcript(self.turn.env, session_id)
@@ -131,6 +132,11 @@ class GeminiQuirks(AgentQuirks):
             if step < before and call not in self._told and _NOT_OFFERED.fullmatch(error):
                 told = {"sessionUpdate": "tool_call", "toolCallId": call, "status": "failed"}
                 yield self._named(told | {"kind": _KINDS.get(name), "content": text_content(error)})
+
+    @property
+    def has_dropped_the_prompt(self) -> bool:
+        """It does when a turn is cancelled before its first reply is complete."""
+        return self._transcript.has_lost_its_start
 
     def unreported_calls(self) -> Iterable[Record]:
         return self._withheld(float("inf"))

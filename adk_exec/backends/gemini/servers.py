@@ -92,7 +92,7 @@ class StartLog:
             if not (found := _FAILED.search(line.decode(errors="replace"))):
                 continue
             if server := self._servers.get(found[1] or found[2] or found[3]):
-                cause = found[4].partition(" Error: ")[0]  # Its stack follows.
+                cause = re.split(r" \w*Error: ", found[4])[0]  # Its stack follows.
                 for secret in filter(None, [server.url, *server.headers.values()]):
                     cause = cause.replace(secret, "...")
                 return f"the MCP server {server.name!r} did not start: {shorten(cause, 300)}"

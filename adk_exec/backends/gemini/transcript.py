@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from ...files import GrowingFile
-from ...protocols.json_lines import Record
+from ...protocols.json_lines import Record, dict_at
 from ...usage import Charge, Tokens
 from .settings import own_folder
 
@@ -43,13 +43,22 @@ class Transcript:
         self.calls: dict[str, tuple[int, str, Record]] = {}
         """By id, and in order: the number of the step that made it, its tool and its input."""
         self.errors: dict[str, str] = {}
+        self._first_request: str | None = None
+        self._is_first_removed = False
+
+    @property
+    def has_lost_its_start(self) -> bool:
+        """Whether the first request was taken back, or never recorded."""
+        return self.last == "nothing" or self._is_first_removed
 
     def read_new_lines(self) -> None:
         for line in (line for file in self._files for line in file.new_lines()):
             with contextlib.suppress(LookupError, TypeError, ValueError):
-                self._note(json.loads(line))
+                self._note(dict_at(json.loads(line)))
 
     def _note(self, record: Record) -> None:
+        removed = [record.get("$rewindTo"), *dict_at(record, "$patch").get("removeIds", ())]
+        self._is_first_removed |= bool(self._first_request) and self._first_request in removed
         match record:
             case {"type": "gemini", "id": str(step)}:  # Written again whenever it changes.
                 self.steps[step] = (str(record.get("model")), _stats(record.get("tokens")))
@@ -62,7 +71,7 @@ class Transcript:
             case {"type": "user", "content": [{"text": str(text)}, *_]} if text.startswith(CONTEXT):
                 pass
             case {"type": "user", "content": list(pieces)}:
-                self.last = "request"
+                self.last, self._first_request = "request", self._first_request or record.get("id")
                 for piece in pieces:
                     match piece:
                         case {"functionResponse": {"id": id, "response": {"error": str(error)}}}:

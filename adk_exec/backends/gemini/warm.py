@@ -11,20 +11,24 @@ from ...host import PermissionRequest
 from ...options import Options
 from ...process import Command
 from ...protocols.acp.calls import Call
+from ...protocols.connection import Connection
 from ...protocols.json_lines import Record
 from ..acp.permissions import is_lent
 from ..acp.warm import AcpBackend
 from ..approvals import is_inside, is_permitted
-from . import permissions, policy, servers, settings
+from . import images, permissions, policy, servers, settings
 from .equipment import EquippedGemini
 from .quirks import GeminiQuirks, set_trust
 
 _MENTION = re.compile(r"(?<!\S)@([^\s,;!?()\[\]{}]*[^\s,;!?()\[\]{}.])")
+_DROPPED = "dropped prompt"
+_INTERRUPTED = "\n\n[The user interrupted you before you had replied to that, and now says:]\n\n"
 
 
 class WarmGemini(EquippedGemini, AcpBackend):
     quirks_type = GeminiQuirks
     shows_thoughts = False  # Its headless mode has none.
+    _sent: list[Record]
 
     @classmethod
     def warm_obstacle(cls, options: Options) -> str | None:
@@ -35,9 +39,10 @@ class WarmGemini(EquippedGemini, AcpBackend):
             return "it runs in a container or a sandbox"
         env = options.environment()
         # It does not work out a way to log in from the variables, and then cannot load a session.
-        can_be_told = options.base_url or (
-            cls.needing_warm(options) and settings.implied_login(env)
+        is_needed = (
+            options.on_permission or options.allowed_commands or images.are_attached(options)
         )
+        can_be_told = options.base_url or (is_needed and settings.implied_login(env))
         if not (can_be_told or settings.names_a_login(env)):
             return "neither its settings nor the environment name a way to log in"
         run_dir = Path(options.run_dir or ".").expanduser()
@@ -75,20 +80,37 @@ class WarmGemini(EquippedGemini, AcpBackend):
     def denial_detail(self, call: Call) -> str:
         return shorten(call.title, 200) if policy.asked_tools(self.turn) else ""
 
+    async def run_turn(self, connection: Connection) -> None:
+        await super().run_turn(connection)
+        quirks = self.parser.quirks
+        if not (self._is_cancelled and self._has_prompted and isinstance(quirks, GeminiQuirks)):
+            return
+        if quirks.has_dropped_the_prompt:  # The next turn brings it back.
+            connection.memory[_DROPPED] = self._sent
+        for steer in self.turn.steers:
+            steer.is_delivered |= not quirks.has_dropped_the_prompt
+
     def blocks(self) -> list[Record]:
-        blocks = super().blocks()
+        self._sent = [*super().blocks(), *self._mentioned_files()]
+        if dropped := self.connection.memory.pop(_DROPPED, None):
+            # Steers that were in it are in this prompt too.
+            texts = [steer.text for steer in self.turn.steers]
+            earlier = [_without(texts, block) for block in dropped]
+            self._sent[:0] = [*earlier, {"type": "text", "text": _INTERRUPTED}]
+        return self._sent
+
+    def _mentioned_files(self) -> list[Record]:
+        blocks: list[Record] = []
         if self.turn.is_verbatim:
             return blocks
         # In this mode it attaches a file only if that comes as a link.
         for name in dict.fromkeys(_MENTION.findall(self.turn.prompt)):
             if is_inside(path := self.turn.run_dir / name, self.turn.run_dir, strict=True):
                 blocks.append({"type": "resource_link", "uri": f"file://{path}", "name": path.name})
-        if not any(block["type"] == "resource_link" for block in blocks):
-            return blocks
-        # Beside a link it drops an image, unless that comes as a resource.
-        embedded = [
-            {"uri": image.path.as_uri(), "mimeType": image.media_type, "blob": image.base64()}
-            for image in self.turn.images
-        ]
-        others = [block for block in blocks if block["type"] != "image"]
-        return others + [{"type": "resource", "resource": resource} for resource in embedded]
+        return blocks
+
+
+def _without(texts: list[str], block: Record) -> Record:
+    for text in texts if block["type"] == "text" else ():
+        block = block | {"text": block["text"].removesuffix(text)}
+    return block
