@@ -59,7 +59,9 @@ class Acp(AcpDescription, AcpBackend):
         return super().blocks() + _attachments(self.turn, self._session)
 
     async def is_allowed(self, call: Call) -> bool:
-        return await permissions.is_allowed(call, self.turn)
+        if not (call.is_granted and self.parser.quirks.asks_twice):
+            call.is_granted = await permissions.is_allowed(call, self.turn)
+        return call.is_granted
 
     def denial_detail(self, call: Call) -> str:
         return shorten(call.title, 200)

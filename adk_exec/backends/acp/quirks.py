@@ -21,6 +21,8 @@ class AgentQuirks:
 
     has_message_ids = False
     """Whether a new `messageId` is known to mean that what came before is not the answer."""
+    asks_twice = False
+    """Whether it may ask again about a call that was granted, and that cannot have changed."""
     error_patterns: ClassVar[ErrorPatterns] = {}
 
     def __init__(self, turn: Turn) -> None:

@@ -107,6 +107,8 @@ class AcpBackend(Backend):
         finally:  # A turn that is cut short has cost something too.
             model = session.model.current if session.model else None
             told = self._usage.charges(response, session.id, model)
+            if self._is_cancelled:  # An agent may give zeros for what it does not know.
+                told = [charge for charge in told if charge.tokens.total or charge.reported_cost]
             session.cost = self._usage.total
             report.charges = max(quirks.charges(), told, key=_completeness)
         for update in quirks.unreported_calls():

@@ -55,10 +55,10 @@ function pathsOf(tool, args) {
 }
 
 async function server({ directory }) {
-  send({ method: SETTINGS.loaded })
+  if (SETTINGS.loaded) send({ method: SETTINGS.loaded })
   return {
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
-      send({ method: SETTINGS.starting, params: { sessionID, callID } })
+      if (SETTINGS.starting) send({ method: SETTINGS.starting, params: { sessionID, callID } })
       const isServed = SETTINGS.prefixes.some((prefix) => tool.startsWith(prefix))
       const kind = SETTINGS.kinds[tool] ?? (isServed && !SETTINGS.lent.includes(tool) && "other")
       if (!kind) return
@@ -82,15 +82,15 @@ def is_needed(turn: Turn) -> bool:
     return any(_asked_about(turn))
 
 
-def settings(turn: Turn) -> dict[str, Any]:
+def settings(turn: Turn, *, notifies: bool = True) -> dict[str, Any]:
     """Write the plugin, and give the config that loads it."""
     kinds, prefixes = _asked_about(turn)
     given = {
         "kinds": kinds,
         "prefixes": prefixes,
         "lent": equipment.lent_names(turn),
-        "loaded": LOADED,
-        "starting": STARTING,
+        "loaded": notifies and LOADED,
+        "starting": notifies and STARTING,
         "refusal": f"{permissions.REJECTED} to use this tool call.",
     }
     path = turn.scratch / "approvals.mjs"

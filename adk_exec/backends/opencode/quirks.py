@@ -13,12 +13,12 @@ from ...protocols.json_lines import Record, dict_at
 from ...usage import Charge
 from ..acp.quirks import AgentQuirks, text_content
 from ..turn import Failure, Report, Turn
-from . import outcome, permissions
+from . import outcome, permissions, plugin
 from .transcript import Transcript, database_of
 
 
 class OpenCodeQuirks(AgentQuirks):
-    has_message_ids = True
+    has_message_ids = asks_twice = True
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
@@ -42,8 +42,9 @@ class OpenCodeQuirks(AgentQuirks):
             # It never passes a subagent's question on, and would wait for the answer for ever.
             rules = {"bash": "ask", "task": "deny"} | ({"edit": "ask"} if asks_of_edits else {})
         settings: Record = {**permissions.OUTLASTS_REFUSALS}
-        may_run = turn.options.on_permission or turn.options.allowed_commands
-        if turn.allow == "read-only" or (rules and not may_run):
+        if turn.allow != "read-only" and plugin.is_needed(turn):
+            settings = plugin.settings(turn, notifies=False)
+        elif rules:
             settings["shell"] = "false"  # It does not ask about a line such as `> file`.
         env = permissions.variables(
             turn,

@@ -86,8 +86,9 @@ class WarmOpenCode(OpenCodeBase, AcpBackend):
                 cause = cause.replace(server.url, "its url") if server.url else cause
                 raise SessionError(f"the MCP server {server.name!r} did not start: {cause}")
         if self.turn.images and session.model and await self._is_blind(session.model.current):
-            words = f"opencode withholds images from {session.model.current}, whose modalities"
-            await self.connection.emit(Notice(f"{words} in its config lack them", "warning"))
+            advice = 'if it can see, add "image" to its modalities.input in opencode.json'
+            words = f"opencode withholds images from {session.model.current}; {advice}"
+            await self.connection.emit(Notice(words, "warning"))
 
     async def _is_blind(self, model: str | None) -> bool:
         provider, _, name = (model or "").partition("/")

@@ -16,6 +16,7 @@ class Call:
     """Every path that it was ever said to touch."""
     is_announced: bool = False
     is_denied: bool = False
+    is_granted: bool = False
 
     @property
     def name(self) -> str:
