@@ -228,7 +228,9 @@ export default (pi) => {
         const tools = await toolsOf(server);
         for (const tool of tools) pi.registerTool(tool);
         const active = pi.getActiveTools();
-        if (tools.length && !tools.some(({ name }) => active.includes(name)))
+        const withheld = tools.filter(({ name }) => !active.includes(name)).length;
+        // The user may exclude some of a server's tools on purpose.
+        if (withheld && (withheld === tools.length || server.name === config.lender))
           throw new Error(config.whyWithheld);
       } catch (error) {
         stop(`the MCP server '${server.name}' cannot be used: ${error.message}`);
@@ -251,6 +253,7 @@ _WHY_WITHHELD = (
 def tool_patterns(turn: Turn) -> list[str]:
     """For --tools. The older pi takes only whole names, and we know those of lent tools."""
     lent = [_prefix(SERVER_NAME) + tool.name for tool in turn.options.tools or ()]
+    lent = [name for name in lent if "," not in name]  # What follows one would name another tool.
     return [*(f"{_prefix(server.name)}*" for server in _servers(turn)), *lent]
 
 
@@ -271,6 +274,7 @@ def add_servers(arguments: Arguments, turn: Turn) -> None:
                 {"name": s.name, "command": s.command, "url": s.url, "headers": dict(s.headers)}
                 for s in servers
             ],
+            lender=SERVER_NAME,
             startSeconds=_START_SECONDS,
             whyWithheld=_WHY_WITHHELD,
         )

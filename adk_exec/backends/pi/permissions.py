@@ -27,6 +27,23 @@ _FIRST_WITH_TRUST = (0, 79)
 # The older pi refuses a flag that it does not know, unless an extension claims it.
 _CLAIM_FLAG = 'export default (pi) => pi.registerFlag("no-approve", { type: "boolean" });\n'
 
+# Without --tools, pi keeps the tools of the conversation's last turn, whatever level that had.
+_USUAL_TOOLS = """
+export default (pi) =>
+  pi.on("session_start", () => {
+    const chosen = pi.getSettings?.().defaultTools;
+    const isChange = (entry) => /^[+-]/.test(entry);
+    const isWholeList = chosen && !(chosen.length && chosen.every(isChange));
+    const tools = new Set(isWholeList ? [] : ["read", "bash", "edit", "write"]);
+    for (const entry of chosen ?? [])
+      if (entry.startsWith("-")) tools.delete(entry.slice(1));
+      else tools.add(entry.replace("+", ""));
+    const active = pi.getActiveTools();
+    const missing = [...tools].filter((tool) => !active.includes(tool));
+    if (missing.length) pi.setActiveTools([...active, ...missing]);
+  });
+"""
+
 _GUARD = r"""
 import { lstatSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
@@ -91,6 +108,8 @@ def permit(arguments: Arguments, turn: Turn, program: str) -> None:
     if turn.allow != "yolo":
         tools = [_TOOLS[turn.allow], *["bash"] * bool(asks), *mcp.tool_patterns(turn)]
         arguments.value(",".join(tools), *_TOOL_FLAGS)
+    elif (turn.session_id or turn.fork) and arguments.given(*_TOOL_FLAGS) is None:
+        add_extension(arguments, turn, "tools", _USUAL_TOOLS)
     if turn.allow == "read-only":
         add_extension(arguments, turn, "flag", _CLAIM_FLAG)
         # Extensions are code, and MCP servers come through one.

@@ -1,47 +1,18 @@
 """What extensions and compaction do to a turn, on both real releases of pi."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
-from support import survivors
 
-from adk_exec import ExecRunner, Invocation, RefusalError, TruncatedError
+from adk_exec import Invocation, RefusalError, TruncatedError
 from adk_exec.backends import base
-
-OLDER_PI = Path(__file__).parents[3] / ".clis/node_modules/pi-older-name/dist/cli.js"
 
 pytestmark = pytest.mark.thorough(release=["older-pi"])
 newer_only = pytest.mark.parametrize("release", ["pi"])
 
 
-@pytest.fixture(params=["pi", "older-pi"])
-def release(request):
-    return request.param
-
-
-@pytest.fixture(params=["cold", "warm"])
-def run(release, model, request):
-    """Each call is the next turn of one session."""
-    if release == "older-pi":
-        os.environ["PI_CODING_AGENT_BIN"] = str(OLDER_PI)
-    runner = ExecRunner(backend="pi", timeout=60, capacity_delays=[])
-    if request.param == "warm":
-        with runner.session() as session:
-            yield session.run
-    else:
-        yield lambda task, **options: runner.run(task, session="only", **options)
-    assert survivors() == []
-
-
-def extend(code):
-    path = Path.home() / ".pi/agent/extensions/own.js"
-    path.parent.mkdir()
-    path.write_text(f"export default (pi) => {{ {code} }};")
-
-
-def test_a_prompt_that_an_extension_takes_is_an_error_and_the_session_goes_on(run, model):
+def test_a_prompt_that_an_extension_takes_is_an_error_and_the_session_goes_on(run, model, extend):
     extend("""
         pi.on("input", ({ text }, { ui, hasUI }) => {
           if (!text.includes("Deploy")) return;
@@ -58,7 +29,7 @@ def test_a_prompt_that_an_extension_takes_is_an_error_and_the_session_goes_on(ru
 
 
 @pytest.mark.thorough
-def test_a_command_runs_in_a_text_prompt_and_not_in_a_typed_task(run, model):
+def test_a_command_runs_in_a_text_prompt_and_not_in_a_typed_task(run, model, extend):
     extend('pi.registerCommand("tidy", { handler: async () => {} });')
 
     with pytest.raises(RefusalError, match="never asked"):
@@ -70,7 +41,7 @@ def test_a_command_runs_in_a_text_prompt_and_not_in_a_typed_task(run, model):
 
 
 @pytest.mark.thorough(run=["cold"])
-def test_an_extension_s_dialog_is_cancelled(run, model):
+def test_an_extension_s_dialog_is_cancelled(run, model, extend):
     extend("""
         pi.on("tool_call", async (_, { ui }) =>
           (await ui.confirm("Sure?", "")) ? undefined : { block: true, reason: "Nobody agreed" });
@@ -83,7 +54,7 @@ def test_an_extension_s_dialog_is_cancelled(run, model):
 
 @newer_only
 @pytest.mark.thorough
-def test_a_slow_hook_that_makes_it_go_on_is_waited_for(run, model, monkeypatch):
+def test_a_slow_hook_that_makes_it_go_on_is_waited_for(run, model, monkeypatch, extend):
     monkeypatch.setattr(base, "LINGER_SECONDS", 0.2)
     extend("""
         let checks = 0;
@@ -100,7 +71,7 @@ def test_a_slow_hook_that_makes_it_go_on_is_waited_for(run, model, monkeypatch):
 
 @newer_only
 @pytest.mark.thorough
-def test_a_turn_that_an_extension_aborts_is_blocked(run, model):
+def test_a_turn_that_an_extension_aborts_is_blocked(run, model, extend):
     extend('pi.on("tool_call", (_, context) => { context.abort(); });')
     model.reply({"text": "Let me look.", "read": "a.txt"}, {"text": "Done."})
 
