@@ -37,7 +37,7 @@ def agent_command(agent: Any, others: click.Group) -> click.Command:
         quiet_adk(debug)
         advice = "--input-file - reads it" if text is not None else None
         with adk.overriding(**given, **flags.debug_sinks(debug)), warning_if_unread(advice):
-            printed = until_signalled(adk.ask(agent, text))
+            printed = until_signalled(adk.ask(agent, text, on_terminal=True))
         click.echo(printed.encode(errors="backslashreplace"))
 
     command = _AgentCommand(

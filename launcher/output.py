@@ -64,7 +64,8 @@ class Output:
         try:
             with contextlib.ExitStack() as stack:
                 stack.enter_context(showing_warnings(self.say))
-                if self.can_show_progress:
+                # The line would draw over a question.
+                if self.can_show_progress and runner.options.on_permission != "ask":
                     from .progress import ProgressLine
 
                     self._progress = stack.enter_context(ProgressLine(backend or "exec"))

@@ -11,7 +11,7 @@ from ..errors import ConfigError
 from ..options import Option, Options, as_keywords
 from ..options.types import Words
 from ..runner import ExecRunner
-from . import overrides
+from . import overrides, paused_runs
 from .agent_run import AgentRun
 from .base_agent import BaseExecAgent
 from .fields import SHARED_OPTIONS
@@ -63,7 +63,8 @@ class ExecAgent(BaseExecAgent):
         return runner
 
     async def aclose(self) -> None:
-        """End the idle processes now. They also end with their event loop, or with this program."""
+        """End the idle and the paused processes. They also end with their event loop."""
+        await paused_runs.end_all(agent=self.name)
         await self._pool.aclose()
 
     def run_options(self) -> Options:

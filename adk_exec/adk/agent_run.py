@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import inspect
 import tempfile
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from google.adk.agents import InvocationContext
 from google.adk.events import Event, EventActions
@@ -23,16 +24,23 @@ from ..errors import CrashError, ExecError, InputError, RunError
 from ..places.location import is_disposable
 from ..results import Result
 from ..runner import ExecRunner, Invocation
-from . import messages, templates, values
+from ..runner.checkpoint import Checkpoint
+from ..runner.control import Control
+from . import messages, paused_runs, questions, steering, templates, values
+from .asking import Asker, require_pausable
 from .context import NodeEntry, root_context, workspace_of_session
 from .event_bridge import AbortableBridge
 from .event_mapping import EventMapper
 from .fields import AgentFields
 from .private_api import calling_context
+from .questions import Pause, Question
 from .session_pool import SessionPool
 from .session_state import SessionState
 from .usage import record_usage
 from .values import validating
+
+if TYPE_CHECKING:
+    from .tool_adapter import ToolAdapter
 
 
 class AgentRun:
@@ -57,12 +65,34 @@ class AgentRun:
         # State changes wait for the next event: one with state alone would be a final response.
         self._actions = EventActions()
         self._closing_actions: dict[str, Any] = {}
+        self._control, self._stream = Control(), self._running()
+        self._asker = Asker(self._control, self._masker, self._put_question)
+        self._tools: ToolAdapter | None = None
+        self._pause: Pause | None = None
+        self._resumable_session: str | None = None
+        self._is_resumable = not (is_disposable(self._options) or self._options.fork)
+
+    async def or_the_paused_one(self) -> AgentRun:
+        """The run to go on with: one that waits for the answer that has now come, or else this."""
+        ctx = self._ctx
+        self._pause = pause = questions.find_pause(ctx, self._agent.name)
+        answered = pause.question.id if pause and pause.answer is not None else None
+        invocation_id = pause.invocation_id if pause else root_context(ctx).invocation_id
+        if (kept := await paused_runs.claim(ctx, answered, invocation_id)) is None:
+            return self
+        if kept._has_ended or not kept._asker.is_waiting:
+            await kept.aclose()
+            return self
+        kept._ctx, kept._pause = ctx, pause
+        kept._bridge.enter(self._agent.timeout if self._entry else None)
+        if kept._tools:
+            kept._tools.ctx = ctx
+        return kept
 
     async def events(self) -> AsyncGenerator[Event, None]:
-        if self._is_aborted():  # A SequentialAgent goes on to its next agent after an abort.
-            return
+        """Up to the answer, a failure, or a question for the client."""
         try:
-            async with contextlib.aclosing(self._bridge.events(self._run())) as events:
+            async with contextlib.aclosing(self._progress()) as events:
                 async for event in events:
                     yield event
         except ExecError as error:
@@ -72,11 +102,71 @@ class AgentRun:
                 yield failure
             if not self._is_tool:
                 raise
-        else:
-            if self._bridge.result is not None:
-                for content, _ in self._mapper.flush():
-                    yield self._event(content, partial=True)
-                yield await self._answer(self._bridge.result)
+
+    async def _progress(self) -> AsyncGenerator[Event, None]:
+        agent = self._agent
+        async with contextlib.AsyncExitStack() as ending:
+            ending.push_async_callback(self.aclose)
+            if self._is_aborted():  # A SequentialAgent goes on to its next agent after an abort.
+                return
+            if pause := self._pause:
+                if pause.answer is None:  # Unless it asks again, its parent would go on.
+                    yield self._event(**pause.question.event_fields())
+                    return
+                yield self._event(**pause.question.closing_event_fields(pause.answer))
+                self._asker.answer(pause.answer)
+            async for event in self._stream:
+                # It may have been made during a pause, and ADK orders events by their time.
+                event.invocation_id, event.timestamp = self._ctx.invocation_id, time.time()
+                if question := questions.question_in(event):
+                    self._require_pausable(f"the tool {question.tool} must wait for an answer")
+                    begun = question.first_response()
+                    last = [event, self._event(begun)] if begun else [event]
+                    ending.pop_all()
+                    limits: dict[str, Any] = {
+                        "seconds": agent.keep_paused,
+                        "most": agent.max_paused,
+                    }
+                    await paused_runs.keep(self, self._ctx, agent.name, question.id, **limits)
+                    for each in last:
+                        yield each
+                    return
+                yield event
+        if self._bridge.result is not None:
+            for content, _ in self._mapper.flush():
+                yield self._event(content, partial=True)
+            yield await self._answer(self._bridge.result)
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+    async def _running(self) -> AsyncGenerator[Event, None]:
+        """It outlasts an entry into the agent, if the run pauses."""
+        if self._can_be_steered and (console := steering.current.get()):
+            console.follow(self._control)
+        try:
+            async with contextlib.aclosing(self._bridge.events(self._run())) as events:
+                async for event in events:
+                    yield event
+        finally:
+            self._control.is_over = True
+
+    @property
+    def _has_ended(self) -> bool:
+        return self._control.is_over
+
+    @property
+    def _can_be_steered(self) -> bool:
+        return bool(self._options.backend) and not self._is_tool
+
+    def _require_pausable(self, reason: str) -> None:
+        require_pausable(reason, self._agent, self._ctx, self._entry)
+
+    async def _put_question(self, question: Question) -> None:
+        question = dataclasses.replace(question, session_id=self._resumable_session)
+        if question.kind != "result":
+            await self._bridge.put(self._event(question.original_call()))
+        await self._bridge.put(self._event(**question.event_fields()))
 
     def _is_aborted(self) -> bool:
         return any(
@@ -108,13 +198,15 @@ class AgentRun:
         async with self._prepared(began) as (prompt, per_run):
             invocation = Invocation(system_prompt=prompt, input_json=input_json)
             if not (agent.keep_warm and (state := self._session_state)):
-                return await self._runner.arun(invocation, **per_run)
-            resuming: dict[str, Any] = {**options.given(), "resume": state.session_id}
-            runner = ExecRunner(**resuming)
+                return await self._runner._run(invocation, per_run, control=self._control)
+            start = {name: per_run.pop(name, None) for name in ("resume", "fork", "fork_at")}
+            runner = ExecRunner(**options.given() | start)
             async with self._pool.acquire(
                 runner, state, idle_seconds=agent.keep_warm, max_idle=agent.max_warm
             ) as session:
-                return await session.arun(invocation, **options.given() | per_run)
+                return await session._run(
+                    invocation, options.given() | per_run, control=self._control
+                )
 
     @contextlib.asynccontextmanager
     async def _prepared(self, began: float) -> AsyncIterator[tuple[str | None, dict[str, Any]]]:
@@ -136,15 +228,45 @@ class AgentRun:
             per_run["track_changes"] = True
         if self._follows_adk_session:
             self._session_state = SessionState(ctx, agent.name, options)
-            per_run["resume"] = self._session_state.session_id
+            per_run |= await self._session_state.resuming(self._on_event)
+        if options.on_permission == "ask":
+            self._require_pausable('on_permission is "ask"')
+            per_run["on_permission"] = self._asker.decide
         if agent.tools:
-            from .tool_adapter import ToolAdapter  # It imports the MCP SDK, which is slow.
+            from . import tool_adapter  # It imports the MCP SDK, which is slow.
 
-            per_run["tools"] = await ToolAdapter(agent, ctx, self._record_tool_actions).tools()
+            self._tools = tool_adapter.ToolAdapter(
+                agent, ctx, self._record_tool_actions, self._asker
+            )
+            per_run["tools"] = await self._tools.tools()
+            if instructions := await self._tools.instructions():
+                per_run |= tool_adapter.with_instructions(
+                    instructions, options.updated(prompt=prompt)
+                )
+        if self._pause:
+            per_run |= await self._take_over(self._pause)
         with tempfile.TemporaryDirectory(prefix="adk-exec-") as folder:
-            attached = await messages.save_files(ctx, self._entry, Path(folder))
+            attached = await messages.save_files(self._task_context, self._entry, Path(folder))
             per_run["files"] = [*(options.files or ()), *attached] or None
-            yield prompt, per_run
+            yield per_run.pop("prompt", prompt), per_run
+
+    async def _take_over(self, pause: Pause) -> dict[str, Any]:
+        """The options that go on from a question whose process is gone."""
+        question, answer = pause.question, pause.answer or {}
+        if not question.session_id:
+            raise RunError(
+                f"the process that waited at {question.tool} has ended, and one in a worktree, a "
+                "container, a fork or a fallback cannot be resumed; send the task again"
+            )
+        self._resumable_session = question.session_id
+        self._control.earlier = Checkpoint.from_json(question.checkpoint)
+        results = await self._tools.finish(question, answer) if self._tools else []
+        self._asker.take_over(question, answer, results)
+        return {} if self._options.session else {"resume": question.session_id}
+
+    @property
+    def _task_context(self) -> InvocationContext:
+        return questions.as_first_entered(self._ctx, self._pause)
 
     @property
     def _follows_adk_session(self) -> bool:
@@ -158,7 +280,7 @@ class AgentRun:
         name, schema = self._agent.name, self._options.input_schema or DEFAULT_INPUT
         async with validating("the input", InputError, self._options.timeout):
             return await time_limit.off_loop(
-                lambda: messages.input_json(self._ctx, name, self._entry, schema)
+                lambda: messages.input_json(self._task_context, name, self._entry, schema)
             )
 
     async def _on_event(self, event: cli.Event) -> None:
@@ -168,8 +290,10 @@ class AgentRun:
             if event.session_lost and self._session_state:
                 self._actions.state_delta.update(self._session_state.delta_to_forget())
             self._session_state = None  # Our backend cannot resume the fallback's session.
+            self._is_resumable = False
         elif isinstance(event, cli.Started):
             self._has_started = True
+            self._resumable_session = event.session_id if self._is_resumable else None
             self._remember(event.session_id)
         await self._show(event)
 

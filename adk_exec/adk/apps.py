@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from google.adk.agents import BaseAgent
-from google.adk.apps import App
+from google.adk.apps import App, ResumabilityConfig
 from google.adk.workflow import BaseNode
 
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT, Schema
 from ..errors import ConfigError, ExecError, RunError, RunTimeoutError, shorten
+from . import overrides
+from .asking import skipping_parent
 from .base_agent import BaseExecAgent
 
 AgentLike = BaseAgent | BaseNode | App
@@ -26,7 +29,18 @@ def as_app(agent: AgentLike) -> App:
         raise ConfigError(f"expected an agent, a Workflow or an App, not {type(agent).__name__}")
     # ADK allows an agent some names that it refuses to an app.
     is_allowed = re.fullmatch(r"[a-zA-Z]\w*", agent.name, re.ASCII) and agent.name != "user"
-    return App(name=agent.name if is_allowed else "agent", root_agent=agent)
+    app = App(name=agent.name if is_allowed else "agent", root_agent=agent)
+    if _must_be_resumable(agent):
+        with warnings.catch_warnings(action="ignore"):  # ADK calls the feature experimental.
+            app.resumability_config = ResumabilityConfig(is_resumable=True)
+    return app
+
+
+def _must_be_resumable(agent: BaseNode) -> bool:
+    if not isinstance(agent, BaseExecAgent):
+        return any(map(_must_be_resumable, getattr(agent, "sub_agents", ())))
+    asks = overrides.current.get().get("on_permission", agent.on_permission) == "ask"
+    return bool((asks or agent.tools) and skipping_parent(agent))
 
 
 def turn_timeout(app: App, options: Mapping[str, Any]) -> float | None:

@@ -19,7 +19,7 @@ from ..options import Options
 from . import values
 from .agent_run import AgentRun
 from .context import NodeEntry
-from .fields import SHARED_OPTIONS, AgentFields, as_field
+from .fields import DURATIONS, SHARED_OPTIONS, AgentFields, as_field
 from .messages import text_of
 from .private_api import agent_state_event
 
@@ -56,10 +56,13 @@ class BaseExecAgent(AgentFields):
             raise ConfigError(
                 "tools holds an agent or a workflow; lend an agent as AgentTool(agent)"
             )
-        return {
-            key: as_field(key, value) if key in SHARED_OPTIONS or key == "keep_warm" else value
+        checked = {
+            key: as_field(key, value) if key in SHARED_OPTIONS or key in DURATIONS else value
             for key, value in given.items()
         }
+        may_pause = checked.get("on_permission") == "ask" or checked.get("tools")
+        # Or a Workflow would take the client's answer for this node's output.
+        return ({"rerun_on_resume": True} if may_pause else {}) | checked
 
     def clone(self, update: Mapping[str, Any] | None = None) -> Self:
         """A copy with these fields changed, and checked as the constructor checks them."""
@@ -89,9 +92,14 @@ class BaseExecAgent(AgentFields):
         )
 
     async def _run_async_impl(self, ctx: InvocationContext) -> AsyncGenerator[Event, None]:
-        async with contextlib.aclosing(self._new_run(ctx).events()) as events:
+        run = await self._new_run(ctx).or_the_paused_one()
+        is_paused = False
+        async with contextlib.aclosing(run.events()) as events:
             async for event in events:
+                is_paused |= bool(event.long_running_tool_ids)
                 yield event
+        if is_paused:
+            return
         if ctx.is_resumable and self._entry is None and not getattr(ctx, "is_aborted", False):
             # Without this, a resumed ParallelAgent would run this agent again.
             ctx.set_agent_state(self.name, end_of_agent=True)

@@ -22,6 +22,10 @@ class AbortableBridge(EventBridge[Event, Result]):
         super().__init__()
         self._has_aborted = is_aborted
         self._loop = asyncio.get_running_loop()
+        self.enter(node_timeout)
+
+    def enter(self, node_timeout: float | None) -> None:
+        """ADK starts a node's timer anew after each pause."""
         self._node_deadline = node_timeout and self._loop.time() + node_timeout
 
     def _is_aborted(self) -> bool:

@@ -19,11 +19,12 @@ from .private_api import HookedAgent
 
 # An agent's `tools` are ADK's, and so a field of its own.
 SHARED_OPTIONS = {name: spec for name, spec in SPECS.items() if name != "tools"}
+DURATIONS = ("keep_warm", "keep_paused")
 
 
 def as_field(name: str, value: Any) -> Any:
     """An option's checked value, in the form that ADK expects of a field."""
-    if name == "keep_warm":
+    if name in DURATIONS:
         try:
             return value and checks.duration(value)
         except ValueError as problem:
@@ -42,6 +43,8 @@ def _annotation(name: str) -> Any:
     """ADK's YAML loader reads annotations to tell which values name Python code."""
     if Trait.SCHEMA in SPECS[name].traits:
         return type[BaseModel] | Any
+    if name == "on_permission":
+        return Callable[..., Any] | Literal["ask"] | None
     return Callable[..., Any] | None if Trait.CALLBACK in SPECS[name].traits else Any
 
 
@@ -74,6 +77,8 @@ class AgentFields(OptionFields):
     remember: bool = True
     keep_warm: float | None = None
     max_warm: int = Field(default=8, ge=1)
+    keep_paused: float = 30 * 60
+    max_paused: int = Field(default=8, ge=1)
     fill_prompt: bool = True
 
     tools: list[Callable[..., Any] | BaseTool | BaseToolset] = Field(default=[], exclude=True)

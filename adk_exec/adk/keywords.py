@@ -42,6 +42,10 @@ class AgentOptions(SharedKeywords, total=False):
     """Keep each ADK session's process for this many idle seconds, so that a turn starts at once."""
     max_warm: int
     """The most idle processes to keep. The one idle longest is ended first."""
+    keep_paused: Duration
+    """How long a process waits for a person's answer. A later answer starts a new one."""
+    max_paused: int
+    """The most processes that wait so. The one that has waited longest is ended first."""
     fill_prompt: bool
     """Whether `{key}` in the prompt is filled from state."""
     tools: Sequence[Callable[..., Any] | BaseTool | BaseToolset]
@@ -64,7 +68,7 @@ class AgentOptions(SharedKeywords, total=False):
     retry_config: RetryConfig | None
     """How a Workflow retries this node."""
     rerun_on_resume: bool
-    """Whether a Workflow that resumes runs this node again."""
+    """Whether a Workflow that resumes runs this node again. True for an agent that can pause."""
     wait_for_output: bool
     """Whether a Workflow waits for this node to give an output before it goes on."""
     state_schema: type[BaseModel] | None

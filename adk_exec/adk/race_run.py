@@ -12,6 +12,7 @@ from google.adk.agents import InvocationContext
 from .. import events as cli
 from .. import settings
 from .._secrets import Masker
+from ..errors import ConfigError
 from ..results import Result
 from ..runner import ExecRunner, Invocation
 from ..runner.race import arace
@@ -60,6 +61,13 @@ class RaceRun(AgentRun):
     def _must_show_failure(self) -> bool:
         """ADK would store it under the name of the member that spoke last."""
         return True
+
+    @property
+    def _can_be_steered(self) -> bool:
+        return False
+
+    def _require_pausable(self, reason: str) -> None:
+        raise ConfigError(f"{reason}, but a race cannot pause")
 
     async def _run(self) -> Result:
         began = time.monotonic()

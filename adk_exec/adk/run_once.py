@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -19,42 +19,64 @@ from ..errors import (
     InputError,
     InvalidOutputError,
 )
+from ..host import PermissionRequest
 from ..options.keywords import RunOptions
-from . import overrides
+from ..runner import terminal_prompt
+from ..runner.deadline import Deadline
+from . import overrides, paused_runs
 from .apps import AgentLike, as_app, as_exec_errors, schemas_of, timeout_error, turn_timeout
 from .base_agent import BaseExecAgent
-from .turn_tracker import TurnTracker
+from .turn_tracker import CONFIRMATION, TurnTracker
 from .values import validating
 
 
-async def ask(agent: AgentLike, text: str | None = None, **options: Unpack[RunOptions]) -> str:
+async def ask(
+    agent: AgentLike,
+    text: str | None = None,
+    *,
+    on_terminal: bool = False,
+    **options: Unpack[RunOptions],
+) -> str:
     """Run an agent once, in a new session, and return its answer as JSON text.
 
         answer = json.loads(await ask(reviewer, "Review the last commit", timeout="10m"))
 
     The options win over those of each ExecAgent inside. With no `text`, the input is input.json.
     If adk-exec is running this program as an agent, that run's files are used, and the answer is
-    written where it expects one.
+    written where it expects one. With `on_terminal`, the agent's requests for confirmation go to
+    the terminal, if there is one. Otherwise a pause is a NoAnswerError.
     """
     with overrides.overriding(**options):
-        answer_json = await _checked_answer(as_app(agent), text)
+        answer_json = await _checked_answer(as_app(agent), text, on_terminal)
     if text is None and files.INPUT_VARIABLE in os.environ:
         output = Path(os.environ[files.OUTPUT_VARIABLE])
         files.ContractFiles(output.parent).keep(output, strict_json.encode(answer_json))
     return answer_json
 
 
-async def _checked_answer(app: App, text: str | None) -> str:
+async def _checked_answer(app: App, text: str | None, on_terminal: bool) -> str:
     input_schema, output_schema = schemas_of(app)
     seconds = turn_timeout(app, overrides.current.get())
     check_seconds = _options(app).get("timeout")
+    (deadline := Deadline()).start(seconds)
+
+    async def confirm(call: types.FunctionCall) -> types.Part:
+        asked = (call.args or {}).get("originalFunctionCall") or {}
+        request = PermissionRequest(str(asked.get("name")), asked.get("args") or {}, "other")
+        with deadline.paused():
+            answer = {"confirmed": await terminal_prompt.ask(app.name, request)}
+        return types.Part(
+            function_response=types.FunctionResponse(id=call.id, name=call.name, response=answer)
+        )
+
     try:
-        async with asyncio.timeout(seconds):
+        async with deadline.enforced():
             async with validating("the input", InputError, check_seconds):
                 message = await time_limit.off_loop(lambda: _message(app, text, input_schema))
             with as_exec_errors(app):
                 # In its own task: a failing ParallelAgent can leave its task marked as cancelled.
-                answer = await asyncio.create_task(_last_answer(app, message))
+                asks = confirm if on_terminal and terminal_prompt.is_available() else None
+                answer = await asyncio.create_task(_last_answer(app, message, asks))
             async with validating(f"the answer of {app.name}", InvalidOutputError, check_seconds):
                 return await time_limit.off_loop(lambda: _checked(answer, output_schema))
     except TimeoutError:
@@ -95,16 +117,23 @@ def _message(app: App, text: str | None, input_schema: Schema) -> str:
     return str(value["input"]) if is_prose else given
 
 
-async def _last_answer(app: App, text: str) -> Any:
-    tracker = TurnTracker(app.name)
-    async with InMemoryRunner(app=app) as runner:
+async def _last_answer(
+    app: App, text: str, confirm: Callable[[types.FunctionCall], Awaitable[types.Part]] | None
+) -> Any:
+    async with InMemoryRunner(app=app) as runner, contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(paused_runs.end_all, service=runner.session_service)
         session = await runner.session_service.create_session(app_name=app.name, user_id="user")
-        message = types.Content(role="user", parts=[types.Part(text=text)])
-        events = runner.run_async(user_id="user", session_id=session.id, new_message=message)
-        async with contextlib.aclosing(events):
-            async for event in events:
-                tracker.observe(event)
-    return tracker.answer()
+        parts = [types.Part(text=text)]
+        while True:
+            tracker, message = TurnTracker(app.name), types.Content(role="user", parts=parts)
+            events = runner.run_async(user_id="user", session_id=session.id, new_message=message)
+            async with contextlib.aclosing(events):
+                async for event in events:
+                    tracker.observe(event)
+            tracker.check(needs_answer=True)
+            if not (confirm and {call.name for call in tracker.waiting} == {CONFIRMATION}):
+                return tracker.answer()
+            parts = [await confirm(call) for call in tracker.waiting]
 
 
 def _checked(answer: Any, output_schema: Schema) -> str:

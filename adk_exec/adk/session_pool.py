@@ -37,7 +37,7 @@ class SessionPool:
         turn, or the ADK session was rewound.
         """
         key = (asyncio.get_running_loop(), state.owner)
-        if (idle := self._idle.get(key)) and idle.turn == state.last_turn:
+        if (idle := self._idle.get(key)) and idle.turn == state.last_turn and _continues(runner):
             del self._idle[key]
             idle.claimed.set()
             session = idle.session
@@ -77,3 +77,7 @@ class SessionPool:
         for (loop, _), idle in list(self._idle.items()):
             if loop is asyncio.get_running_loop():
                 await self._close(idle)
+
+
+def _continues(runner: ExecRunner) -> bool:
+    return bool(runner.options.resume) and not runner.options.fork

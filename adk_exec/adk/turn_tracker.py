@@ -13,9 +13,9 @@ from google.genai import types
 
 from ..errors import NoAnswerError, RefusalError, RunError, TruncatedError, shorten
 from .messages import text_of
+from .questions import CONFIRMATION as CONFIRMATION
 from .usage import ends_a_run
 
-CONFIRMATION = "adk_request_confirmation"
 INPUT = "adk_request_input"
 _CREDENTIAL = "adk_request_credential"
 REQUESTS = (CONFIRMATION, INPUT, _CREDENTIAL)

@@ -29,9 +29,19 @@ _MOST_IGNORED_FILES_NOTED = 10_000
 
 
 class InPlace(Tracker):
-    def __init__(self, run_dir: Path, agent: str, is_contract_file: Callable[[Path], bool]) -> None:
-        """`is_contract_file` recognises those that other runs in the checkout have written."""
+    def __init__(
+        self,
+        run_dir: Path,
+        agent: str,
+        is_contract_file: Callable[[Path], bool],
+        earlier: tuple[str, str] | None = None,
+    ) -> None:
+        """`is_contract_file` recognises those that other runs in the checkout have written.
+
+        The files that differ between the two `earlier` commits count as this run's work too.
+        """
         super().__init__(run_dir)
+        self._earlier = earlier
         self._id, self._is_contract_file = new_id(agent), is_contract_file
         self._held = contextlib.AsyncExitStack()
         self._our_folders: tuple[str, ...] = ()
@@ -60,7 +70,11 @@ class InPlace(Tracker):
         noted = itertools.islice(self._files_in(state.excluded), _MOST_IGNORED_FILES_NOTED)
         self._users_files = {(found.st_ino, found.st_mtime_ns): name for name, found in noted}
         snapshots.is_left_out = self._is_left_out
-        self._base = await checkout.commit(state.work, "Work in progress", head)
+        tree = state.work
+        if self._earlier:
+            changed = await snapshots.index.differences(*self._earlier)
+            tree = await snapshots.index.tree_with({n: old for n, (old, _) in changed.items()})
+        self._base = await checkout.commit(tree, "Work in progress", head)
         self._stashes, self._began_ns = await stashes.read(checkout), time.time_ns()
         self._opened = snapshots
         # Now, as the agent may run git gc, and we may be killed.

@@ -49,7 +49,7 @@ def _place(options: Options) -> Place:
     return Place(options)
 
 
-def _tracker(options: Options, run_dir: Path) -> Tracker | None:
+def _tracker(options: Options, run_dir: Path, earlier: tuple[str, str] | None) -> Tracker | None:
     agent, copied = options.backend or "exec", options.workspace_copy or ()
     if options.workspace:
         from ..changes.workspace import Workspace
@@ -62,7 +62,7 @@ def _tracker(options: Options, run_dir: Path) -> Tracker | None:
     if options.track_changes or (options.track_changes is None and _has_checks(options)):
         from ..changes.in_place import InPlace
 
-        return InPlace(run_dir, agent, is_ours)
+        return InPlace(run_dir, agent, is_ours, earlier)
     return None
 
 
@@ -82,6 +82,8 @@ class Location:
         self._lock: CheckoutLock | None = None
         self._unchanged: Changes | None = None
         self.needs_setup = False
+        self.earlier_commits: tuple[str, str] | None = None
+        """What `commits_in_place` gave in the run that this one takes over from."""
 
     @property
     def held(self) -> tuple[int, ...]:
@@ -91,7 +93,7 @@ class Location:
     async def wait_for_turn(self) -> None:
         """Two runs that report the changes of one checkout would each report the other's."""
         options = self._options
-        if not (tracker := _tracker(options, self.run_dir)):
+        if not (tracker := _tracker(options, self.run_dir, self.earlier_commits)):
             return
         from .checkout_lock import CheckoutLock
 
@@ -179,6 +181,14 @@ class Location:
 
     async def changes_so_far(self) -> Changes | None:
         return await self._tracker.changes_so_far() if self._tracker else None
+
+    async def commits_in_place(self) -> tuple[str, str] | None:
+        """The files before and after the work so far. A workspace keeps that itself."""
+        is_in_place = not (self._options.workspace or self._options.worktree)
+        changes = await self.changes_so_far() if is_in_place else None
+        return (
+            (changes.base, changes.commit) if changes and changes.base and changes.commit else None
+        )
 
     async def close(self, *, succeeded: bool) -> CloseResult:
         try:

@@ -4,22 +4,33 @@ from __future__ import annotations
 
 import dataclasses
 from collections import deque
+from pathlib import Path
+from typing import Any
 
 from ..contract import strict_json
 from ..errors import shorten
 from ..events import Event, Text, ToolCall, ToolResult, UsageUpdate
+from ..frozen import frozen
 from ..results import Attempt, Denial, Result
 from ..usage import Billed, Usage
+from .checkpoint import Checkpoint
 from .execution import Execution
-from .tasks import Answer
 
 _MOST_CALLS = 60
 
 
+@frozen
+class Answer:
+    output: Any = None
+    output_json: str | None = None
+    file: Path | None = None
+
+
 class AttemptLog:
-    def __init__(self) -> None:
+    def __init__(self, earlier: Checkpoint) -> None:
+        self._earlier_charges = earlier.charges
         self.attempts: list[Attempt] = []
-        self.tool_calls = 0
+        self.tool_calls = earlier.tool_calls
         self.current: Usage | None = None
         """What the attempt under way has used so far."""
         self._billed: list[Billed] = []
@@ -51,7 +62,9 @@ class AttemptLog:
     def usage(self, agent: str) -> Usage:
         parts = [*(attempt.usage for attempt in self.attempts), *filter(None, [self.current])]
         charges = tuple(charge for part in parts for charge in part.charges)
-        return Usage(agent, charges, () if self.current else tuple(self._billed))
+        return Usage(
+            agent, self._earlier_charges + charges, () if self.current else tuple(self._billed)
+        )
 
     def fail_last_attempt(self, kind: str) -> tuple[Attempt, ...]:
         self.attempts[-1] = dataclasses.replace(self.attempts[-1], failure=kind)

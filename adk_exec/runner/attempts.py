@@ -12,7 +12,7 @@ from ..backends import Backend, Failure, Outcome, Report, Turn
 from ..backends.turn import NATIVE_ROUTE
 from ..contract import claims
 from ..contract.time_limit import off_loop
-from ..errors import BudgetError, InvalidOutputError, RunError, RunInterruptedError
+from ..errors import BudgetError, RunError, RunInterruptedError
 from ..events import Emit, Event, Notice, Started, Text, ToolCall, UsageUpdate
 from ..host import PermissionRequest
 from ..options import Options
@@ -21,15 +21,16 @@ from ..places.base import CloseResult
 from ..results import Attempt, Result
 from ..usage import Usage
 from . import error_messages
-from .attempt_log import AttemptLog
+from .attempt_log import Answer, AttemptLog
 from .budget import Budget
+from .checkpoint import Checkpoint
 from .control import Control
 from .equipment import equipped
 from .execution import Execution, execute
+from .follow_up import follow_up_for
 from .plan import Candidate, Plan
 from .recovery import FailedAttempt, Step, has_fix_left, is_native_schema_refused, next_step
 from .resources import SessionResources
-from .tasks import Answer, FollowUp
 
 if TYPE_CHECKING:
     from .verification import Verifier
@@ -44,7 +45,7 @@ class AttemptLoop:
         self, plan: Plan, resources: SessionResources, emit: Emit, control: Control
     ) -> None:
         self._plan, self._task, self._resources, self._emit = plan, plan.task, resources, emit
-        self._log, self._budget = AttemptLog(), Budget(plan.options)
+        self._log, self._budget = AttemptLog(control.earlier), Budget(plan.options)
         self._history: list[FailedAttempt] = []
         self._unsaved_session: str | None = None
         self._candidates: list[Candidate] = []
@@ -52,6 +53,8 @@ class AttemptLoop:
         self._verifier: Verifier | None = None
         self._control = control
         control.deadline.start(plan.options.timeout)
+        control.checkpoint = self._checkpoint
+        plan.location.earlier_commits = control.earlier.commits
 
     async def result(self) -> Result:
         await self._before_deadline(off_loop(self._plan.read_input), "while checking its input")
@@ -79,6 +82,10 @@ class AttemptLoop:
                     error.result = self._completed(error.result, closed)
                 raise
             return self._completed(result, await self._close_place(succeeded=True))
+
+    async def _checkpoint(self) -> Checkpoint:
+        commits = await self._plan.location.commits_in_place()
+        return Checkpoint(self._log.usage("").charges, self._log.tool_calls, commits)
 
     def _completed(self, result: Result, closed: CloseResult) -> Result:
         checks = tuple(self._verifier.checks) if self._verifier else ()
@@ -298,7 +305,7 @@ class AttemptLoop:
         was_told = self._step.prompt_kind in ("repair", "steer") and self._step.session_id
         feedback = self._verifier.feedback if self._verifier and not was_told else ""
         follow_up = dataclasses.replace(
-            self._follow_up(),
+            follow_up_for(self._step, self._history, self._log, is_fork=bool(agent.fork)),
             steers=tuple(self._control.steers),
             feedback=feedback,
             may_use_native_schema=not is_refused,
@@ -311,25 +318,6 @@ class AttemptLoop:
         env, readable = {**blank.env, **claims.ancestry(turn.run_dir)}, turn.scratch / "files"
         readable.mkdir(exist_ok=True)
         return warm(dataclasses.replace(turn, is_warm=True, env=env, attachments_dir=readable))
-
-    def _follow_up(self) -> FollowUp:
-        step, history = self._step, self._history
-        if step.prompt_kind == "repair":
-            last = next(
-                p for p in reversed(history) if issubclass(p.failure.error, InvalidOutputError)
-            )
-            return FollowUp(problem=f"You {last.failure.message.splitlines()[0]}")
-        if step.prompt_kind == "continue":
-            # In an older session, a CLI may have dropped the prompt of a turn that never began.
-            is_untouched = not any(
-                past.worked or past.step.prompt_kind in ("repair", "fix", "steer")
-                for past in history
-            )
-            is_older = history[0].step.session_id or self._candidates[0].fork
-            return FollowUp(continues=True, restates=is_untouched and bool(is_older))
-        has_worked = self._log.tool_calls or any(past.worked for past in history)
-        work_done = self._log.work_done() if has_worked and step.prompt_kind != "fix" else None
-        return FollowUp(work_done=work_done, is_steer=step.prompt_kind == "steer")
 
     async def _read_answer(self, execution: Execution, usage: Usage, options: Options) -> Answer:
         """The answer, even of a failed attempt. It can still fail by its answer or its budget."""

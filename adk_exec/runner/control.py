@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable, Callable
 
 from ..backends import Backend, Connection, Failure, Steer
 from ..errors import ConfigError, InputError, RunInterruptedError, RunTimeoutError
 from ..protocols.connection import ProcessExited
+from .checkpoint import Checkpoint
 from .deadline import Deadline
 
 INTERRUPTED = Failure(RunInterruptedError, "was interrupted")
@@ -24,6 +26,10 @@ class Control:
         self.is_interrupted = False
         self.is_over = False
         """The outcome is settled, so it is too late for a steer or an interrupt."""
+        self.earlier = Checkpoint()
+        """That of the run that this one takes over from."""
+        self.checkpoint: Callable[[], Awaitable[Checkpoint]] | None = None
+        """Set once the run has begun."""
         self._changed = asyncio.Event()
         self._live: Backend | None = None
 
@@ -31,13 +37,14 @@ class Control:
     def undelivered(self) -> list[Steer]:
         return [steer for steer in self.steers if not steer.is_delivered]
 
-    def steer(self, text: str) -> None:
+    def steer(self, text: str) -> Steer:
         if not isinstance(text, str) or not text.strip():
             raise InputError("a steer must be text that is not blank")
         if self.is_over or self.is_interrupted:
             raise ConfigError("the turn is over, so it cannot be steered; start another")
-        self.steers.append(Steer(text))
+        self.steers.append(steer := Steer(text))
         self._changed.set()
+        return steer
 
     def interrupt(self) -> None:
         if self.is_over or self.is_interrupted:

@@ -66,11 +66,15 @@ class AsyncLiveTurn(Generic[OutputT]):
     async def interrupt(self) -> None:
         """End the turn and its commands, and wait for that. It does nothing to one that is over."""
         self._control.interrupt()
-        await asyncio.wait([self._task])
+        await self._wait()
+
+    async def _wait(self) -> None:
+        if not self.is_done:  # Its event loop may be closed by now.
+            await asyncio.wait([self._task])
 
     async def result(self) -> Result[OutputT]:
         """Wait for the answer, or raise the turn's error. Cancelling the wait leaves the turn."""
-        await asyncio.wait([self._task])
+        await self._wait()
         if self._task.cancelled():
             raise RunInterruptedError("the turn was ended, as its session was closed")
         return self._task.result()

@@ -13,9 +13,9 @@ from ..frozen import frozen
 from ..options import Options
 from ..settings import environment
 from .equipment import equipped
+from .follow_up import FollowUp
 from .plan import Plan
 from .resources import scratch_parent
-from .tasks import FollowUp
 
 _SHORTEST_SECRET = 8
 

@@ -21,13 +21,16 @@ from ..places.base import CloseResult
 from ..process import one_at_a_time
 from ..results import Changes, Result
 from ..usage import Billed, Usage
-from .api import ExecRunner, run_plan
+from .api import ExecRunner
 from .invocation import Invocation
 from .plan import Plan
 from .resources import SessionResources
+from .run_methods import run_plan
 
 
 def check_for_race(options: Options) -> None:
+    if options.on_permission == "ask":
+        raise ConfigError('a race does not wait for a person, so on_permission cannot be "ask"')
     for name in ("workspace", "session", "resume"):
         if getattr(options, name) and not (options.fork and name != "workspace"):
             why = "where each runner starts anew in a worktree of its own"

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ..backends import Backend, Report, Steer, Turn
+from ..backends import Backend, Report, Turn
 from ..backends.raw_command import RawCommand
 from ..contract import inputs, is_ours, native, prompts, strict_json
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
@@ -17,53 +17,14 @@ from ..contract.strict_json import DocumentError, OverLimit, TooLarge
 from ..contract.time_limit import off_loop
 from ..errors import InputError, InvalidOutputError, LimitError, NoAnswerError, shorten
 from ..events import Notice
-from ..frozen import frozen
 from ..limits import INLINE_INPUT_BYTES
 from ..options import Options
 from .attachments import attach, with_readable
+from .attempt_log import Answer
 from .execution import Execution
+from .follow_up import FollowUp
 from .invocation import Invocation
 from .task_files import TaskFiles
-
-
-@frozen
-class Answer:
-    output: Any = None
-    output_json: str | None = None
-    file: Path | None = None
-
-
-@frozen
-class FollowUp:
-    """What an attempt is to be told besides, or in place of, the task."""
-
-    problem: str | None = None
-    """What was wrong with the last answer."""
-    continues: bool = False
-    restates: bool = False
-    """Whether a turn that continues also repeats the task."""
-    work_done: str | None = None
-    """The work of the agent that this one takes over from."""
-    feedback: str = ""
-    """Why the work was not accepted. A conversation that has the task is told only this."""
-    may_use_native_schema: bool = True
-    steers: tuple[Steer, ...] = ()
-    """All that the caller has added to the task."""
-    is_steer: bool = False
-    """Whether the attempt is made only to deliver those."""
-
-    def needs_task(self, turn: Turn) -> bool:
-        """Whether the prompt must hold the task itself."""
-        if self.continues:
-            return self.restates
-        return not (turn.session_id and (self.problem or self.feedback or self.is_steer))
-
-    def with_steers(self, turn: Turn) -> tuple[Turn, str, str]:
-        """The turn with the steers that it must hold, and their text before and after the task."""
-        steers = tuple(s for s in self.steers if self.needs_task(turn) or not s.is_delivered)
-        before = prompts.earlier_steers([steer.text for steer in steers if steer.is_earlier])
-        after = "\n\n".join(steer.text for steer in steers if not steer.is_earlier)
-        return dataclasses.replace(turn, steers=steers), before, after
 
 
 class TextTask:

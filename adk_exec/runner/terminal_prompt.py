@@ -16,14 +16,20 @@ _TERMINAL = "/dev/tty"
 _CLEAR_LINE = "\r\x1b[K"
 
 
-def require() -> None:
+def is_available() -> bool:
     try:
         os.close(os.open(_TERMINAL, os.O_RDWR))
     except OSError:
+        return False
+    return True
+
+
+def require() -> None:
+    if not is_available():
         raise ConfigError(
             'on_permission is "ask", but there is no terminal to ask on; '
             "use allow and allowed_commands, or give a function"
-        ) from None
+        )
 
 
 async def ask(agent: str, request: PermissionRequest) -> bool:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import signal
 import sys
 import uuid
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from typing import Any, Unpack
 
 from google.genai import types
 
+from ..adk import steering
 from ..adk.apps import AgentLike
 from ..adk.turn_tracker import (
     CONFIRMATION,
@@ -39,8 +41,9 @@ def console(
 ) -> None:
     """Take each line of stdin as a turn, until it ends. Call it from the main thread.
 
-    Ctrl-C ends the turn that is running. Between turns it raises KeyboardInterrupt. If piped
-    input ends while the agent waits for a reply, it raises NoAnswerError.
+    On a terminal, a line that is typed during a turn steers it. Ctrl-C ends the turn that is
+    running, and between turns it raises KeyboardInterrupt. If piped input ends while the agent
+    waits for a reply, it raises NoAnswerError.
     """
     runner = ServedRunner(agent, session_db, options)
     runner.needs_answer = True
@@ -61,12 +64,17 @@ class _Chat:
         self._printer = EventPrinter()
         self._is_terminal = sys.stdin.isatty()
         self._questions: list[types.FunctionCall] = []
+        self._steering = steering.Steering()
+        self._typed_ahead: list[str | None] = []
+        """Lines that no agent took during a turn, and None for the end of input."""
 
     def greet(self, is_stored: bool) -> None:
         if self._is_terminal:
             with contextlib.suppress(ImportError):
                 import readline  # noqa: F401 - it gives input() editing and history
-            self._printer.note(f"{self._runner.app_name}. Ctrl-C stops a turn; Ctrl-D ends.")
+            self._printer.note(
+                f"{self._runner.app_name}. A line steers a turn, Ctrl-C stops it; Ctrl-D ends."
+            )
         if is_stored:
             self._printer.note(f"The session id is {self._session_id}")
 
@@ -82,10 +90,43 @@ class _Chat:
                 if self._is_terminal:
                     raise
                 raise paused_error(self._runner.app_name, questions) from None
-            if not parts and (line := self._read("> ")).strip():
+            if not parts and (line := self._next_message()).strip():
                 parts = [types.Part(text=line)]
             if parts:
-                self._until_signalled(self._turn(types.Content(role="user", parts=parts)))
+                with self._taking_steers():
+                    self._until_signalled(self._turn(types.Content(role="user", parts=parts)))
+
+    def _next_message(self) -> str:
+        self._typed_ahead[:0] = self._steering.take_undelivered()
+        if (line := self._typed_ahead.pop(0) if self._typed_ahead else self._read("> ")) is None:
+            raise EOFError
+        return line
+
+    @contextlib.contextmanager
+    def _taking_steers(self) -> Iterator[None]:
+        if not self._is_terminal:  # Each piped line is a turn of its own.
+            yield
+            return
+        token = steering.current.set(self._steering)
+        self._loop.add_reader(sys.stdin, self._on_typed_line)
+        try:
+            yield
+        finally:
+            self._loop.remove_reader(sys.stdin)
+            steering.current.reset(token)
+
+    def _on_typed_line(self) -> None:
+        typed = b""
+        with contextlib.suppress(OSError):  # The terminal has hung up.
+            typed = os.read(sys.stdin.fileno(), 65536)
+        if not typed:
+            self._loop.remove_reader(sys.stdin)
+            self._typed_ahead.append(None)
+        elif line := typed.decode(errors="replace").strip():
+            if self._steering.steer(line):
+                self._printer.note("Sent to the turn under way.")
+            else:
+                self._typed_ahead.append(line)
 
     def _read(self, prompt: str) -> str:
         if not self._is_terminal:
@@ -142,6 +183,9 @@ class _Chat:
             self._loop.run_until_complete(task)
         except asyncio.CancelledError:
             self._printer.note("Stopped.")
+            for line in filter(None, [*self._steering.take_undelivered(), *self._typed_ahead]):
+                self._printer.note(f"Not sent: {line}")
+            self._typed_ahead.clear()
         finally:
             for number in handled:
                 self._loop.remove_signal_handler(number)

@@ -18,7 +18,7 @@ from google.adk.memory import InMemoryMemoryService
 from google.adk.runners import Runner
 from google.genai import types
 
-from ..adk import overrides
+from ..adk import overrides, paused_runs
 from ..adk.apps import AgentLike, as_app, as_exec_errors, timeout_error, turn_timeout
 from ..adk.turn_tracker import TurnTracker
 from ..contract.files import existing_directory
@@ -53,7 +53,8 @@ class ServedRunner(Runner):
             WeakValueDictionary()
         )
         self._is_stopping = False
-        self.served = as_app(agent)
+        with overrides.overriding(**self._options):
+            self.served = as_app(agent)
         super().__init__(
             app=self.served,
             session_service=sessions.session_service(session_db),
@@ -99,6 +100,7 @@ class ServedRunner(Runner):
                 timeout.reschedule(0)
 
     async def close(self) -> None:
+        await paused_runs.end_all(service=self.session_service)
         await super().close()  # type: ignore[no-untyped-call,unused-ignore]
         if close_database := getattr(self.session_service, "close", None):
             await close_database()

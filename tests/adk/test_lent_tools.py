@@ -9,12 +9,15 @@ from adk_support import Chat, llm_agent
 from google.adk.agents import LoopAgent
 from google.adk.apps import App
 from google.adk.plugins import BasePlugin
+from google.adk.skills.models import Frontmatter, Skill
 from google.adk.tools import FunctionTool, ToolContext, exit_loop, google_search
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.tools.base_toolset import BaseToolset
+from google.adk.tools.skill_toolset import SkillToolset
 from support import fake, notes, survivors
 
 from adk_exec import ConfigError, ExecAgent
+from adk_exec.testing import FakeBackend
 
 # A claude that lists the tools, makes the calls in CALLS and notes what it is told.
 MCP_CLIENT = """
@@ -242,3 +245,17 @@ def test_what_cannot_be_lent_is_refused(tools, fault, fake_claude):
         Chat(lender(*tools)).say("Go.")
 
     assert notes("calls") == []
+
+
+def test_a_toolset_s_instructions_join_the_system_prompt():
+    about = Frontmatter(name="dates", description="How this team writes dates.")
+    skills = SkillToolset(skills=[Skill(frontmatter=about, instructions="Use ISO 8601.")])
+    given = {"backend": "fake", "tools": [skills], "append_system_prompt": "Be brief."}
+
+    with FakeBackend("OK") as cli:
+        Chat(ExecAgent("A", "Helps", **given)).say("Go")
+
+    options = cli.turns[0].options
+    assert options.append_system_prompt.startswith("Be brief.\n\n")
+    assert "load_skill" in options.append_system_prompt
+    assert "load_skill" in [tool.name for tool in options.tools]

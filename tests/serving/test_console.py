@@ -10,7 +10,7 @@ from adk_support import llm_agent
 from google.adk.events import RequestInput
 from google.adk.tools import FunctionTool
 from google.adk.workflow import Workflow
-from support import fake_codex, notes, survivors
+from support import eventually, fake_codex, notes, survivors
 
 from adk_exec import ExecAgent
 from adk_exec.serving import console
@@ -97,3 +97,36 @@ def test_it_answers_a_workflows_question(monkeypatch, capsys):
 
     assert "Which branch?" in shown.err
     assert shown.out.endswith("[merge] Merged main\n")
+
+
+def test_on_a_terminal_it_asks_for_approval_and_a_typed_line_steers(model, work):
+    (work / "app.py").write_text(
+        "from adk_exec import ExecAgent, serving\n"
+        "agent = ExecAgent('Coder', 'Codes', backend='claude', on_permission='ask', keep_warm=60)\n"
+        "serving.console(agent)"
+    )
+    waits = "python3 -c \"import os\nopen('began', 'w')\nwhile not os.path.exists('go'): pass\""
+
+    def script(request):
+        if len(model.requests) == 1:
+            return {"shell": waits}
+        return {"text": "With tabs." if "Use tabs" in request["raw"] else "With spaces."}
+
+    model.script = script
+    env = os.environ | {"NO_COLOR": "1", "TERM": "dumb"}
+    with pexpect.spawn(sys.executable, ["app.py"], env=env, encoding="utf-8", timeout=90) as chat:
+        chat.expect_exact("\n> ")
+        chat.sendline("Build it")
+        chat.expect_exact("[y/N] ")
+        chat.sendline("y")
+        eventually((work / "began").exists)
+        chat.sendline("Use tabs")
+        chat.expect_exact("Sent to the turn")
+        (work / "go").touch()
+        chat.expect_exact("\n> ")
+        assert [line for line in chat.before.splitlines() if "[Coder]" in line] == [
+            "[Coder] With tabs."
+        ]
+        chat.sendeof()
+        chat.expect(pexpect.EOF)
+    assert (chat.exitstatus, survivors()) == (0, [])
