@@ -25,7 +25,7 @@ from ..places.location import is_disposable
 from ..results import Result
 from ..runner import ExecRunner, Invocation
 from ..runner.checkpoint import Checkpoint
-from ..runner.control import Control
+from ..runner.control import Control, for_next_run
 from . import messages, paused_runs, questions, steering, templates, values
 from .asking import Asker, require_pausable
 from .context import NodeEntry, root_context, workspace_of_session
@@ -197,16 +197,15 @@ class AgentRun:
         input_json = await self._input()
         async with self._prepared(began) as (prompt, per_run):
             invocation = Invocation(system_prompt=prompt, input_json=input_json)
+            for_next_run.set(self._control)
             if not (agent.keep_warm and (state := self._session_state)):
-                return await self._runner._run(invocation, per_run, control=self._control)
+                return await self._runner.arun(invocation, **per_run)
             start = {name: per_run.pop(name, None) for name in ("resume", "fork", "fork_at")}
             runner = ExecRunner(**options.given() | start)
             async with self._pool.acquire(
                 runner, state, idle_seconds=agent.keep_warm, max_idle=agent.max_warm
             ) as session:
-                return await session._run(
-                    invocation, options.given() | per_run, control=self._control
-                )
+                return await session.arun(invocation, **options.given() | per_run)
 
     @contextlib.asynccontextmanager
     async def _prepared(self, began: float) -> AsyncIterator[tuple[str | None, dict[str, Any]]]:

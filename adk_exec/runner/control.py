@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 
 from ..backends import Backend, Connection, Failure, Steer
 from ..errors import ConfigError, InputError, RunInterruptedError, RunTimeoutError
@@ -15,6 +16,9 @@ from .deadline import Deadline
 INTERRUPTED = Failure(RunInterruptedError, "was interrupted")
 _INTERRUPT_SECONDS = 15.0
 """How long a CLI has to end its turn, before its process is ended."""
+
+for_next_run: ContextVar[Control | None] = ContextVar("for_next_run", default=None)
+"""The next `arun` in this task takes it, so that no run nested in that one does."""
 
 
 class Control:

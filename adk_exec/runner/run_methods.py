@@ -19,7 +19,7 @@ from ..options.types import SchemaType
 from ..process import one_at_a_time
 from ..results import OutputT, Result
 from .attempts import AttemptLoop
-from .control import Control
+from .control import Control, for_next_run
 from .invocation import Invocation
 from .plan import Plan
 from .resources import SessionResources
@@ -111,7 +111,9 @@ class RunMethods(ABC, Generic[OutputT]):
         self, task: str | Invocation, *options: Option, **keywords: Unpack[RunOptions]
     ) -> Result:
         """Like `run`. Cancelling it ends the agent's whole process tree."""
-        return await self._run(task, as_keywords(options, keywords))
+        control = for_next_run.get()
+        for_next_run.set(None)
+        return await self._run(task, as_keywords(options, keywords), control=control)
 
     async def stream(
         self, task: Invocation | str, *options: Option, **keywords: Unpack[RunOptions]
