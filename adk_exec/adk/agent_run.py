@@ -164,7 +164,9 @@ class AgentRun:
 
     async def _put_question(self, question: Question) -> None:
         question = dataclasses.replace(question, session_id=self._resumable_session)
-        if question.kind != "result":
+        if question.kind != "result" and (shown := self._mapper.open_call_id):
+            question = dataclasses.replace(question, call_id=shown, is_shown=True)
+        elif question.kind != "result":
             await self._bridge.put(self._event(question.original_call()))
         await self._bridge.put(self._event(**question.event_fields()))
 

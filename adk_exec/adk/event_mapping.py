@@ -63,6 +63,11 @@ class EventMapper:
                 response = types.FunctionResponse(id=call.id, name=call.name, response=payload)
                 yield _content("user", types.Part(function_response=response, thought=True)), False
 
+    @property
+    def open_call_id(self) -> str | None:
+        """The id of the call that has no result yet, if there is exactly one."""
+        return next(iter(self._calls.values())).id if len(self._calls) == 1 else None
+
     def flush(self) -> _Contents:
         """The end of a message, which was held back because it might have begun a secret."""
         yield from self._text_contents(self._reasoning.flush(), thought=True)

@@ -61,6 +61,8 @@ class Question:
     """A confirmation's hint and payload, or what a long-running tool said as it began."""
     session_id: str | None = None
     """The CLI's session, if a new process can resume it."""
+    is_shown: bool = False
+    """Whether `call_id` is that of the CLI's own event for the call."""
     checkpoint: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -101,7 +103,7 @@ class Question:
     def closing_event_fields(self, answer: Answer) -> dict[str, Any]:
         """That event is stored before the call runs, so that no answer is taken twice."""
         verdict = {"output": "Approved." if confirmation_in(answer).confirmed else "Refused."}
-        content = None if self.kind == "result" else self._response(verdict)
+        content = None if self.kind == "result" or self.is_shown else self._response(verdict)
         return {"content": content, "custom_metadata": {_TAKEN: self.id}}
 
     def _response(self, value: dict[str, Any]) -> types.Content:
