@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from ...errors import ConfigError
 from ...host import SERVER_NAME, TOOL_SECONDS
-from ...protocols.json_lines import Record
+from ...protocols.json_lines import Record, dict_at
 from ..arguments import Arguments
 from ..config_files import read_bytes
 from ..equipment import KEY_VARIABLE, Endpoint
@@ -16,6 +16,7 @@ from ..turn import Turn
 from .settings import ENDPOINT, Config, repository_folders, toml
 
 INSTRUCTIONS = "developer_instructions"
+ROOTS = "sandbox_workspace_write.writable_roots"
 NO_LOGIN = {"cli_auth_credentials_store": "ephemeral"}
 """Codex then neither reads nor writes the stored one."""
 _OTHER_PROVIDERS = ("--oss", "--local-provider", "--remote", "--cloud")
@@ -84,26 +85,46 @@ def _endpoint(turn: Turn, endpoint: Endpoint) -> Record:
     if clashes:
         raise ConfigError(f"base_url and model cannot be used with codex's own {clashes[0]}")
     provider = {"name": ENDPOINT, "base_url": endpoint.versioned, "env_key": KEY_VARIABLE}
-    return NO_LOGIN | {
+    found: Record = dict(NO_LOGIN)
+    if config.values("agents", "default_subagent_model"):  # No flag can unset it.
+        found["agents.default_subagent_model"] = options.model
+    return found | {
         "model_provider": ENDPOINT,
         f"model_providers.{ENDPOINT}": provider | {"wire_api": "responses"},
         "features.memories": False,  # It would send other conversations there, to other models.
     }
 
 
-def instructions(turn: Turn, own: str | None) -> Record:
-    """Codex has one setting for them, so ours follow the user's: `own`, or else their config's."""
-    if own is None:
-        own = str(next(iter(Config(turn.options, turn.env).values(INSTRUCTIONS)), ""))
-    return {INSTRUCTIONS: "\n\n".join(filter(None, [own, turn.options.append_system_prompt]))}
+def additions(turn: Turn, in_force: Record, *, resets_roots: bool = False) -> Record:
+    """The settings in which ours follow the user's: those `in_force`, or else their files'."""
+    found: Record = {}
+    if text := turn.options.append_system_prompt:
+        own = in_force.get(INSTRUCTIONS)
+        if own is None:
+            own = next(iter(Config(turn.options, turn.env).values(INSTRUCTIONS)), "")
+        found[INSTRUCTIONS] = f"{own}\n\n{text}" if own else text
+    if turn.extra_dirs or resets_roots:
+        roots = in_force.get(ROOTS)
+        if roots is None:
+            roots = Config(turn.options, turn.env).configured_roots
+        found[ROOTS] = [*roots, *map(str, turn.extra_dirs)]
+    return found
 
 
-def may_hide_repository_instructions(turn: Turn) -> bool:
+def in_force(config: Record) -> Record:
+    """For `additions`, from the settings that an app server has read."""
+    roots = dict_at(config, "sandbox_workspace_write").get("writable_roots")
+    return {INSTRUCTIONS: config.get(INSTRUCTIONS) or "", ROOTS: roots or []}
+
+
+def may_hide_repository_settings(turn: Turn, *, resets_roots: bool) -> bool:
     """Whether to ask codex for those, as only it knows whether it trusts the repository."""
-    if not turn.options.append_system_prompt or turn.options.is_remote:
+    keys = [INSTRUCTIONS.encode()] if turn.options.append_system_prompt else []
+    keys += [b"writable_roots"] if turn.extra_dirs or resets_roots else []
+    if not keys or turn.options.is_remote:
         return False
     files = (read_bytes(folder / "config.toml") for folder in repository_folders(turn))
-    return any(INSTRUCTIONS.encode() in content for content in files)
+    return any(key in content for content in files for key in keys)
 
 
 def image_flags(turn: Turn) -> Iterator[str]:

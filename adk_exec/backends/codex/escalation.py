@@ -49,7 +49,12 @@ class OpenCalls:
             case {"type": "function_call", "call_id": call, "arguments": str(arguments)}:
                 given = decode(arguments) or {}
                 self._direct[call] = given.get("sandbox_permissions") not in (None, "use_default")
-            case {"type": "custom_tool_call", "call_id": call, "input": str(source)}:
+            case {
+                "type": "custom_tool_call",
+                "name": "exec",
+                "call_id": call,
+                "input": str(source),
+            }:
                 self._scripts[call] = bool(re.search(_ESCALATES, source))
             case {"type": "custom_tool_call_output", "call_id": call, "output": output}:
                 if re.match("Script (completed|failed)", text_of(output)):

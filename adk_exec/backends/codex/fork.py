@@ -11,7 +11,6 @@ from ...protocols.json_lines import Record
 from ...protocols.jsonrpc import RpcError
 from ..turn import Turn
 from . import protocol
-from .settings import Config
 from .side_server import side_server
 
 
@@ -34,7 +33,7 @@ async def copy(turn: Turn, program: Sequence[str]) -> str | None:
                 excludeTurns=True,
                 sandbox="read-only",
                 model=turn.options.model,
-                modelProvider=Config(server.turn.options, turn.env).provider,
+                **server.provider,
             )
             return protocol.id_of(copied)
         except RpcError as error:

@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator, Sequence
 from ...errors import ConfigError, ContextLimitError, RunError
 from ...process import Command
 from ...protocols.connection import Connection, ProcessExited
+from ...protocols.json_lines import Record
 from ...protocols.jsonrpc import RpcError
 from ..arguments import Arguments
 from ..base import Backend
@@ -36,7 +37,8 @@ class Codex(CodexDescription, Backend):
         super().__init__(turn)
         if turn.session_id:
             protocol.check_id(turn.session_id)
-        self._repository_instructions: str | None = None
+        self._repository_settings: Record = {}
+        self._resets_roots = False
 
     @property
     def _is_sandboxed(self) -> bool:
@@ -46,9 +48,14 @@ class Codex(CodexDescription, Backend):
 
     async def prepare(self) -> None:
         await asyncio.to_thread(self.require_sandbox)
-        if not self.turn.is_warm and equipment.may_hide_repository_instructions(self.turn):
+        if self.turn.is_warm:
+            return
+        # Unless it is given others, `exec` keeps the writable folders of a thread's earlier turns.
+        self.parser.transcript.read_new_lines(self.turn.session_id)
+        self._resets_roots = self.parser.transcript.has_more_roots
+        if equipment.may_hide_repository_settings(self.turn, resets_roots=self._resets_roots):
             async with side_server(self.turn, self._program) as server:
-                self._repository_instructions = await server.repository_instructions()
+                self._repository_settings = await server.repository_settings()
 
     @property
     def _program(self) -> tuple[str, ...]:
@@ -90,10 +97,9 @@ class Codex(CodexDescription, Backend):
             path = turn.scratch / "schema.json"
             path.write_text(json.dumps(turn.schema))
             arguments.value(path, "--output-schema")
-        arguments.add(*(f"--add-dir={folder}" for folder in turn.extra_dirs))
-        settings = equipment.settings(turn)
-        if turn.options.append_system_prompt:
-            settings |= equipment.instructions(turn, self._repository_instructions)
+        settings = equipment.settings(turn) | equipment.additions(
+            turn, self._repository_settings, resets_roots=self._resets_roots
+        )
         resume = ("resume", turn.session_id) if turn.session_id else ()
         last = (*equipment.flags(settings), _ANYWHERE, *resume, *equipment.image_flags(turn), "-")
         # A flag must follow the user's: a list such as `--image FILE` would swallow `resume ID`.

@@ -10,7 +10,7 @@ _READERS = ("cat", "cd", "cut", "grep", "head", "ls", "nl", "pwd", "stat", "tail
 _UNLESS = {
     "rg": r"--pre(?!tty)|--hostname-bin|--search-zip|-[a-zA-Z]*z",
     "find": r"-(exec|ok|delete|fprint|fls)",
-    "sed": r"-[a-zA-Z]*[ief]|--[ief]",
+    "sed": r"-[abnrsuzE]*[iIef]|--[ief]",
 }
 _LINES = r"(\d+|\$)(,(\d+|\$))?p"
 _QUOTED = r"""\\.|'[^']*'|"(?:[^"\\]|\\.)*\""""

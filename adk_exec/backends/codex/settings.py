@@ -81,12 +81,13 @@ class Config:
 
     def __init__(self, options: Options, env: Mapping[str, str]) -> None:
         self._words = words = [*(options.cmd or ())[1:], *(options.extra_args or ())]
+        self._home = codex_home(env)
         self._given = Arguments(["codex"], words).given
         self._model, self._has_endpoint = options.model, bool(options.base_url)
         self.profile = self._given("--profile", "-p") or options.profile
-        files = [codex_home(env) / (self.profile + _PROFILE)] if self.profile else []
+        files = [self._home / (self.profile + _PROFILE)] if self.profile else []
         if self._given("--ignore-user-config") is None:
-            files.append(codex_home(env) / "config.toml")
+            files.append(self._home / "config.toml")
         self._stored = [*map(_parse, filter(None, map(read_bytes, (*files, _SYSTEM_CONFIG))))]
         self._layers = [_overrides(words), *self._stored]
 
@@ -107,6 +108,13 @@ class Config:
     @property
     def shared_flags(self) -> list[str]:
         return [word for pair in _flags(self._words, *SHARED_FLAGS) for word in pair]
+
+    @property
+    def configured_roots(self) -> list[str]:
+        """The `writable_roots` that win. A relative one in a file starts at that file's folder."""
+        roots: Any = next(iter(self.values("sandbox_workspace_write", "writable_roots")), [])
+        is_flag = any("writable_roots" in word for word in self._words)
+        return [r if is_flag or r[:1] == "~" else str(self._home / r) for r in map(str, roots)]
 
     @property
     def writable_roots(self) -> list[str]:

@@ -9,12 +9,11 @@ from collections.abc import AsyncIterator, Sequence
 from ...errors import CrashError, ProgramNotFoundError
 from ...process import Capture, Child
 from ...protocols.connection import Connection, ProcessExited
-from ...protocols.json_lines import dict_at
+from ...protocols.json_lines import Record, dict_at
 from ...protocols.jsonrpc import RpcError
 from ..arguments import Arguments
 from ..turn import Turn
-from . import protocol
-from .equipment import INSTRUCTIONS
+from . import equipment, protocol
 from .settings import Config
 
 
@@ -23,25 +22,32 @@ class SideServer:
     connection: Connection
     turn: Turn
 
-    async def resume(self) -> str:
-        return protocol.id_of(await protocol.open_thread(self.connection, self.turn))
+    @property
+    def provider(self) -> Record:
+        """For a thread, which can never change it. This server has not read the profile's."""
+        config = Config(self.turn.options, self.turn.env)
+        tables = config.values("model_providers", config.provider) if config.profile else []
+        defined = {f"model_providers.{config.provider}": table for table in tables[:1]}
+        return {"modelProvider": config.provider, "config": defined}
 
-    async def repository_instructions(self) -> str | None:
-        """None unless they are the ones in force."""
+    async def resume(self) -> str:
+        opened = await protocol.open_thread(self.connection, self.turn, **self.provider)
+        return protocol.id_of(opened)
+
+    async def repository_settings(self) -> Record:
+        """Those of `equipment.in_force` that come from the repository."""
         read = await protocol.read_config(self.connection, self.turn)
-        origin = dict_at(dict_at(dict_at(read, "origins"), INSTRUCTIONS), "name")
-        return (
-            dict_at(read, "config").get(INSTRUCTIONS) if origin.get("type") == "project" else None
-        )
+        origins = dict_at(read, "origins").items()
+        theirs = [key for key, origin in origins if origin["name"]["type"] == "project"]
+        found = equipment.in_force(dict_at(read, "config"))
+        return {key: found[key] for key in found if any(name.startswith(key) for name in theirs)}
 
 
 @contextlib.asynccontextmanager
 async def side_server(turn: Turn, program: Sequence[str]) -> AsyncIterator[SideServer]:
     """Raises RunError for whatever goes wrong with it."""
-    flags = tuple(Config(turn.options, turn.env).shared_flags)
-    # It has no `--profile` or `--oss`, so it must not be asked for a provider that those define.
-    options = dataclasses.replace(turn.options, profile=None, cmd=None, extra_args=flags)
-    turn = dataclasses.replace(turn, options=options, tool_server=None, mcp_servers=())
+    flags = Config(turn.options, turn.env).shared_flags
+    turn = dataclasses.replace(turn, tool_server=None, mcp_servers=())
     command, stderr = protocol.command(turn, Arguments(program, flags, "app-server")), Capture()
     try:
         async with Child.start(command, turn.run_dir, turn.env, Capture(), stderr) as child:

@@ -124,6 +124,8 @@ class Transcript:
         self.denials: list[Denial] = []
         self.instructions: list[str] = []
         """The developer's messages that the model still has."""
+        self.has_more_roots = False
+        """Whether the last turn could write in other folders than its directory."""
         self._is_fast = False
 
     @property
@@ -194,6 +196,7 @@ class Transcript:
                 self.instructions = [text_of(item["content"]) for item in told]
             case {"thread_settings": dict(settings)}:
                 self._is_fast |= settings.get("service_tier") in ("priority", "fast")
+                self.has_more_roots = len(settings.get("runtime_workspace_roots") or ()) > 1
                 self.provider = settings.get("model_provider_id") or self.provider
             case {"model_provider": str(provider)}:
                 self.provider = provider

@@ -38,7 +38,9 @@ class WarmCodex(Codex):
         self._is_asking = approvals.is_asking(turn)
         self._has_profile = self._is_asking and turn.allow == "edit"
         self._steers: dict[str, Steer] = {}
-        self._has_prompt = self._is_interrupted = False
+        self._recorded: list[Steer] = []
+        """Those that are in the thread, and so in each later request."""
+        self._has_replied = self._is_interrupted = False
 
     @classmethod
     def warm_obstacle(cls, options: Options) -> str | None:
@@ -93,7 +95,11 @@ class WarmCodex(Codex):
             await connection.read_until(lambda: report.has_ended)
         finally:
             self._questions.close()
+        if self._is_interrupted:
+            self._mark_recorded(is_delivered=True)
         await self.finish(connection)
+        if report.failure and report.failure.spoils_session:
+            self._mark_recorded(is_delivered=False)
         if report.has_ended and not report.ends_process:
             await self._tidy(connection)
         # Ending the process is what stops a command or a sub-agent that the turn left running.
@@ -103,21 +109,26 @@ class WarmCodex(Codex):
         turn = self.turn
         await protocol.initialize(connection, turn)
         own: Record = {}
-        if self._has_profile or turn.extra_dirs or turn.options.append_system_prompt:
+        resets_roots = self.parser.transcript.has_more_roots
+        if (
+            self._has_profile
+            or resets_roots
+            or turn.extra_dirs
+            or turn.options.append_system_prompt
+        ):
             own = dict_at(await protocol.read_config(connection, turn), "config")
-        config = equipment.secret_settings(turn)
+        in_force = equipment.in_force(own)
+        config = equipment.secret_settings(turn) | equipment.additions(turn, in_force)
         given: Record = {"config": config}
-        if turn.options.append_system_prompt:
-            config |= equipment.instructions(turn, own.get(equipment.INSTRUCTIONS) or "")
+        roots = (in_force | config)[equipment.ROOTS]
+        if resets_roots:  # Or it would keep the folders of its earlier turns.
+            given["runtimeWorkspaceRoots"] = [str(turn.run_dir), *roots]
         if self._is_asking:
             given |= {"approvalPolicy": "untrusted", "approvalsReviewer": "user"}
-        sandbox = dict_at(own, "sandbox_workspace_write")
-        roots = [*sandbox.get("writable_roots", ()), *map(str, turn.extra_dirs)]
         if self._has_profile:
+            sandbox = dict_at(own, "sandbox_workspace_write")
             config[f"permissions.{approvals.PROFILE}"] = approvals.profile(sandbox, roots)
             given |= {"sandbox": None, "permissions": approvals.PROFILE}
-        elif turn.extra_dirs:
-            config["sandbox_workspace_write.writable_roots"] = roots
         opened = await protocol.open_thread(connection, turn, **given)
         self.report.session_id = thread = protocol.id_of(opened)
         connection.memory["sandbox"] = dict_at(opened, "sandbox")
@@ -147,8 +158,6 @@ class WarmCodex(Codex):
         thread = self.report.session_id
         try:
             if self._is_interrupted:  # Its commands outlive the turn.
-                for steer in self.turn.steers:
-                    steer.is_delivered |= self._has_prompt
                 await jsonrpc.call(connection, "thread/backgroundTerminals/clean", threadId=thread)
                 self.parser.open_calls.clear()
             if self._has_profile and not self.parser.open_calls:
@@ -182,8 +191,7 @@ class WarmCodex(Codex):
     async def revert(self, turn_id: str, connection: Connection) -> None:
         try:
             await protocol.revert(connection, self.report.session_id, turn_id)
-            for steer in self._steers.values():
-                steer.is_delivered = False
+            self._mark_recorded(is_delivered=False)
         finally:  # The transcript goes on in another file, which the next process will find.
             self.report.ends_process = True
 
@@ -213,7 +221,14 @@ class WarmCodex(Codex):
             self.prompt_taken.set()
         item = dict_at(params, "item")
         if method == "item/completed" and item.get("type") == "userMessage":
-            self._has_prompt = True
-            if steer := self._steers.get(item.get("clientId", "")):
-                steer.is_delivered = True
-                self.report.message = None  # Only what is said after it is the answer.
+            steer = self._steers.get(item.get("clientId", ""))
+            self._recorded += [steer] if steer else self.turn.steers
+            self.report.message = None  # Only what is said after a steer is the answer.
+        self._has_replied |= method == "item/completed" and item.get("type") == "agentMessage"
+        # A new thread that fails before any reply is dropped, with the steers in it.
+        if self.turn.session_id or self._has_replied or self.report.called_a_tool:
+            self._mark_recorded(is_delivered=True)
+
+    def _mark_recorded(self, *, is_delivered: bool) -> None:
+        for steer in self._recorded:
+            steer.is_delivered = is_delivered

@@ -72,3 +72,21 @@ def openai(model, codex_home, monkeypatch):
         analytics.enabled = false
         features = {{ enable_request_compression = false, apps = false, plugins = false }}
     """)
+
+
+@pytest.fixture
+def configure(model, codex_home):
+    """Add top-level settings to the user's config."""
+
+    def add(settings):
+        path = codex_home / "config.toml"
+        path.write_text(f"{settings}\n{path.read_text()}")
+
+    return add
+
+
+@pytest.fixture
+def outside(work):
+    """A folder that `edit` does not open."""
+    (folder := work.with_name("outside")).mkdir()
+    return folder
