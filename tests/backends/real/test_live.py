@@ -33,7 +33,7 @@ def test_a_steer_lets_the_running_tool_finish_and_the_answer_comes_after_it(
     def script(request):
         if len(model.requests) == 1:
             return {"shell": WAITS}
-        return {"text": "With tabs." if STEER in request["user_text"] else "With spaces."}
+        return {"text": "With tabs." if STEER in request["raw"] else "With spaces."}
 
     model.script = script
     turn = session.start("Build it.")
@@ -46,7 +46,7 @@ def test_a_steer_lets_the_running_tool_finish_and_the_answer_comes_after_it(
 
     assert result.final_message == "With tabs."
     assert (work / "finished").exists()
-    assert model.requests[-1]["user_text"].count(STEER) == 1
+    assert model.requests[-1]["raw"].count(STEER) == 1
     assert "nobody attached" not in model.requests[-1]["raw"]
     assert result.usage.tokens.total == 120 * len(model.requests)
     assert [attempt.reason for attempt in result.attempts] == (
