@@ -28,7 +28,7 @@ class OpenCalls:
         """Each is true if it may escalate."""
 
     async def escalates(self, item_id: str) -> bool:
-        if self._file is None:  # It is in a container.
+        if self._file is None:  # It is on another machine.
             return False
         for _ in range(_POLLS):  # The transcript may lag.
             for line in self._file.new_lines():
