@@ -73,10 +73,11 @@ def explained(problem: RunError, execution: Execution, options: Options) -> Fail
 
 def denied(denials: list[Denial], options: Options) -> str:
     calls = ", ".join(dict.fromkeys(d.tool + (d.detail and f" ({d.detail})") for d in denials))
+    can = get_backend(options.backend or "").capabilities
     if options.on_permission and options.allow != "read-only":
         who = "the person who was asked" if options.on_permission == "ask" else "on_permission"
-        return f"was denied {calls} by {who}"
+        return f"was denied {calls} by {who}" + " or by its sandbox" * can.has_sandboxed_shell
     remedy = "--allow edit permits edits, and " if options.allow == "read-only" else ""
-    if not remedy and "allowed_commands" in get_backend(options.backend or "").capabilities.options:
+    if not remedy and "allowed_commands" in can.options and not can.has_sandboxed_shell:
         remedy = "--allow-command permits a command, and "
     return f"was denied {calls}; {remedy}--allow yolo permits everything"

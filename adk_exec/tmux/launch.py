@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import dataclasses
 import errno
 import hashlib
 import json
@@ -151,7 +152,8 @@ class Launch:
 
     def _new_backend(self, scratch: Path) -> Backend:
         env = self.options.environment()
-        return self._backend(Turn("", self.options, self.run_dir, scratch, env))
+        options = dataclasses.replace(self.options, append_system_prompt=None)
+        return self._backend(Turn("", options, self.run_dir, scratch, env))
 
     async def _create(self) -> TmuxSession:
         folder = Path(tempfile.mkdtemp(dir=state_directory("tmux"), prefix="session-")).resolve()

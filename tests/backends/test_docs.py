@@ -5,7 +5,8 @@ from pathlib import Path
 
 from support import REAL_CLIS
 
-from adk_exec.backends import backend_names, get_backend
+from adk_exec.backends import Backend, backend_names, get_backend
+from adk_exec.options import Options
 
 PAGE = Path(__file__).parents[2] / "docs/backends.md"
 NAMES = backend_names()  # Now, before any test registers one of its own.
@@ -37,6 +38,25 @@ def row_of(name):
 
 def test_the_capability_table_matches_the_backends():
     assert table("Capabilities") == {name: row_of(name) for name in NAMES}
+
+
+def test_the_control_table_matches_the_backends():
+    columns = {
+        "Fork": {"fork", "fork_at"},
+        "Approvals": {"on_permission", "allowed_commands"},
+        "Lent tools": {"tools"},
+        "MCP servers": {"mcp_servers"},
+        "More directories": {"add_dirs"},
+        "System prompt": {"append_system_prompt"},
+        "Own server": {"base_url", "api_key_env"},
+    }
+
+    def row(backend):
+        warm = backend.warm_variant(Options(backend=backend.name)) or Backend
+        cells = {c: word(names <= backend.capabilities.options) for c, names in columns.items()}
+        return cells | {"Steer": "next" if warm.steer is Backend.steer else "at once"}
+
+    assert table("Control and equipment") == {name: row(get_backend(name)) for name in NAMES}
 
 
 def test_the_programs_and_their_variables_are_listed():

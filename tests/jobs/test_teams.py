@@ -236,7 +236,7 @@ def test_a_role_is_numbered_across_specs():
         ("codex --run r --team orchestrator", "two nodes would be named"),
         ("codex --run r --coordination mail", "session, tmux or oneshot"),
         ("codex --run r --team worker --worktree", "cannot have a team"),
-        ("pi --run r --team worker", "--team pi/worker"),
+        ("cursor --run r --team worker", "--team cursor/worker"),
         ("codex --run r --team pi/worker", 'allow = "edit" in [roles.worker]'),
         ("run message r worker", "there are no runs"),
     ],

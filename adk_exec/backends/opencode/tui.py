@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,9 +27,7 @@ class OpenCodeTui(Tui):
     claims = True
 
     def command(self, cli: OpenCode) -> Command:
-        # The user has been warned that this setting does not apply here.
-        options = dataclasses.replace(cli.options, append_system_prompt=None)
-        turn, arguments = dataclasses.replace(cli.turn, options=options), cli.arguments()
+        turn, arguments = cli.turn, cli.arguments()
         arguments.value(cli.options.model, "--model", "-m")
         if cli.options.reasoning_effort:
             self.warnings.append("opencode's TUI has no effort setting, and runs without it")

@@ -18,7 +18,7 @@ CONTEXT_FULL: Json = {
     "error": {"status": "INVALID_ARGUMENT"},
 }
 _FINISH_REASONS = {"token_limit": "MAX_TOKENS", "content_filter": "SAFETY"}
-_PATH = re.compile(r"/models/([^/:]+):(streamGenerateContent|generateContent)")
+_PATH = re.compile(r"/models/([^?]+):(streamGenerateContent|generateContent)")
 
 
 def with_path(path: str, body: Json) -> Json | None:

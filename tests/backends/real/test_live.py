@@ -80,7 +80,7 @@ def test_steers_during_the_last_reply_change_the_typed_answer(session, model):
 
 
 def test_an_interrupt_ends_the_command_and_keeps_the_process_and_the_conversation(
-    session, model, work
+    cli, session, model, work
 ):
     model.reply({"shell": "sh -c 'echo $$ > new; mv new pid; exec sleep 100'"}, {"text": "Next."})
     turn = session.start("Remember the heron.")
@@ -94,7 +94,8 @@ def test_an_interrupt_ends_the_command_and_keeps_the_process_and_the_conversatio
     with pytest.raises(RunInterruptedError) as raised:
         turn.result()
     stopped = raised.value.result
-    assert (stopped.final_message, stopped.usage.tokens.total) == ("", 120)
+    known = 0 if cli == "opencode" else 120  # It counts a request only when its tools have ended.
+    assert (stopped.final_message, stopped.usage.tokens.total) == ("", known)
 
     following = session.run("Go on.")
 
