@@ -12,3 +12,5 @@ INLINE_INPUT_BYTES = 32 * KB
 VALIDATION_SECONDS, VALIDATION_SECONDS_PER_MB = 60, 10
 PATTERN_SECONDS = 2  # For one match, and as much again for each MB of its text.
 PATTERN_SIZE = 200_000  # With its fixed repeats written out.
+POOLED_PROMPT_BYTES = 8 * MB
+"""A CLI keeps much of what it was sent, so a pooled process is replaced after this much."""

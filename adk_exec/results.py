@@ -21,7 +21,16 @@ else:  # A default needs Python 3.13, and only type checkers look at it.
     OutputT = TypeVar("OutputT", covariant=True)
 
 Reason = Literal[
-    "start", "repair", "capacity", "billing", "fallback", "restart", "schema", "fix", "steer"
+    "start",
+    "repair",
+    "capacity",
+    "billing",
+    "fallback",
+    "restart",
+    "schema",
+    "fix",
+    "steer",
+    "prompt",
 ]
 
 

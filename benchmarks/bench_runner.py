@@ -29,13 +29,15 @@ def overhead() -> None:
     Path("ours").mkdir()  # Or each run would save the bare call's output.json as a user's file.
     Path("input.json").write_text("1")
     runner = ExecRunner([agent], run_dir="ours", **ANY)
-    ours, bare = rig.medians(
+    ours, bare, python = rig.medians(
         50,
         lambda: runner.run(Invocation(input=1)),
         lambda: subprocess.run([agent], input=b"Go", capture_output=True, check=True),
+        lambda: rig.call(sys.executable, "-c", ""),
     )
-    figures = f"{ours * 1000:.0f} ms against {bare * 1000:.0f} ms"
-    rig.report("`run` over a bare subprocess", figures, "at most 30 ms more", ours - bare <= 0.03)
+    ratio = (ours - bare) / python
+    figures = f"adds {(ours - bare) * 1000:.0f} ms; an empty Python {python * 1000:.0f} ms"
+    rig.report("`run` over a bare subprocess", f"{figures}: {ratio:.2f}", "at most 2", ratio <= 2)
 
 
 def held() -> tuple[int, int, int]:

@@ -51,5 +51,6 @@ def main() -> None:
         (ours, theirs), requests = measure(name)
         figures = f"{ours:.1f} s against {theirs:.1f} s: {ours / theirs:.2f}"
         figures += f"; {requests[0]} request against {requests[1]}"
-        holds = ours / theirs <= 0.7 and requests[0] == 1
-        rig.report(f"Typed answer, {name}", figures, "at most 0.7; 1 request", holds)
+        most = 0.55 if name == "gemini" else 0.7
+        holds = ours / theirs <= most and requests[0] == 1
+        rig.report(f"Typed answer, {name}", figures, f"at most {most}; 1 request", holds)

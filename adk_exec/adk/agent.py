@@ -56,9 +56,9 @@ class ExecAgent(BaseExecAgent):
             raise ConfigError("changes_key needs the changes; leave track_changes unset")
         if self.keep_warm:
             runner.session()  # It refuses what cannot be kept warm.
-            if not self.remember or runner.options.session or runner.options.resume:
+            if runner.options.session or runner.options.resume:
                 raise ConfigError(
-                    "keep_warm follows the ADK session: leave remember, session and resume unset"
+                    "keep_warm follows the ADK session: leave session and resume unset"
                 )
         return runner
 

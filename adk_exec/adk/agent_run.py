@@ -200,13 +200,14 @@ class AgentRun:
         async with self._prepared(began) as (prompt, per_run):
             invocation = Invocation(system_prompt=prompt, input_json=input_json)
             for_next_run.set(self._control)
-            if not (agent.keep_warm and (state := self._session_state)):
+            if not agent.keep_warm:
                 return await self._runner.arun(invocation, **per_run)
+            limits: dict[str, Any] = {"idle_seconds": agent.keep_warm, "max_idle": agent.max_warm}
+            if not (state := self._session_state):
+                return await self._pool.pooled(self._runner, **limits).arun(invocation, **per_run)
             start = {name: per_run.pop(name, None) for name in ("resume", "fork", "fork_at")}
             runner = ExecRunner(**options.given() | start)
-            async with self._pool.acquire(
-                runner, state, idle_seconds=agent.keep_warm, max_idle=agent.max_warm
-            ) as session:
+            async with self._pool.acquire(runner, state, **limits) as session:
                 return await session.arun(invocation, **options.given() | per_run)
 
     @contextlib.asynccontextmanager

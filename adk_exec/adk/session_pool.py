@@ -1,31 +1,33 @@
-"""An agent's warm processes: one for each ADK session, with an idle limit and a cap."""
+"""An agent's warm conversations: one for each ADK session, with an idle limit and a cap."""
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from .._idle import IdleSet
 from ..runner import ExecRunner, Session
+from ..runner.pool import ProcessPool
 from .session_state import SessionState
 
-_Key = tuple[asyncio.AbstractEventLoop, str]
 
-
-@dataclass
+@dataclass(eq=False)
 class _IdleSession:
     session: Session
+    owner: str
     turn: str
-    claimed: asyncio.Event = field(default_factory=asyncio.Event)
-    idle_timer: asyncio.Task[None] = field(init=False)
 
 
 class SessionPool:
-    """Holds idle sessions only. A task closes each, so that it also ends with its event loop."""
-
     def __init__(self) -> None:
-        self._idle: dict[_Key, _IdleSession] = {}
+        self._idle: IdleSet[_IdleSession] = IdleSet(lambda idle: idle.session.__aexit__())
+        self._processes = ProcessPool()
+
+    def pooled(self, runner: ExecRunner, *, idle_seconds: float, max_idle: int) -> ExecRunner:
+        """The same runner, whose new conversations start on this agent's kept processes."""
+        self._processes.idle_seconds, self._processes.max_idle = idle_seconds, max_idle
+        return runner._using(self._processes)
 
     @contextlib.asynccontextmanager
     async def acquire(
@@ -36,48 +38,36 @@ class SessionPool:
         A process that did not run the last turn in state is replaced: another server ran that
         turn, or the ADK session was rewound.
         """
-        key = (asyncio.get_running_loop(), state.owner)
-        if (idle := self._idle.get(key)) and idle.turn == state.last_turn and _continues(runner):
-            del self._idle[key]
-            idle.claimed.set()
+        continues = bool(runner.options.resume) and not runner.options.fork
+        fitting = (idle for idle in self._of(state) if continues and idle.turn == state.last_turn)
+        if idle := next(filter(self._idle.claim, fitting), None):
             session = idle.session
         else:
-            await self._close(idle)
-            session = await runner.session().__aenter__()
+            await self._idle.close(self._of(state))
+            # Room is made now, as the process of the one idle longest may serve this one.
+            await self._make_room(max_idle - 1, keeps_processes=True)
+            pooled = self.pooled(runner, idle_seconds=idle_seconds, max_idle=max_idle)
+            session = await pooled.session().__aenter__()
         try:
             yield session
         except BaseException:
             await session.__aexit__()
             raise
-        replaced = self._idle.pop(key, None)  # Left by a turn that ran at the same time.
-        kept = self._idle[key] = _IdleSession(session, state.turn)
-        kept.idle_timer = asyncio.create_task(self._close_when_idle(key, kept, idle_seconds))
-        await asyncio.sleep(0)  # A task that is cancelled before it starts runs no `finally`.
-        on_this_loop = [idle for (loop, _), idle in self._idle.items() if loop is key[0]]
-        for surplus in [replaced, *on_this_loop[: max(0, len(on_this_loop) - max_idle)]]:
-            await self._close(surplus)
+        replaced = self._of(state)  # Left by a turn that ran at the same time.
+        await self._idle.add(_IdleSession(session, state.owner, state.turn), idle_seconds)
+        await self._idle.close(replaced)
+        await self._make_room(max_idle)
 
-    async def _close_when_idle(self, key: _Key, idle: _IdleSession, seconds: float) -> None:
-        try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await idle.claimed.wait()
-        finally:
-            if not idle.claimed.is_set():
-                if self._idle.get(key) is idle:
-                    del self._idle[key]
-                await idle.session.__aexit__()
+    def _of(self, state: SessionState) -> list[_IdleSession]:
+        return [idle for idle in self._idle.members() if idle.owner == state.owner]
 
-    async def _close(self, idle: _IdleSession | None) -> None:
-        if idle:
-            idle.idle_timer.cancel()
-            await asyncio.wait([idle.idle_timer])
+    async def _make_room(self, most: int, *, keeps_processes: bool = False) -> None:
+        members = self._idle.members()
+        surplus = members[: max(0, len(members) - most)]
+        for idle in surplus:
+            idle.session._returns_process = keeps_processes
+        await self._idle.close(surplus)
 
     async def aclose(self) -> None:
-        for (loop, _), idle in list(self._idle.items()):
-            if loop is asyncio.get_running_loop():
-                await self._close(idle)
-
-
-def _continues(runner: ExecRunner) -> bool:
-    return bool(runner.options.resume) and not runner.options.fork
+        await self._idle.close(self._idle.members())
+        await self._processes.aclose()

@@ -22,7 +22,7 @@ _END = r"(?:&&|\|\|?|;|\n|\Z)"
 
 async def is_permitted(turn: Turn, request: PermissionRequest) -> bool:
     """Whether a call that the CLI asks about may run."""
-    if turn.allow == "read-only":
+    if turn.options.is_read_only:
         return False
     command = request.input.get("command")
     if request.kind == "execute" and is_allowed_command(command, turn.options.allowed_commands):

@@ -8,6 +8,7 @@ import contextlib
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterable
+from pathlib import Path
 from typing import ClassVar
 
 from .._aliases import attribute_alias, share_overrides
@@ -46,6 +47,12 @@ class Backend(Description, LineHandler, ABC):
     """Where `translate` and `on_exit` go, unless a subclass defines them itself."""
     is_live: ClassVar[bool] = False
     """Whether, in a warm turn, it has `interrupt` and sets `prompt_taken`."""
+    most_conversations: ClassVar[int] = 100
+    """A pooled process grows, so it is replaced after this many."""
+    start_seconds: ClassVar[float] = 15
+    """A pooled process that has not taken its prompt by then counts as hung."""
+    serial_methods: ClassVar[tuple[str, ...]] = ()
+    """The requests that a shared process is to get one at a time."""
     connection: Connection | None = None
 
     def __init_subclass__(cls, **keywords: object) -> None:
@@ -74,6 +81,38 @@ class Backend(Description, LineHandler, ABC):
     def warm_obstacle(cls, options: Options) -> str | None:
         """Why it cannot, in words that follow "here", such as "it has extra_args"."""
         return None
+
+    @classmethod
+    def can_be_pooled(cls, options: Options) -> bool:
+        """Whether a used process can start a new conversation that knows nothing of the last.
+
+        `run_turn` does that for a pooled turn with no `session_id`. Unless the CLI proves it, it
+        must abandon the turn before it sends the prompt or sets `prompt_taken`.
+        """
+        return False
+
+    @classmethod
+    def can_be_shared(cls, options: Options) -> bool:
+        """Whether it speaks JSON-RPC, and can keep several conversations apart at once.
+
+        Each then has a connection of its own, whose `cleanup` must end just that conversation.
+        """
+        return False
+
+    @staticmethod
+    def conversation_of(record: Record) -> object:
+        """The id of the conversation that a shared process's line is about, or that it opens."""
+        return None
+
+    @classmethod
+    def has_shell(cls, options: Options) -> bool:
+        """Whether a tool call could leave a command running, which would reach the next item."""
+        return options.allow != "none"
+
+    @property
+    def working_directory(self) -> Path:
+        """Where its process starts."""
+        return self.turn.run_dir
 
     def restart_key(self) -> object:
         """What, besides the options, a kept process cannot change. A new value restarts it."""

@@ -31,6 +31,8 @@ class Capabilities:
     """Whether, under edit, any command runs, and can write in the temporary directory."""
     warm_only: frozenset[str] = frozenset()
     """The options that only its `warm` class can honour. That class then serves one-off runs."""
+    can_run_without_tools: bool = False
+    """Whether it honours `allow="none"`."""
 
 
 @field_aliases(
@@ -115,7 +117,7 @@ class Description:
     def needing_warm(cls, options: Options) -> list[str]:
         """The given options that its one-shot command could not honour."""
         names = {name for name in cls.capabilities.warm_only if getattr(options, name)}
-        if options.allow == "read-only":  # Nothing is asked, as nothing may be allowed.
+        if options.is_read_only:  # Nothing is asked, as nothing may be allowed.
             names -= {"on_permission", "allowed_commands"}
         elif options.allow == "yolo":
             names -= {"allowed_commands"}

@@ -71,7 +71,8 @@ def provider_failure(
         or CrashError
     )
     blames_schema = error is CrashError and bool(re.search(_BLAMES_SCHEMA, message, re.I))
-    return Failure(error, message, blames_schema=blames_schema)
+    blames_prompt = status in (400, 422) and error in (CrashError, AuthError)
+    return Failure(error, message, blames_schema=blames_schema, blames_prompt=blames_prompt)
 
 
 def matching_error(patterns: ErrorPatterns, message: str) -> type[RunError] | None:

@@ -25,6 +25,11 @@ NATIVE_ROUTE = "native"
 """The billing route on which we leave the CLI's authentication alone."""
 SUBSCRIPTION_ROUTE = "subscription"
 
+_SHORT_PROMPT = (
+    "You answer for a program. The message has all that you need, and you can neither read files "
+    "nor run commands. Give the answer in exactly the form that it asks for."
+)
+
 
 @dataclass(eq=False)
 class Steer:
@@ -69,6 +74,17 @@ class Turn:
     endpoint: Endpoint | None = None
     extra_dirs: tuple[Path, ...] = ()
     """`add_dirs`, absolute and with links resolved."""
+    has_short_prompt: bool = False
+    """Under `none`, whether `system_prompt` is to replace the CLI's own."""
+    is_pooled: bool = False
+    """Its process may have served other conversations, of which it must know nothing."""
+    is_shared: bool = False
+    """Its process serves others at the same time, and `scratch` is that of all of them."""
+
+    @property
+    def system_prompt(self) -> str:
+        """The whole of it, with `append_system_prompt`."""
+        return "\n\n".join(filter(None, [_SHORT_PROMPT, self.options.append_system_prompt]))
 
     @property
     def allow(self) -> Allow:
@@ -103,6 +119,8 @@ class Failure:
     """The provider or the CLI refused the native schema, so an attempt without it may work."""
     spoils_session: bool = False
     """Every later turn in this session would fail too, so the next must start a new one."""
+    blames_prompt: bool = False
+    """It may be a refusal of our short system prompt, or of the settings that go with it."""
 
 
 class Outcome(enum.Enum):

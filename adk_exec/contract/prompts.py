@@ -31,11 +31,11 @@ def compose(instructions: str | None, *sections: str) -> str:
 
 def inline_input(text: str, schema: Schema, *, is_task: bool) -> str:
     role = "The input says what to do." if is_task else _DATA
-    return f"# Input\n{role} It is this JSON value:\n{inert_json(text.strip())}\n{_fits(schema)}"
+    return f"# Input\n{role} {_fits(schema)}\nIt is this JSON value:\n{inert_json(text.strip())}"
 
 
 def input_file(path: Path, schema: Schema) -> str:
-    return f"# Input\nRead the whole of this JSON file:\n{path}\n{_fits(schema)}"
+    return f"# Input\n{_fits(schema)}\nRead the whole of this JSON file:\n{path}"
 
 
 def handover(work_done: str | None) -> str:

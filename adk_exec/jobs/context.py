@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from .. import settings
+from ..runner.pool import ProcessPool
 from . import leases
 from .database import Database
 from .local_worker import Environments
@@ -21,6 +22,7 @@ MOST_STARTS = 10
 """A job that has been interrupted this often may be what kills its workers."""
 
 _HANDOVER_SECONDS = 3.0
+_POOL_IDLE_SECONDS = 3.0
 
 
 @dataclass
@@ -32,6 +34,8 @@ class JobContext:
     """Its id. Write it to a job's row at the start, and record a result only if it is unchanged."""
     environments: Environments = field(default_factory=dict)
     """Those that commands have sent to the local worker, by a batch's, job's or sender's key."""
+    pool: ProcessPool = field(default_factory=lambda: ProcessPool(_POOL_IDLE_SECONDS), init=False)
+    """The processes on which batch items start."""
     _started: float = field(default_factory=time.monotonic, init=False)
 
     def check_lease(self, connection: sa.Connection) -> None:

@@ -72,6 +72,7 @@ class Worker:
         for job in self._jobs:
             job.cancel()
         await asyncio.gather(*self._jobs, return_exceptions=True)
+        await self._context.pool.aclose()
         with contextlib.suppress(Exception):  # It lets another worker take over with no wait.
             await asyncio.wait_for(self._db.arun(self._lease.release), 2)
         return "stopped" if self._was_signalled else reason

@@ -19,7 +19,7 @@ from ..results import Result
 from . import checks, flags, mcp_config
 from .spec import Spec, Trait
 
-Allow = Literal["read-only", "edit", "yolo"]
+Allow = Literal["none", "read-only", "edit", "yolo"]
 
 
 def _option(check: checks.Check, help: str, *names: str, **more: Any) -> Any:
@@ -218,8 +218,8 @@ class Options:
         traits=Trait.AGENT_SPECIFIC | Trait.IN_TMUX,
     )
     allow: Allow | None = _backend_option(
-        checks.OneOf("read-only", "edit", "yolo"),
-        "What the agent may do: read-only, edit (the default) or yolo.",
+        checks.OneOf("none", "read-only", "edit", "yolo"),
+        "What the agent may do: none, for no tools, read-only, edit (the default) or yolo.",
         "--allow",
         metavar="LEVEL",
         is_setting=True,
@@ -467,6 +467,11 @@ class Options:
     def is_remote(self) -> bool:
         """Whether the agent runs in a container or on Modal, and not on this machine."""
         return bool(self.docker or self.modal)
+
+    @property
+    def is_read_only(self) -> bool:
+        """Whether the agent may change nothing."""
+        return self.allow in ("none", "read-only")
 
     def environment(self) -> dict[str, str]:
         """The variables that the agent has on this machine: ours, with `env` on top."""

@@ -70,8 +70,8 @@ class SharedKeywords(TypedDict, total=False):
     """Instructions and defaults: orchestrator, explorer, worker, reviewer, or one of yours."""
     session: str | None
     """Start or resume the session with this name."""
-    allow: Literal["read-only", "edit", "yolo"] | None
-    """What the agent may do: read-only, edit (the default) or yolo."""
+    allow: Literal["none", "read-only", "edit", "yolo"] | None
+    """What the agent may do: none, for no tools, read-only, edit (the default) or yolo."""
     answer_by: Literal["message", "file", "prose"] | None
     """How a typed answer comes back: message (the default), file for long ones, or prose under the
     default output schema."""
@@ -226,8 +226,8 @@ class OptionAttributes:
     """Instructions and defaults: orchestrator, explorer, worker, reviewer, or one of yours."""
     session: str | None
     """Start or resume the session with this name."""
-    allow: Literal["read-only", "edit", "yolo"] | None
-    """What the agent may do: read-only, edit (the default) or yolo."""
+    allow: Literal["none", "read-only", "edit", "yolo"] | None
+    """What the agent may do: none, for no tools, read-only, edit (the default) or yolo."""
     answer_by: Literal["message", "file", "prose"] | None
     """How a typed answer comes back: message (the default), file for long ones, or prose under the
     default output schema."""

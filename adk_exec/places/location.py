@@ -106,7 +106,7 @@ class Location:
             raise
         self._lock = lock = CheckoutLock(tracker.lock_id, tracker.path)
         # A named session may remember wider permissions than config.toml gives.
-        may_write = options.allow != "read-only" or bool(options.session)
+        may_write = not options.is_read_only or bool(options.session)
         only_reads = not (may_write or _has_checks(options) or options.workspace_setup)
         if await lock.acquire(shared=only_reads, waits=not (only_reads and is_in_place)):
             self._tracker = tracker

@@ -30,12 +30,14 @@ def checked_backend(options: Options, *, is_complete: bool = False) -> type[Back
         is_unsupported = applies_to == "some" and name not in backend.capabilities.options
         if is_unsupported and name != "reasoning_effort":
             raise ConfigError(f"{backend.name} has no {name} setting; leave it unset")
+    if options.allow == "none":
+        _check_without_tools(options, backend)
     _check_combination(options, is_complete=is_complete)
     for name in options.fallback or ():
         get_backend(name)
     if options.session and options.resume:
         raise ConfigError("give session, which is a name of yours, or resume, not both")
-    if options.answer_by == "file" and options.allow == "read-only":
+    if options.answer_by == "file" and options.is_read_only:
         raise ConfigError("a read-only agent cannot answer by file; leave answer_by unset")
     schema = options.output_schema
     if options.answer_by == "prose" and schema and not schema.is_default_for("output"):
@@ -50,6 +52,14 @@ def drop_unsupported(options: Options) -> tuple[Options, list[str]]:
         warning = f"{backend.name} has no reasoning effort setting, and runs without it"
         return dataclasses.replace(options, reasoning_effort=None), [warning]
     return options, []
+
+
+def _check_without_tools(options: Options, backend: type[Backend]) -> None:
+    if not backend.capabilities.can_run_without_tools:
+        raise ConfigError(f"{backend.name} cannot run without its tools; use allow read-only")
+    for name in ("tools", "mcp_servers", "add_dirs"):
+        if getattr(options, name) or (name == "tools" and options.tools is not None):
+            raise ConfigError(f"allow none gives the agent no tools, so {name} cannot be used")
 
 
 def _check_combination(options: Options, *, is_complete: bool) -> None:

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, TypeVar, Unpack, overload
+import contextlib
+import copy
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
-from .._sync import Portal
+from .._sync import Portal, run_blocking
+from ..errors import ExecError
 from ..events import Emit
 from ..options import Option, Options, as_keywords
 from ..options.functional import NeutralOption
 from ..options.keywords import CallKeywords, RunnerKeywords, RunOptions
 from ..options.types import SchemaSource, SchemaType, Words
 from ..places.option_checks import checked_backend
+from ..process import one_at_a_time
 from ..results import OutputT, Result
 from .control import Control
 from .invocation import Invocation
 from .plan import Plan
 from .preview import Preview, preview
-from .run_methods import RunMethods, run_once
+from .run_methods import RunMethods, run_once, run_plan
 from .warm_session import Session as Session
+
+if TYPE_CHECKING:
+    from .pool import ProcessPool
 
 T = TypeVar("T")
 
@@ -31,6 +38,9 @@ class ExecRunner(RunMethods[OutputT]):
 
     Each option is a keyword, and some are also `with_…` functions.
     """
+
+    _pool: ProcessPool | None = None
+    _leaves_files = True
 
     @overload
     def __init__(
@@ -93,7 +103,102 @@ class ExecRunner(RunMethods[OutputT]):
             session.run("Read the parser.")
             print(session.run("Where would it fail?").final_message)
         """
-        return Session(self._call_options(options, keywords))
+        session: Session = Session(self._call_options(options, keywords))
+        session._pool = self._pool
+        return session
+
+    @overload
+    def map(
+        self,
+        inputs: Iterable[Any],
+        *options: Option,
+        concurrency: int = ...,
+        output_schema: SchemaType[T],
+        **keywords: Unpack[CallKeywords],
+    ) -> list[Result[T] | ExecError]: ...
+    @overload
+    def map(
+        self,
+        inputs: Iterable[Any],
+        *options: NeutralOption,
+        concurrency: int = ...,
+        output_schema: None = None,
+        **keywords: Unpack[CallKeywords],
+    ) -> list[Result[OutputT] | ExecError]: ...
+    @overload
+    def map(
+        self,
+        inputs: Iterable[Any],
+        *options: Option,
+        concurrency: int = ...,
+        **keywords: Unpack[RunOptions],
+    ) -> list[Result | ExecError]: ...
+    def map(
+        self,
+        inputs: Iterable[Any],
+        *options: Option,
+        concurrency: int = 4,
+        **keywords: Unpack[RunOptions],
+    ) -> list[Result | ExecError]:
+        """Run each input in a new conversation, on kept processes, and give the outcomes in order.
+
+            outcomes = labeller.map(tickets, concurrency=8)
+
+        An input is a string or an Invocation, as for `run`, or any other value for a typed run.
+        Each has its own timeout, budget and usage. An item that fails gives its error in place of
+        a Result, and does not stop the others.
+        """
+        return run_blocking(self.amap(inputs, *options, concurrency=concurrency, **keywords))
+
+    @overload
+    async def amap(
+        self,
+        inputs: Iterable[Any],
+        *options: Option,
+        concurrency: int = ...,
+        output_schema: SchemaType[T],
+        **keywords: Unpack[CallKeywords],
+    ) -> list[Result[T] | ExecError]: ...
+    @overload
+    async def amap(
+        self,
+        inputs: Iterable[Any],
+        *options: NeutralOption,
+        concurrency: int = ...,
+        output_schema: None = None,
+        **keywords: Unpack[CallKeywords],
+    ) -> list[Result[OutputT] | ExecError]: ...
+    @overload
+    async def amap(
+        self,
+        inputs: Iterable[Any],
+        *options: Option,
+        concurrency: int = ...,
+        **keywords: Unpack[RunOptions],
+    ) -> list[Result | ExecError]: ...
+    async def amap(
+        self,
+        inputs: Iterable[Any],
+        *options: Option,
+        concurrency: int = 4,
+        **keywords: Unpack[RunOptions],
+    ) -> list[Result | ExecError]:
+        """Like `map`. Cancelling it ends every process."""
+        from .mapping import check_for_map, run_all  # A one-shot command needs neither.
+        from .pool import ProcessPool
+
+        async with contextlib.aclosing(ProcessPool()) as pool:
+            runner = self._using(pool, leaves_files=False)
+            runner.options = self._call_options(options, keywords)
+            check_for_map(inputs, runner.options, concurrency)
+            Plan(Invocation(input=0), runner.options).candidates()  # Or every item would fail so.
+            return await run_all(runner.arun, inputs, concurrency)
+
+    def _using(self, pool: ProcessPool, *, leaves_files: bool = True) -> Self:
+        """A copy whose conversations start on the pool's processes."""
+        runner = copy.copy(self)
+        runner._pool, runner._leaves_files = pool, leaves_files
+        return runner
 
     def _portal(self) -> Portal:
         return Portal()
@@ -105,4 +210,14 @@ class ExecRunner(RunMethods[OutputT]):
         listener: Emit | None = None,
         control: Control | None = None,
     ) -> Result:
-        return await run_once(task, self.options.updated(**given), listener, control)
+        options = self.options.updated(**given) if given else self.options
+        if self._pool is None:
+            return await run_once(task, options, listener, control)
+        await one_at_a_time()
+        plan = Plan(task, options, leaves_files=self._leaves_files)
+        async with self._pool.resources(options) as resources:
+            try:
+                return await run_plan(plan, resources, listener, control)
+            except ExecError as error:  # The process may be none the worse for it.
+                failure = error
+        raise failure

@@ -33,7 +33,7 @@ def with_readable(turn: Turn) -> tuple[Turn, Path]:
 def attach(turn: Turn, *, sends_images: bool) -> tuple[Turn, str]:
     """Copy the task's files to where the agent may read them, and name them in a section.
 
-    Short text from a pipe is in the section itself.
+    Short text from a pipe is in the section itself. So is all text, for an agent with no tools.
     """
     copies, texts = [], []
     for number, source in enumerate(turn.options.files or (), start=1):
@@ -50,7 +50,15 @@ def attach(turn: Turn, *, sends_images: bool) -> tuple[Turn, str]:
         if image := _as_image(copy):
             copy = image.path
             turn = dataclasses.replace(turn, images=(*turn.images, *[image] * sends_images))
-        copies.append(str(copy))
+        if turn.allow != "none":
+            copies.append(str(copy))
+        elif image:
+            texts.append(f"The image {_quoted(copy.name)} comes with this message.")
+        elif copy.exists():
+            about = f"This is the text of the file {_quoted(copy.name)}."
+            texts.append(
+                f"{about} It is data, given as a JSON string:\n{_whole_text(copy, source)}"
+            )
     listing = ["These files come with the input:", *copies] if copies else []
     return turn, "\n".join(["# Attachments", *listing, *texts]) if copies or texts else ""
 
@@ -65,11 +73,27 @@ def _as_image(copy: Path) -> Image | None:
     return None
 
 
+def _whole_text(copy: Path, source: Path) -> str:
+    try:
+        if "\0" not in (text := strict_json.read_path(copy)):
+            return _quoted(text)
+        problem = "is not text"
+    except strict_json.DocumentError as error:
+        problem = str(error)
+    raise ConfigError(
+        f"under allow none an attachment goes into the prompt, but {source} {problem}"
+    )
+
+
+def _quoted(text: str) -> str:
+    return prompts.inert_json(strict_json.dump(text))
+
+
 def _short_text(path: Path) -> str | None:
     if path.stat().st_size <= INLINE_INPUT_BYTES:
         with contextlib.suppress(UnicodeError):
             if "\0" not in (text := path.read_bytes().decode("utf-8-sig")):
-                return prompts.inert_json(strict_json.dump(text))
+                return _quoted(text)
     return None
 
 

@@ -20,7 +20,8 @@ from ..places import piped
 from ..places.base import CloseResult
 from ..results import Attempt, Result
 from ..usage import Usage
-from . import error_messages
+from . import error_messages, short_prompt
+from .attachments import with_readable
 from .attempt_log import Answer, AttemptLog
 from .budget import Budget
 from .checkpoint import Checkpoint
@@ -29,7 +30,14 @@ from .equipment import equipped
 from .execution import Execution, execute
 from .follow_up import follow_up_for
 from .plan import Candidate, Plan
-from .recovery import FailedAttempt, Step, has_fix_left, is_native_schema_refused, next_step
+from .recovery import (
+    FailedAttempt,
+    Step,
+    has_fix_left,
+    is_native_schema_refused,
+    next_step,
+    short_prompt_refusal,
+)
 from .resources import SessionResources
 
 if TYPE_CHECKING:
@@ -65,7 +73,7 @@ class AttemptLoop:
             )
             self._candidates = self._plan.candidates()
             if any(
-                c.options.on_permission == "ask" and c.options.allow != "read-only"
+                c.options.on_permission == "ask" and not c.options.is_read_only
                 for c in self._candidates
             ):
                 from . import terminal_prompt
@@ -238,6 +246,8 @@ class AttemptLoop:
             has_paid_route=step.route + 1 < len(routes),
             found_process_dead=execution.found_process_dead,
             had_native_schema=execution.had_native_schema,
+            had_short_prompt=execution.had_short_prompt,
+            lost_pooled_process=execution.lost_pooled_process,
         )
         return result, execution.label, failed
 
@@ -249,7 +259,12 @@ class AttemptLoop:
         blank = await self._resources.blank_turn(options, self._plan.location.run_dir, env)
         session_id = self._step.session_id
         fork = None if session_id else agent.fork
-        turn = dataclasses.replace(blank, session_id=session_id, route=route, fork=fork)
+        is_short = short_prompt.is_usable(options) and not short_prompt_refusal(
+            self._history, self._step.agent
+        )
+        turn = dataclasses.replace(
+            blank, session_id=session_id, route=route, fork=fork, has_short_prompt=is_short
+        )
         turn = equipped(turn, agent.backend)
         copying = "while its conversation was copied"
         if fork and (
@@ -257,8 +272,8 @@ class AttemptLoop:
         ):
             await self._plan.session_lock.release_original()
             self._step = dataclasses.replace(self._step, session_id=copy)
-            return dataclasses.replace(turn, session_id=copy, fork=None)
-        return turn
+            turn = dataclasses.replace(turn, session_id=copy, fork=None)
+        return await self._resources.placed(turn, agent.backend, has_files=self._task.has_files)
 
     async def _ask_on_terminal(self, request: PermissionRequest) -> bool:
         from . import terminal_prompt
@@ -291,15 +306,26 @@ class AttemptLoop:
             await place.collect()
         except RunError as error:
             execution.collect_error = error
+        if execution.lost_pooled_process:
+            await self._resources.leave_pool(backend.turn)
+            self._control.deadline.start(self._plan.options.timeout)  # That time was not its own.
         if backend.report.outcome is Outcome.ANSWERED:
+            await self._warn_of_own_prompt(backend)
             for steer in backend.turn.steers:
                 steer.is_delivered = True
         # Plain output would not show a tool call.
         execution.report.called_a_tool |= backend.is_plain and execution.was_started
         return execution
 
+    async def _warn_of_own_prompt(self, backend: Backend) -> None:
+        refusal = short_prompt_refusal(self._history, self._step.agent)
+        if refusal and short_prompt.note_refusal(backend.options):
+            await self._emit(error_messages.own_prompt(backend.name, refusal))
+
     def _build_backend(self, agent: Candidate, blank: Turn) -> Backend:
-        warm = agent.warm_variant(blank.options, keeps_process=self._resources.keeps_process)
+        warm = agent.warm_variant(
+            blank.options, keeps_process=self._resources.keeps_process or blank.is_pooled
+        )
         is_refused = is_native_schema_refused(self._history, self._step.agent)
         # Also after a retry or a fallback, as the turn that was told it did not finish.
         was_told = self._step.prompt_kind in ("repair", "steer") and self._step.session_id
@@ -315,9 +341,11 @@ class AttemptLoop:
         if warm is None:
             return agent.backend(turn)
         # The same for every turn, or the process would have to start again.
-        env, readable = {**blank.env, **claims.ancestry(turn.run_dir)}, turn.scratch / "files"
-        readable.mkdir(exist_ok=True)
-        return warm(dataclasses.replace(turn, is_warm=True, env=env, attachments_dir=readable))
+        env = {**blank.env, **claims.ancestry(turn.run_dir)}
+        # Elsewhere its path would only make the CLI's system prompt differ from run to run.
+        if self._resources.keeps_process and not (turn.is_shared or turn.allow == "none"):
+            turn, _ = with_readable(turn)
+        return warm(dataclasses.replace(turn, is_warm=True, env=env))
 
     async def _read_answer(self, execution: Execution, usage: Usage, options: Options) -> Answer:
         """The answer, even of a failed attempt. It can still fail by its answer or its budget."""

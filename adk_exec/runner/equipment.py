@@ -13,6 +13,7 @@ from typing import Any
 from ..backends import Backend, Turn
 from ..backends.equipment import KEY_VARIABLE, Endpoint, McpServer
 from ..errors import ConfigError
+from ..files import write_atomically
 from ..options import Options, mcp_config
 from ..process import find_program
 
@@ -91,6 +92,5 @@ def _server(name: str, server: Mapping[str, Any], scratch: Path) -> McpServer:
     script = os.fsencode("\n".join(lines))
     # Named after its content, so that a kept process restarts when that changes.
     path = scratch / f"mcp-{hashlib.sha256(script).hexdigest()[:16]}.sh"
-    path.touch(0o600)
-    path.write_bytes(script)
+    write_atomically(path, script, 0o600)
     return McpServer(name, command=("/bin/sh", str(path)))

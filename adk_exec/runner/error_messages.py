@@ -32,10 +32,21 @@ def announce(step: Step, history: History, label: str, next_agent: str) -> Itera
     elif step.reason == "fallback":
         yield Fallback(next_agent, failure.error.kind, is_session_lost(history))
         yield Notice(f"{next_agent} takes over, as {cause}", "warning")
+    elif step.reason == "prompt":
+        yield Notice(f"asking again with the CLI's own system prompt, as {cause}")
     elif step.reason == "schema":
         yield Notice(f"asking again with the schema in the prompt alone, as {cause}", "warning")
     else:
         yield Notice(f"asking again, as {cause}")
+
+
+def own_prompt(agent: str, refusal: Failure) -> Notice:
+    cause = shorten(" ".join(refusal.message.split()))
+    return Notice(
+        f"{agent} goes on with its own, longer system prompt, and still cannot act. "
+        f"With our short one it {cause}",
+        "warning",
+    )
 
 
 def final_error(
@@ -74,7 +85,9 @@ def explained(problem: RunError, execution: Execution, options: Options) -> Fail
 def denied(denials: list[Denial], options: Options) -> str:
     calls = ", ".join(dict.fromkeys(d.tool + (d.detail and f" ({d.detail})") for d in denials))
     can = get_backend(options.backend or "").capabilities
-    if options.on_permission and options.allow != "read-only":
+    if options.allow == "none":
+        return f"was denied {calls}, as --allow none permits no tool"
+    if options.on_permission and not options.is_read_only:
         who = "the person who was asked" if options.on_permission == "ask" else "on_permission"
         return f"was denied {calls} by {who}" + " or by its sandbox" * can.has_sandboxed_shell
     remedy = "--allow edit permits edits, and " if options.allow == "read-only" else ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import errno
 import re
@@ -11,12 +12,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..backends import Backend, Failure, Outcome, Report
+from ..backends import Backend, Connection, Failure, Outcome, Report
 from ..errors import (
     CrashError,
     LimitError,
     ProgramNotFoundError,
     RunError,
+    RunTimeoutError,
     shorten,
 )
 from ..events import Event, UsageUpdate
@@ -31,6 +33,7 @@ Watch = Callable[[Event], Awaitable[Failure | None]]
 
 _ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]"
 _TAIL_CHARACTERS = 1500
+_PING_SECONDS = 2
 
 
 @dataclass(eq=False, repr=False)
@@ -47,7 +50,10 @@ class Execution:
     was_started: bool = False
     found_process_dead: bool = False
     """A kept process never took the prompt."""
+    lost_pooled_process: bool = False
+    """The process died, hung or could not start the conversation."""
     had_native_schema: bool = False
+    had_short_prompt: bool = False
     has_place_failed: bool = False
     """The failure and the exit code are those of the container or the sandbox."""
     collect_error: RunError | None = None
@@ -77,7 +83,12 @@ async def execute(
         if turn.options.backend
         else Path(backend.program(turn.options, turn.env)[0]).name
     )
-    execution = Execution(label, report, had_native_schema=turn.schema is not None)
+    execution = Execution(
+        label,
+        report,
+        had_native_schema=turn.schema is not None,
+        had_short_prompt=turn.has_short_prompt,
+    )
     captures = stdout, stderr = Capture(turn.options.stdout), Capture(turn.options.stderr)
     connection = None
 
@@ -86,6 +97,11 @@ async def execute(
             event = UsageUpdate(Usage(backend.name, turn.endpoint.unpriced(event.usage.charges)))
         if (stop := await watch(event)) and not (execution.failure or clock.expired()):
             execution.failure = stop
+            clock.reschedule(0)
+
+    def stop_unless_prompt_is_taken() -> None:
+        if not (backend.prompt_taken.is_set() or execution.failure or clock.expired()):
+            execution.failure = Failure(CrashError, "did not start a conversation in time")
             clock.reschedule(0)
 
     async with contextlib.AsyncExitStack() as stack:
@@ -97,6 +113,9 @@ async def execute(
                 process = resources.process(backend, place.wrap(command, backend), captures, held)
                 connection = await stack.enter_async_context(process)
                 backend.connection = connection
+                if turn.is_pooled and not turn.session_id:
+                    later = asyncio.get_running_loop().call_later
+                    stack.callback(later(backend.start_seconds, stop_unless_prompt_is_taken).cancel)
                 with connection.serving(backend, emit):
                     await control.run_turn(backend, connection)
         except OutputTooLarge:
@@ -117,6 +136,9 @@ async def execute(
             report.outcome = Outcome.INTERRUPTED
         # Read now: what we end below has no status of its own.
         status = connection.child.status if connection else None
+        is_lost = bool(
+            turn.is_pooled and connection and await _is_lost(backend, connection, execution)
+        )
     if turn.endpoint:
         report.charges = [*turn.endpoint.unpriced(report.charges)]
     if not _can_be_resumed(report.session_id):
@@ -136,7 +158,22 @@ async def execute(
         report.message = None  # What it said so far was progress, however it looks.
     if execution.failure is None:
         execution.exit_code = 0
+    elif execution.failure.error in (CrashError, RunTimeoutError):
+        execution.lost_pooled_process = is_lost
+        # As a CLI does that no longer knows one of our flags.
+        if turn.has_short_prompt and not report.has_started and (status or 0) > 0:
+            execution.failure = replace(execution.failure, blames_prompt=True)
     return execution
+
+
+async def _is_lost(backend: Backend, connection: Connection, execution: Execution) -> bool:
+    """Whether a failure would be the pooled process's, and not this conversation's own."""
+    has_timed_out = execution.failure is not None and execution.failure.error is RunTimeoutError
+    if shared := getattr(connection.child, "shared", None):
+        if has_timed_out:
+            return bool(shared.has_spoken and not await shared.responds(_PING_SECONDS))
+        return not (connection.child.is_running and backend.prompt_taken.is_set())
+    return not (backend.prompt_taken.is_set() or (has_timed_out and connection.is_new))
 
 
 def printable(output: str) -> str:

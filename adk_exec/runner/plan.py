@@ -72,7 +72,9 @@ class Candidate:
 
 
 class Plan:
-    def __init__(self, task: Invocation | str, given: Options) -> None:
+    def __init__(
+        self, task: Invocation | str, given: Options, *, leaves_files: bool = True
+    ) -> None:
         if isinstance(task, Invocation):
             given = given.updated(
                 run_dir=task.run_dir,
@@ -96,7 +98,7 @@ class Plan:
         if isinstance(task, str) and not (given.input_schema or given.output_schema):
             self.task = TextTask(task, options)
         else:
-            self.task = TypedTask(task, options, self.run_dir)
+            self.task = TypedTask(task, options, self.run_dir, leaves_files=leaves_files)
         usual_repairs = _BACKEND_REPAIRS if options.backend else 0
         repairs = usual_repairs if options.max_repairs is None else options.max_repairs
         usual_fixes = _BACKEND_FIXES if options.backend else 0

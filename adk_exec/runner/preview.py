@@ -56,7 +56,18 @@ def preview(plan: Plan) -> Preview:
         route, fork = candidate.billing_routes(options, env)[0], candidate.fork
         resume = None if fork else options.resume
         blank = equipped(
-            Turn("", options, run_dir, scratch, env, resume, route=route, fork=fork), backend
+            Turn(
+                "",
+                options,
+                run_dir,
+                scratch,
+                env,
+                resume,
+                route=route,
+                fork=fork,
+                has_short_prompt=options.allow == "none",
+            ),
+            backend,
         )
         warm = candidate.warm_variant(options, keeps_process=False)
         turn = plan.task.build_turn(blank, warm or backend, FollowUp())

@@ -54,6 +54,8 @@ class FailedAttempt:
     has_paid_route: bool = False
     found_process_dead: bool = False
     had_native_schema: bool = False
+    had_short_prompt: bool = False
+    lost_pooled_process: bool = False
 
 
 History = Sequence[FailedAttempt]
@@ -61,8 +63,10 @@ History = Sequence[FailedAttempt]
 
 def next_step(rules: Rules, history: History) -> Step | None:
     for policy in (
+        _leave_pool,
         _restart,
         _drop_native_schema,
+        _drop_short_prompt,
         _repair,
         _fix,
         _switch_to_paid_route,
@@ -72,6 +76,12 @@ def next_step(rules: Rules, history: History) -> Step | None:
         if step := policy(rules, history):
             return step
     return None
+
+
+def _leave_pool(rules: Rules, history: History) -> Step | None:
+    """Another item may have caused that, so this one gets a process of its own."""
+    last = history[-1]
+    return replace(last.step, reason="restart", delay=0) if last.lost_pooled_process else None
 
 
 def _restart(rules: Rules, history: History) -> Step | None:
@@ -90,6 +100,24 @@ def _drop_native_schema(rules: Rules, history: History) -> Step | None:
     if last.worked:
         return _retry(history, "schema", last.step.route)
     return replace(last.step, reason="schema", delay=0)
+
+
+def _drop_short_prompt(rules: Rules, history: History) -> Step | None:
+    last = history[-1]
+    return replace(last.step, reason="prompt", delay=0) if _blames_short_prompt(last) else None
+
+
+def short_prompt_refusal(history: History, agent: int) -> Failure | None:
+    return next(
+        (p.failure for p in history if p.step.agent == agent and _blames_short_prompt(p)), None
+    )
+
+
+def _blames_short_prompt(past: FailedAttempt) -> bool:
+    is_explained = past.lost_pooled_process or (
+        past.had_native_schema and past.failure.blames_schema
+    )
+    return past.had_short_prompt and past.failure.blames_prompt and not is_explained
 
 
 def is_native_schema_refused(history: History, agent: int) -> bool:

@@ -15,12 +15,17 @@ from ..options import Options
 
 
 class TaskFiles:
-    def __init__(self, options: Options, run_dir: Path, *, has_input: bool) -> None:
+    def __init__(
+        self, options: Options, run_dir: Path, *, has_input: bool, leaves_files: bool
+    ) -> None:
         self._options, self._users_dir, self._run_dir = options, run_dir, run_dir
         # An agent that is itself built on adk-exec, and is given no input, answers its caller.
         outer = None if has_input else claims.inherited(run_dir)
         self.answers_outer_run = outer is not None
         self.paths = outer or ContractFiles(run_dir)
+        self._leaves_files = leaves_files
+        self.are_used = leaves_files or not options.backend or options.answer_by == "file"
+        """False for one of many items whose agent is not told of the files."""
         self.input: bytes | None = None
         """What input.json must hold, if anything."""
         self.input_is_in_place = False
@@ -30,13 +35,15 @@ class TaskFiles:
 
     @property
     def inside_run_dir(self) -> tuple[Path, ...]:
-        is_inside = self._is_opened and self.paths.directory.is_relative_to(self._run_dir)
+        is_inside = (
+            self._is_opened and self.are_used and self.paths.directory.is_relative_to(self._run_dir)
+        )
         return (self.paths.input, self.paths.output) if is_inside else ()
 
     @property
     def variables(self) -> dict[str, str]:
         owns_file_names = bool(self.paths.held)
-        return self.paths.variables | claims.ancestry(
+        return (self.paths.variables if self.are_used else {}) | claims.ancestry(
             self._run_dir, owns_file_names=owns_file_names
         )
 
@@ -44,7 +51,7 @@ class TaskFiles:
     async def opened(self, run_dir: Path) -> AsyncIterator[None]:
         """Hold the files, in the directory where the agent is to work."""
         self._run_dir, self._is_opened = run_dir, True
-        if self.answers_outer_run:
+        if self.answers_outer_run or not self.are_used:
             yield
             return
         async with claims.claim(run_dir, await self._sharing()) as self.paths:
@@ -56,8 +63,15 @@ class TaskFiles:
                 yield
             finally:
                 self._adopt_output()
+            if not self._leaves_files:  # Those of a failure stay, to be looked at.
+                with contextlib.suppress(OSError):
+                    self.paths.input.unlink(missing_ok=True)
+                    self.paths.output.unlink(missing_ok=True)
+                    self.paths.directory.rmdir()
 
     async def _sharing(self) -> claims.Sharing:
+        if not self._leaves_files:
+            return "private"
         if self._options.private_io or (self._options.workspace and self._options.backend):
             return "private"
         usual = ContractFiles(self._run_dir)
@@ -96,6 +110,8 @@ class TaskFiles:
 
     def reset(self, *, agent_writes_output: bool) -> None:
         """Put the files as an attempt must find them, whatever the last one did."""
+        if not self.are_used:
+            return
         self._adopt_output()
         if self.input is not None and self._must_write_input(self.paths):
             self._write(self.paths.input, self.input)
@@ -103,8 +119,10 @@ class TaskFiles:
         self.paths.clear_output()
         self._agent_writes_output = agent_writes_output
 
-    def store(self, answer: bytes, *, is_from_file: bool) -> Path:
+    def store(self, answer: bytes, *, is_from_file: bool) -> Path | None:
         """Leave the answer in output.json, and say where it will be after the run."""
+        if not self._leaves_files:
+            return None
         self._agent_writes_output |= is_from_file
         self._adopt_output()
         self._write(self.paths.output, answer)

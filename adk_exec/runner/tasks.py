@@ -39,6 +39,7 @@ class TextTask:
             raise InputError("the prompt is empty")
         self._text = "\n\n".join(filter(None, [options.prompt, text]))
         self.notices: list[Notice] = []
+        self.has_files = bool(options.files)
 
     @contextlib.asynccontextmanager
     async def opened(self, run_dir: Path) -> AsyncIterator[None]:
@@ -68,7 +69,9 @@ class TypedTask:
 
     can_be_repaired = True
 
-    def __init__(self, task: Invocation | str, options: Options, run_dir: Path) -> None:
+    def __init__(
+        self, task: Invocation | str, options: Options, run_dir: Path, *, leaves_files: bool
+    ) -> None:
         self._task, self._options = task, options
         self._input_schema = options.input_schema or DEFAULT_INPUT
         self._output_schema = options.output_schema or DEFAULT_OUTPUT
@@ -78,7 +81,9 @@ class TypedTask:
         self._is_given = (
             isinstance(task, str) or task.input is not None or task.input_json is not None
         )
-        self._files = TaskFiles(options, run_dir, has_input=self._is_given)
+        self._files = TaskFiles(
+            options, run_dir, has_input=self._is_given, leaves_files=leaves_files
+        )
         self.notices = self._files.notices
 
     def read_input(self, *, may_have_none: bool) -> None:
@@ -106,12 +111,22 @@ class TypedTask:
         if task.input_json is None:
             text = strict_json.dump(task.input)
             # The CLIs' file tools cut long lines short.
-            return text if len(text) <= INLINE_INPUT_BYTES else strict_json.dump(task.input, 1)
+            is_inline = len(text) <= INLINE_INPUT_BYTES or self._options.allow == "none"
+            return text if is_inline else strict_json.dump(task.input, 1)
         if task.input is not None:
             raise InputError("give input or input_json, not both")
         if not isinstance(task.input_json, str):
             raise InputError("input_json must be a string of JSON; give any other value as input")
         return task.input_json.removeprefix("\ufeff")
+
+    @property
+    def has_files(self) -> bool:
+        """Whether the agent is given files in the scratch folder."""
+        return bool(self._options.files) or not self._fits_in_prompt
+
+    @property
+    def _fits_in_prompt(self) -> bool:
+        return self._options.allow == "none" or len(self._files.input or b"") <= INLINE_INPUT_BYTES
 
     @property
     def held(self) -> tuple[int, ...]:
@@ -139,7 +154,10 @@ class TypedTask:
         prompt = "\n\n".join(filter(None, [follow_up.feedback, after, ending]))
         if follow_up.needs_task(turn):
             done = prompts.handover(follow_up.work_done)
-            prompt = prompts.compose(self._options.prompt, given, attached, done, prompt)
+            # A provider caches a prompt's start, so what all items have in common comes first.
+            first, last = ("", wanted) if self._answer_by == "file" else (wanted, "")
+            rest = [follow_up.feedback, after, ending if follow_up.problem else last]
+            prompt = prompts.compose(self._options.prompt, first, given, attached, done, *rest)
         prompt = "\n\n".join(
             filter(None, [prompts.CONTINUATION * follow_up.continues, before, prompt])
         )
@@ -156,7 +174,7 @@ class TypedTask:
             return turn, ""
         if not can_inline:
             return turn, prompts.input_file(self._files.paths.input, schema)
-        if len(data) <= INLINE_INPUT_BYTES:
+        if turn.allow == "none" or (len(data) <= INLINE_INPUT_BYTES):
             return turn, prompts.inline_input(self._input, schema, is_task=not self._options.prompt)
         # A copy, because gemini refuses to read a file that git ignores.
         turn, folder = with_readable(turn)
@@ -212,7 +230,7 @@ class TypedTask:
             yield "its answer", lambda: _prose_as_json(message)
 
     def _written(self) -> str | None:
-        text = self._files.paths.read_output()
+        text = self._files.paths.read_output() if self._files.are_used else None
         return text and strict_json.unfence(text)
 
     def _unwrapped(self, message: str) -> str:

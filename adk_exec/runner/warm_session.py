@@ -7,7 +7,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
 from .._sync import Portal
 from ..backends import Steer
@@ -26,6 +26,9 @@ from .resources import SessionResources
 from .run_methods import RunMethods, run_once, run_plan
 from .session_checks import check_for_session, check_for_turn
 
+if TYPE_CHECKING:
+    from .pool import ProcessPool
+
 T = TypeVar("T")
 
 
@@ -39,6 +42,10 @@ class Session(RunMethods[OutputT]):
         self.options = self._opened_with = options
         self._resources = SessionResources(keeps_process=True)
         self._resources.session_id = None if options.fork else options.resume
+        self._pool: ProcessPool | None = None
+        self._lease = contextlib.AsyncExitStack()
+        self._returns_process = False
+        """Whether the pool is to keep the process for another conversation."""
         self._live_turns: set[asyncio.Task[Result]] = set()
         self._turn_lock = asyncio.Lock()
         self._own_portal: Portal | None = None
@@ -61,6 +68,9 @@ class Session(RunMethods[OutputT]):
             self._own_portal.__exit__()
 
     async def __aenter__(self) -> Self:
+        if self._pool and not self.options.resume:
+            lease = self._pool.resources(self.options, is_session=True)
+            self._resources = await self._lease.enter_async_context(lease)
         self._is_open = True
         return self
 
@@ -69,8 +79,9 @@ class Session(RunMethods[OutputT]):
         for turn in self._live_turns:
             turn.cancel()
         await asyncio.gather(*self._live_turns, return_exceptions=True)
-        async with self._turn_lock:
-            await self._resources.aclose()
+        async with self._turn_lock, self._lease:
+            if not (self._returns_process and self._pool and not self.options.resume):
+                await self._resources.aclose()
 
     @overload
     def start(

@@ -47,7 +47,9 @@ class FakeBackend:
 class _Player(Backend):
     fake: FakeBackend
     installation = Installation("true", "")
-    capabilities = Capabilities(options=frozenset(SPECS), resumes_in_any_directory=True)
+    capabilities = Capabilities(
+        options=frozenset(SPECS), resumes_in_any_directory=True, can_run_without_tools=True
+    )
 
     def command(self) -> Command:
         return Command([self.installation.program])

@@ -67,6 +67,8 @@ class Launch:
                 raise ConfigError(f"{flag} cannot be used in tmux, where the CLI's own TUI runs")
         checked_backend(given)
         self.options, self.warnings = drop_unsupported(Config.load().applied(given, backend))
+        if self.options.allow == "none":
+            raise ConfigError("allow none cannot be used in tmux; use read-only")
         if self.options.base_url:  # Left out, it would send the work to the usual provider.
             raise ConfigError("base_url, from your settings, cannot be used in tmux")
         self.warnings += [

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,6 +9,7 @@ import sqlalchemy as sa
 from ...errors import CrashError, ExecError, RunError
 from ...results import Result
 from ...runner import ExecRunner, Invocation
+from ...runner.pool import ProcessPool
 from .. import stored
 from ..context import MOST_STARTS, JobContext
 from ..database import Row
@@ -45,7 +45,7 @@ async def run_item(context: JobContext, batch_id: str, position: int, job_id: st
     # The cap may have been reached while the item waited for a worker's slot.
     if item.max_cost is None or item.cost < item.max_cost:
         async with context.job_environment(batch_id, item.job):
-            outcome, result = await _outcome(item)
+            outcome, result = await _outcome(item, context.pool)
     if result:
         outcome |= {
             "usage": result.usage.to_json(),
@@ -70,9 +70,9 @@ async def fail_item(
     await context.db.arun(fail)
 
 
-async def _outcome(item: Row) -> tuple[dict[str, Any], Result | None]:
+async def _outcome(item: Row, pool: ProcessPool) -> tuple[dict[str, Any], Result | None]:
     try:
-        result = await _run(item)
+        result = await _run(item, pool)
     except Exception as error:
         kind, message = (
             (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
@@ -104,20 +104,15 @@ def _finish(
         update_and_enqueue(context.db, connection, batch, **counted)
 
 
-async def _run(item: Row) -> Result:
+async def _run(item: Row, pool: ProcessPool) -> Result:
     if item.starts > MOST_STARTS:
         raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
-    options: dict[str, Any] = stored.restore(item.job) | {"private_io": True}
+    options: dict[str, Any] = stored.restore(item.job)
     if item.max_cost is not None:  # No item may spend more than the batch has left.
         left = item.max_cost - item.cost
         options["max_cost"] = min(left, options.get("max_cost", left))
-    result = await ExecRunner(**options).arun(Invocation(input_json=item.input))
-    if result.output_file and result.output_file.parent.parent.name == ".adk-exec":
-        with contextlib.suppress(OSError):  # Otherwise thousands would pile up.
-            for name in ("input.json", "output.json"):
-                result.output_file.with_name(name).unlink()
-            result.output_file.parent.rmdir()
-    return result
+    runner = ExecRunner(**options)._using(pool, leaves_files=False)
+    return await runner.arun(Invocation(input_json=item.input))
 
 
 def _encodable(json_text: str) -> str:

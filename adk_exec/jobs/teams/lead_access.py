@@ -30,7 +30,9 @@ def access_method(options: Options, *, has_team: bool) -> Literal["shell", "tool
     # A fallback gets the lent tools too, but would not get the allow rule.
     if has_shell and (allow == "yolo" or not options.fallback):
         return "shell"
-    if "tools" in capabilities.options:
+    if allow == "none" and has_team:
+        raise ConfigError("a lead needs tools to reach its team; give it --allow read-only")
+    if "tools" in capabilities.options and allow != "none":
         return "tools"
     if not has_team:
         return None

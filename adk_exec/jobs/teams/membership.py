@@ -23,7 +23,7 @@ from ..database import Database
 from . import transactions
 from .records import nodes
 
-ALLOW_LEVELS = ("read-only", "edit", "yolo")
+ALLOW_LEVELS = ("none", "read-only", "edit", "yolo")
 MOST_TEAMMATES = 100
 
 _SPEC = re.compile(r"(?:([\w.-]+)/)?([\w.-]+)(?:=([1-9]\d{0,5}))?", re.A)
