@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ...errors import AuthError, CrashError, RefusalError, TruncatedError
 from ...protocols.acp.session import SessionError
 from ...protocols.jsonrpc import RpcError
@@ -33,4 +35,4 @@ def failure_of(error: RpcError, patterns: ErrorPatterns) -> Failure:
         words = f"{error}; log in with the agent's own CLI first"
         return Failure(matching_error(patterns, words) or AuthError, words)
     # Some agents give the provider's HTTP status as the code.
-    return Failure(provider_failure(error, error.code, patterns).error, str(error))
+    return replace(provider_failure(error, error.code, patterns), blames_schema=False)

@@ -91,11 +91,13 @@ class UsageTracker:
 
     def __init__(self, turn: Turn) -> None:
         # The scratch folder outlives a process, so a repair finds where the last attempt stopped.
-        self._memory = turn.scratch / "acp-cost.json"
+        # A shared one is not this session's alone.
+        self._memory = None if turn.is_shared else turn.scratch / "acp-cost.json"
         self.before: float | None = None if turn.session_id else 0.0
         self._latest: float | None = None
-        with contextlib.suppress(FileNotFoundError):
-            self.before = json.loads(self._memory.read_text()).get(turn.session_id, self.before)
+        if self._memory and turn.session_id:
+            with contextlib.suppress(FileNotFoundError):
+                self.before = json.loads(self._memory.read_text()).get(turn.session_id)
 
     @property
     def total(self) -> float | None:
@@ -112,7 +114,8 @@ class UsageTracker:
     def charges(self, response: Record, session_id: str, model: str | None) -> list[Charge]:
         cost = None
         if self._latest is not None:
-            self._memory.write_text(json.dumps({session_id: self._latest}))
+            if self._memory:
+                self._memory.write_text(json.dumps({session_id: self._latest}))
             if self.before is not None and self._latest >= self.before:
                 cost = round(self._latest - self.before, 10)
         usage = dict_at(response, "usage")

@@ -52,7 +52,7 @@ def fitting_mode(mode: Choice, turn: Turn) -> str | None:
     """The mode to change to, if any. The protocol gives modes no meaning, so this goes by name."""
     must_ask = turn.allow == "edit" or turn.options.on_permission
     wanted: Sequence[str] = ("default",) if must_ask else ()
-    if turn.allow == "read-only":
+    if turn.options.is_read_only:
         wanted = _READING_MODES
     elif turn.session_id and mode.current in _READING_MODES:  # Left so by a read-only turn.
         wanted = _WORKING_MODES

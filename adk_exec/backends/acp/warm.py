@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from ...events import Event, Notice, Unknown
 from ...protocols import jsonrpc
 from ...protocols.acp.calls import Call, updated
-from ...protocols.acp.session import Session
+from ...protocols.acp.session import Session, SessionError
 from ...protocols.connection import Connection
 from ...protocols.json_lines import Record, dict_at
 from ...protocols.jsonrpc import RpcError
@@ -44,6 +44,10 @@ class AcpBackend(Backend):
         self._has_prompted = self._is_over = self._is_cancelled = False
         self._questions: set[asyncio.Task[bool]] = set()
 
+    @staticmethod
+    def conversation_of(record: Record) -> object:
+        return dict_at(record, "params" if "method" in record else "result").get("sessionId")
+
     async def configure(self, session: Session) -> None:
         """Set up a session that has just been opened."""
 
@@ -74,13 +78,15 @@ class AcpBackend(Backend):
     async def run_turn(self, connection: Connection) -> None:
         turn, quirks = self.turn, self.parser.quirks
         if connection.is_new:
-            connection.memory["session"] = Session(connection)
+            connection.memory["session"] = new = Session(connection)
             connection.cleanup.callback(connection.end_input)
-            connection.cleanup.push_async_callback(connection.memory["session"].close)
+            connection.cleanup.push_async_callback(new.release if turn.is_shared else new.close)
         self._session = session = connection.memory["session"]
         try:
             if not (is_open := session.id == turn.session_id):
-                await session.open(turn.run_dir, turn.session_id, quirks.servers())
+                if turn.is_shared and turn.session_id:  # Its updates would not be routed to us.
+                    raise SessionError("a shared process cannot load a session")
+                await session.open(self.working_directory, turn.session_id, quirks.servers())
             await connection.emit(self.started(session.id))
             if not is_open:
                 await self.configure(session)

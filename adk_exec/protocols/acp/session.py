@@ -1,4 +1,4 @@
-"""One session on one running agent. It knows nothing of a turn, so it can serve many."""
+"""One session at a time on one running agent. It knows nothing of a turn, so it can serve many."""
 
 from __future__ import annotations
 
@@ -77,7 +77,8 @@ class Session:
         self.mode: Choice | None = None
         self.effort: Choice | None = None
         self.cost: float | None = None
-        self._is_greeted = self._is_idle = False
+        self._is_greeted = self._is_idle = self._may_be_working = False
+        self._earlier_ids: set[str] = set()
         self._next_cancel: asyncio.TimerHandle | None = None
         self.is_prompting = False
         """Outside a prompt, updates are a replay of history or of no consequence."""
@@ -91,7 +92,8 @@ class Session:
                 f"the agent cannot use an MCP server over HTTP, such as {remote[0]!r}; "
                 "give that server as a command"
             )
-        self.id, self.cost = "", None
+        await self.close()
+        self.id, self.cost, self._is_idle = "", None, False
         place = {"cwd": str(cwd), "mcpServers": list(mcp_servers)}
         if resume:
             opened, self.id = await self._load(resume, place), resume
@@ -99,7 +101,10 @@ class Session:
             opened = await self._call("session/new", **place)
             if not opened.get("sessionId") or not isinstance(opened["sessionId"], str):
                 raise SessionError("the agent opened a session with no id")
+            if opened["sessionId"] in self._earlier_ids:
+                raise SessionError("the agent gave a new session the id of an earlier one")
             self.id = opened["sessionId"]
+        self._earlier_ids.add(self.id)
         self.model, self.mode = Choice.of(opened, "model"), Choice.of(opened, "mode")
         self.effort = Choice.of(opened, "effort")
 
@@ -159,12 +164,15 @@ class Session:
             self.effort = Choice.of(now, "effort")
 
     async def prompt(self, blocks: list[Record]) -> Record:
-        self.is_prompting, self._is_idle = True, False
+        self.is_prompting, self._is_idle, self._may_be_working = True, False, True
         result = jsonrpc.send(self._connection, "session/prompt", sessionId=self.id, prompt=blocks)
         try:
             response = await result()
-            self._is_idle = True
+            self._is_idle, self._may_be_working = True, False
             return response
+        except RpcError:
+            self._may_be_working = False
+            raise
         except asyncio.CancelledError:
             # An agent may work somewhere that our signals do not reach.
             self.cancel()
@@ -188,6 +196,13 @@ class Session:
     async def close(self) -> None:
         """Let the agent save the session. Whatever comes of that, the answers stand."""
         if self._is_idle and self._can("close"):
+            await _briefly(self._call("session/close", sessionId=self.id))
+
+    async def release(self) -> None:
+        """End its work and close it, however its last turn went, on an agent that stays running."""
+        if self._may_be_working:
+            jsonrpc.notify(self._connection, "session/cancel", sessionId=self.id)
+        if self.id and self._can("close"):
             await _briefly(self._call("session/close", sessionId=self.id))
 
 
