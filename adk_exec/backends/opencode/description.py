@@ -39,6 +39,7 @@ class OpenCodeDescription(Description):
         warm_only=_WARM_ONLY,
         reports_cost=True,
         longest_line=2000,
+        can_run_without_tools=True,
     )
 
     @classmethod

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import Any
 
 from ...errors import ConfigError
 from ...files import write_atomically
 from ...host import SERVER_NAME, TOOL_SECONDS
+from ...settings import state_directory
 from ..arguments import Arguments
 from ..equipment import KEY_VARIABLE, Endpoint
 from ..turn import Turn
@@ -17,15 +19,19 @@ _OWN_AGENTS = ("build", "plan", "general", "explore", "compaction", "summary", "
 
 def settings(turn: Turn) -> dict[str, Any]:
     config = _endpoint_settings(turn, turn.endpoint) if turn.endpoint else {}
+    if turn.allow == "none" or turn.is_pooled:
+        # A title is one more request to the model for each conversation.
+        config.setdefault("agent", {})["title"] = {"disable": True}
+        if turn.options.is_read_only:  # It would run git at each step, with nothing to undo.
+            config["snapshot"] = False
     if turn.tool_server:
         server = {"type": "local", "command": turn.tool_server, "enabled": True}
         config["mcp"] = {SERVER_NAME: server | {"timeout": TOOL_SECONDS * 1000}}
     if turn.mcp_servers:
         config["experimental"] = {"mcp_timeout": TOOL_SECONDS * 1000}
-    if text := _instructions(turn):  # It expands `{env:X}` in its config, but not in this file.
-        path = turn.scratch / "instructions.md"
-        write_atomically(path, text.encode(errors="replace"), 0o600)
-        config["instructions"] = [str(path)]
+    if not turn.has_short_prompt and (text := _instructions(turn)):
+        # It expands `{env:X}` in its config, but not in this file.
+        config["instructions"] = [str(_saved(turn, text.encode(errors="replace")))]
     return config
 
 
@@ -46,6 +52,10 @@ def key_variables(turn: Turn) -> dict[str, str]:
 
 def check_arguments(turn: Turn, arguments: Arguments) -> None:
     """Refuse the user's flags that would cancel an option."""
+    if turn.allow == "none":
+        from . import no_tools
+
+        no_tools.check_arguments(arguments)
     cancelled = {
         "base_url": ("--attach", "--model", "-m"),
         "add_dirs": ("--attach",),
@@ -62,6 +72,16 @@ def _instructions(turn: Turn) -> str:
     folders = [f"- {folder}" for folder in turn.extra_dirs]
     listing = "\n".join(["These directories are open to you too:", *folders]) if folders else ""
     return "\n\n".join(filter(None, [listing, turn.options.append_system_prompt]))
+
+
+def _saved(turn: Turn, instructions: bytes) -> Path:
+    """The model is told the path, so a temporary one would defeat the provider's cache."""
+    import hashlib
+
+    folder = turn.scratch if turn.options.is_remote else state_directory("opencode")
+    path = folder / f"instructions-{hashlib.sha256(instructions).hexdigest()[:16]}.md"
+    write_atomically(path, instructions, 0o600)
+    return path
 
 
 def _endpoint_settings(turn: Turn, endpoint: Endpoint) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import time
 from collections.abc import AsyncIterator
 
 from ...errors import ConfigError
@@ -18,6 +19,9 @@ from . import equipment, permissions
 from .description import OpenCodeDescription
 from .parser import OpenCodeParser
 from .transcript import Transcript, database_of
+
+_QUIET_SECONDS = 20
+"""How long it may stay after its answer with no sign of work, if it keeps records."""
 
 
 class OpenCodeBase(OpenCodeDescription, Backend):
@@ -57,6 +61,7 @@ class OpenCodeBase(OpenCodeDescription, Backend):
 
 class OpenCode(OpenCodeBase):
     parser_type = OpenCodeParser
+    _active_at = 0.0
 
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments("run")
@@ -82,14 +87,21 @@ class OpenCode(OpenCodeBase):
 
     def parse_line(self, line: bytes) -> list[Event]:
         self._first_start.close()
+        self._active_at = time.monotonic()
         return super().parse_line(line)
 
     async def read_to_exit(self, connection: Connection) -> None:
         report = self.report
         await super().read_to_exit(connection)
         # It is silent from its answer until a summary begins, and must not be ended in between.
-        while report.has_ended and not report.ends_process and connection.child.status is None:
-            if not self._transcript.is_answering(report.session_id or ""):
-                break
-            await asyncio.sleep(0.1)
+        # Its records look complete between two messages too, so one look at them proves nothing.
+        while report.has_ended and not report.ends_process and self._transcript.path.exists():
+            has_exited = connection.child.status is not None
             await super().read_to_exit(connection)
+            if has_exited:
+                return
+            if self._transcript.is_answering(report.session_id or ""):
+                self._active_at = time.monotonic()
+            elif time.monotonic() - self._active_at > _QUIET_SECONDS:
+                return
+            await asyncio.sleep(0.02)

@@ -33,6 +33,8 @@ def unattended_rules(turn: Turn) -> dict[str, Any]:
     """For a run in which nobody answers its questions."""
     if turn.allow == "yolo":
         return {}
+    if turn.allow == "none":
+        return {"*?*": "deny"}  # Every tool, under a key that the user's config lacks.
     return dict.fromkeys(_DENIED[turn.allow], "deny") | _outside(turn, "deny")
 
 
@@ -59,7 +61,11 @@ def variables(
     config = _inherited(turn, _CONFIG)
     theirs = {tool: rule for tool, rule in _inherited(turn, _RULES).items() if tool not in rules}
     env = {_RULES: json.dumps(theirs | dict(rules) | lent)}
-    if rules and turn.allow == "read-only":
+    if turn.allow == "none":
+        from . import no_tools
+
+        env, settings = env | no_tools.variables(turn), no_tools.settings(turn)
+    if rules and turn.options.is_read_only:
         # A repository's config can run plugins and grant tools.
         _refuse_plugins(turn)
         env["OPENCODE_DISABLE_PROJECT_CONFIG"], config["default_agent"] = "1", "build"
@@ -129,8 +135,9 @@ def _merged(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> dict[str, Any
 
 def _refuse_plugins(turn: Turn) -> None:
     if plugin := next(_repository_plugins(turn.run_dir, turn.home), None):
+        level = "run without tools" if turn.allow == "none" else "be read-only"
         raise ConfigError(
-            f"opencode cannot be read-only here: it would run the plugin code in {plugin}; "
+            f"opencode cannot {level} here: it would run the plugin code in {plugin}; "
             "use another agent, or --allow edit if you trust the repository"
         )
 

@@ -106,7 +106,7 @@ def call_in(request: Record) -> Record:
 
 def _asked_about(turn: Turn) -> tuple[dict[str, str], list[str]]:
     """Its own tools with their kinds, and how the names of the servers' tools begin."""
-    if not turn.options.on_permission:
+    if turn.allow == "none" or not turn.options.on_permission:
         asks = turn.allow == "edit" and turn.options.allowed_commands
         return {"bash": "execute"} if asks else {}, []
     kinds = {"bash": "execute"} | dict.fromkeys(("edit", "write", "apply_patch"), "edit")

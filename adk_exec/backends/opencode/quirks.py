@@ -37,12 +37,12 @@ class OpenCodeQuirks(AgentQuirks):
     def restricted(self, argv: list[str]) -> Command:
         """It asks for nothing unless it is told to, and has no mode that withholds its shell."""
         turn, rules = self.turn, {}
-        asks_of_edits = turn.allow == "read-only" or turn.options.on_permission
+        asks_of_edits = turn.options.is_read_only or turn.options.on_permission
         if asks_of_edits or turn.allow == "edit":
             # It never passes a subagent's question on, and would wait for the answer for ever.
             rules = {"bash": "ask", "task": "deny"} | ({"edit": "ask"} if asks_of_edits else {})
         settings: Record = {**permissions.OUTLASTS_REFUSALS}
-        if turn.allow != "read-only" and plugin.is_needed(turn):
+        if not turn.options.is_read_only and plugin.is_needed(turn):
             settings = plugin.settings(turn, notifies=False)
         elif rules:
             settings["shell"] = "false"  # It does not ask about a line such as `> file`.
@@ -61,7 +61,7 @@ class OpenCodeQuirks(AgentQuirks):
 
     def mode(self, choice: Choice) -> str | None:
         # Its modes are agents, and the rules hold only for those that we name.
-        return "build" if self.turn.allow == "read-only" else super().mode(choice)
+        return "build" if self.turn.options.is_read_only else super().mode(choice)
 
     def text(self, prompt: str) -> list[Record]:
         # It takes a leading slash for a command. A block meant for the user never reaches a model.

@@ -11,7 +11,7 @@ import socket
 from typing import Any
 from urllib.parse import urlencode
 
-from ...protocols.json_lines import Record
+from ...protocols.json_lines import Record, dict_at
 from ..turn import Turn
 from . import permissions
 
@@ -25,6 +25,13 @@ class Server:
         self.flags = ["--hostname", _HOST, "--port", str(self._port)]
         self.variables = permissions.acp_variables(turn)
         self._query = urlencode({"directory": bytes(turn.run_dir)})
+        self._settings: dict[str, Any] = {}
+
+    async def setting(self, path: str) -> Record:
+        """What it reads once, as it starts."""
+        if not self._settings.get(path):
+            self._settings[path] = await self.ask(path)
+        return dict_at(self._settings[path])
 
     async def ask(self, path: str, body: Record | None = None) -> Any:
         """None for any failure."""

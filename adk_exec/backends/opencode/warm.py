@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable
+import contextlib
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
 from ...events import Event, Notice
@@ -28,9 +29,14 @@ from .steering import Steering
 _POLL_SECONDS = 0.25
 _START_POLL_SECONDS = 0.02
 
+_shared_servers: dict[Path, Server] = {}
+"""Those of the running shared processes, by their scratch folders."""
+
 
 class WarmOpenCode(OpenCodeBase, AcpBackend):
     quirks_type = OpenCodeQuirks
+    most_conversations = 300
+    start_seconds = 60
     _server: Server
 
     def __init__(self, turn: Turn) -> None:
@@ -48,6 +54,18 @@ class WarmOpenCode(OpenCodeBase, AcpBackend):
             return "its ACP mode is out of reach in a container or a sandbox"
         return None
 
+    @classmethod
+    def can_be_pooled(cls, options: Options) -> bool:
+        return not options.mcp_servers  # All its sessions use one instance of each server.
+
+    @classmethod
+    def can_be_shared(cls, options: Options) -> bool:
+        return options.is_read_only
+
+    @classmethod
+    def has_shell(cls, options: Options) -> bool:
+        return not options.is_read_only
+
     def restart_key(self) -> object:
         return permissions.unattended_rules(self.turn)
 
@@ -61,9 +79,18 @@ class WarmOpenCode(OpenCodeBase, AcpBackend):
         self._server = Server(turn)
         return Command(arguments.ending_with(*self._server.flags), env | self._server.variables)
 
+    @contextlib.asynccontextmanager
+    async def process_context(self) -> AsyncIterator[None]:
+        with contextlib.ExitStack() as ending:
+            if self.turn.is_shared:
+                _shared_servers[self.turn.scratch] = self._server
+                ending.callback(_shared_servers.pop, self.turn.scratch)
+            async with super().process_context():
+                yield
+
     async def run_turn(self, connection: Connection) -> None:
         if connection.is_new:
-            connection.memory["server"] = self._server
+            connection.memory["server"] = _shared_servers.get(self.turn.scratch, self._server)
         self._server = connection.memory["server"]
         answering = asyncio.create_task(self._answer_subagents())
         try:
@@ -92,7 +119,7 @@ class WarmOpenCode(OpenCodeBase, AcpBackend):
 
     async def _is_blind(self, model: str | None) -> bool:
         provider, _, name = (model or "").partition("/")
-        known = dicts_in(dict_at(await self._server.ask("/config/providers")).get("providers"))
+        known = dicts_in((await self._server.setting("/config/providers")).get("providers"))
         found = next((each for each in known if each.get("id") == provider), None)
         return dict_at(found, "models", name, "capabilities", "input").get("image") is False
 
@@ -158,7 +185,7 @@ class WarmOpenCode(OpenCodeBase, AcpBackend):
 
     async def _answer_subagents(self) -> None:
         """Their questions are not passed on through ACP, and they would wait for ever."""
-        while True:
+        while not self.options.is_read_only:  # It has none then.
             await asyncio.sleep(_POLL_SECONDS)
             if any(call.name == "task" for call in self.parser.open_calls.values()):
                 for question in dicts_in(await self._server.ask("/permission")):
@@ -170,7 +197,7 @@ class WarmOpenCode(OpenCodeBase, AcpBackend):
     async def configure(self, session: Session) -> None:
         """Choose as `opencode run` would. Left alone, ACP mode has other defaults."""
         self._first_start.close()
-        config = dict_at(await self._server.ask("/config"))
+        config = await self._server.setting("/config")
         name = config.get("default_agent") or "build"
         if session.mode and name in session.mode.offered:  # A loaded session has its last one.
             await session.choose(session.mode, name)
@@ -190,7 +217,7 @@ class WarmOpenCode(OpenCodeBase, AcpBackend):
         """The last that the user picked, or else the first provider's best."""
         state = Path(self.turn.env.get("XDG_STATE_HOME") or self.turn.home / ".local/state")
         recent = dicts_in(read_object(state / "opencode/model.json").get("recent"))
-        best = dict_at(await self._server.ask("/config/providers"), "default")
+        best = dict_at(await self._server.setting("/config/providers"), "default")
         configured = dict_at(config, "provider") or best
         names = [f"{model.get('providerID')}/{model.get('modelID')}" for model in recent]
         names += [f"{provider}/{best[provider]}" for provider in best if provider in configured]

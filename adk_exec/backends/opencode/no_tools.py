@@ -1,0 +1,82 @@
+"""What `allow="none"` adds to the rules: no servers, no skills and a short system prompt."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ...errors import ConfigError
+from ...files import write_atomically
+from ...protocols.json_lines import dict_at
+from ..arguments import Arguments
+from ..config_files import home_of, parse_object, read_text
+from ..turn import Turn
+
+_GIVING_TOOLS = ("--agent", "--attach", "--auto", "--command", "--dangerously-skip-permissions")
+_STRING = r'("(?:\\.|[^"\\])*")'
+
+# No setting takes away the user's instructions, or a server that is not in one of their files.
+_PLUGIN = """
+export default {
+  id: "adk-exec-none",
+  server: async () => ({
+    config: async (config) => {
+      Object.assign(config, { mcp: {}, instructions: [] })
+    },
+    "experimental.chat.system.transform": async (_, { system }) => {
+      if (system.some((part) => part.includes(PROMPT))) system.splice(0, Infinity, PROMPT)
+    },
+  }),
+}
+"""
+
+
+def check_arguments(arguments: Arguments) -> None:
+    for flag in _GIVING_TOOLS:
+        if arguments.given(flag) is not None:
+            raise ConfigError(f"opencode's own {flag} would cancel allow none; keep one of them")
+
+
+def variables(turn: Turn) -> dict[str, str]:
+    env = {"OPENCODE_DISABLE_CLAUDE_CODE": "1", "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
+    # A plugin waits for an install from npm, which is retried for a minute if there is no network.
+    return env | {"npm_config_fetch_retries": turn.env.get("npm_config_fetch_retries", "0")}
+
+
+def settings(turn: Turn) -> dict[str, Any]:
+    config: dict[str, Any] = {
+        "mcp": {name: {"enabled": False} for name in _servers(turn.options.environment())},
+        # It merges this older section after `agent`, so the user's rules there would come last.
+        "mode": {"build": {"permission": {"**?": "deny"}}},
+    }
+    if turn.has_short_prompt:
+        text = turn.system_prompt.encode(errors="replace").decode().strip()
+        prompt, plugin = turn.scratch / "system.md", turn.scratch / "no-tools.mjs"
+        write_atomically(prompt, text.encode(), 0o600)
+        write_atomically(plugin, f"const PROMPT = {json.dumps(text)}\n{_PLUGIN}".encode(), 0o600)
+        # It expands `{env:X}` in its config, but not in a file that the config names.
+        config["mode"]["build"]["prompt"] = f"{{file:{prompt}}}"
+        config["plugin"] = [plugin.as_uri()]
+    return config
+
+
+def _servers(env: Mapping[str, str]) -> Iterator[str]:
+    """The names of the user's own."""
+    home = home_of(env)
+    folders = [Path(env.get("XDG_CONFIG_HOME") or home / ".config", "opencode"), home / ".opencode"]
+    folders += map(Path, filter(None, [env.get("OPENCODE_CONFIG_DIR")]))
+    names = ("config.json", "opencode.json", "opencode.jsonc")
+    paths = [folder / name for folder in folders for name in names]
+    paths += map(Path, filter(None, [env.get("OPENCODE_CONFIG")]))
+    for text in (*map(read_text, paths), env.get("OPENCODE_CONFIG_CONTENT", "")):
+        if '"mcp"' in text:
+            yield from dict_at(parse_object(_as_json(text)), "mcp")
+
+
+def _as_json(text: str) -> str:
+    """Without comments and trailing commas."""
+    text = re.sub(rf"(?s){_STRING}|//[^\n]*|/\*.*?\*/|\ufeff", r"\1", text)
+    return re.sub(rf"{_STRING}|,(?=\s*[\]}}])", r"\1", text)
