@@ -12,13 +12,21 @@ CLIS := $(if $(shell command -v npm),.clis/.installed)
 CONDA_PYTHON := 3.15
 MAMBA ?= $(firstword $(shell for name in micromamba mamba conda; do command -v $$name || :; done))
 
+define conda_env
+	@test -n "$(MAMBA)" || { echo "conda-forge is needed: install micromamba, mamba or conda" >&2; exit 1; }
+	rm -rf $(1)
+	"$(MAMBA)" create --quiet --yes --prefix "$(CURDIR)/$(1)" --override-channels --channel conda-forge $(2)
+endef
+
+MODEL := HuggingFaceTB/SmolLM2-360M-Instruct
+
 # One more than the cores, as many tests spend their time waiting.
 JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 # Only from make's command line, as some agent CLIs set AGENT for the commands that they run.
 DEMO_AGENT := $(if $(filter command line,$(origin AGENT)),$(AGENT))
 
-.PHONY: help demo test test-containers test-oldest-adk test-install test-conda bench lint format
+.PHONY: help demo test test-containers test-oldest-adk test-install test-conda test-model bench lint format
 
 help:
 	@echo "make demo          repair a small project until its tests pass; needs no account"
@@ -28,6 +36,7 @@ help:
 	@echo "make test-oldest-adk  run the ADK tests on the oldest google-adk that we support"
 	@echo "make test-install  install from a wheel and from git, and run both on the real CLIs"
 	@echo "make test-conda    the same on conda-forge's Python $(CONDA_PYTHON); needs micromamba"
+	@echo "make test-model    run typed answers on a small real model; needs micromamba"
 	@echo "make bench         measure beside ainvoke and Headless; ARGS=warm runs one benchmark"
 	@echo "make lint          check style, types, import layers and import circles"
 	@echo "make format        fix style, and regenerate docs/reference.md and the typed keywords"
@@ -54,12 +63,16 @@ test-conda: $(VENV) $(CLIS) .venv-conda/.installed
 	tests/install/run .venv-conda/bin/python
 
 .venv-conda/.installed: Makefile
-	@test -n "$(MAMBA)" || \
-		{ echo "conda-forge's Python is needed: install micromamba, mamba or conda" >&2; exit 1; }
-	rm -rf .venv-conda
-	"$(MAMBA)" create --quiet --yes --prefix "$(CURDIR)/.venv-conda" \
-		--override-channels --channel conda-forge python=$(CONDA_PYTHON)
+	$(call conda_env,.venv-conda,python=$(CONDA_PYTHON))
 	@touch $@
+
+test-model: $(VENV) $(CLIS) .model/model.gguf
+	tests/sealed $(BIN)/pytest tests/model/test_real_model.py $(ARGS)
+
+.model/model.gguf: tests/model/convert.py
+	$(call conda_env,.model/env,'llama.cpp=9222=cpu*' gguf safetensors ml_dtypes huggingface_hub)
+	.model/env/bin/python tests/model/convert.py $(MODEL) $@.part
+	mv $@.part $@
 
 bench: $(VENV) .clis/.installed .peers/.installed
 	tests/sealed $(BIN)/python benchmarks/run.py $(ARGS)

@@ -8,6 +8,7 @@ Use it for those, and the standard decorator elsewhere.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 from typing import Any, TypeVar, dataclass_transform
 
@@ -22,8 +23,11 @@ def frozen(cls: type[T]) -> type[T]:
     return dataclasses.dataclass(init=False, eq=False, repr=False)(cls)
 
 
+_fields_of: Any = functools.cache(dataclasses.fields)
+
+
 def _initialise(self: Any, /, *values: Any, **named: Any) -> None:
-    fields = dataclasses.fields(self)
+    fields = _fields_of(type(self))
     given = dict(zip((field.name for field in fields), values, strict=False))
     is_valid = len(given) == len(values) and given.keys().isdisjoint(named)
     given |= named

@@ -25,7 +25,7 @@ IN_CI = bool(os.environ.get("CI"))
 if os.access("/var/tmp", os.W_OK):
     os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/var/tmp")
 
-collect_ignore = ["install"]  # It needs the package index: see `make test-install`.
+collect_ignore = ["install", "model"]  # They need downloads, and have make targets of their own.
 
 settings.register_profile(
     "quick",
