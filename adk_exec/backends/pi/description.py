@@ -38,6 +38,7 @@ class PiDescription(Description):
         reports_cost=True,
         longest_line=16_000,
         warm_only=frozenset({"on_permission", "allowed_commands"}),
+        can_run_without_tools=True,
     )
     model_variable = "PI_CODING_AGENT_MODEL"
 

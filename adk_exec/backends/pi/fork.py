@@ -11,12 +11,13 @@ from ..arguments import Arguments
 from ..config_files import parse_object, read_object
 from ..equipment import Fork
 from ..turn import Turn
+from .folders import agent_folder, located
 
-_OTHER_SESSION_FLAGS = ("--session", "--continue", "-c", "--resume", "-r", "--no-session")
+SESSION_FLAGS = ("--session", "--continue", "-c", "--resume", "-r", "--no-session")
 
 
 def start_from_copy(arguments: Arguments, turn: Turn, fork: Fork) -> None:
-    for flag in _OTHER_SESSION_FLAGS:
+    for flag in SESSION_FLAGS:
         if arguments.given(flag) is not None:
             raise ConfigError(f"pi cannot fork beside its own {flag}; leave that out")
     if fork.at is None:
@@ -46,7 +47,7 @@ def _lines_until(path: Path, at: float) -> list[bytes]:
 def _find(arguments: Arguments, turn: Turn, session: str) -> Path:
     """As for pi, a session is named by its file, its id or the start of its id."""
     if "/" in session or session.endswith(".jsonl"):
-        if (path := _located(turn, session)).is_file():
+        if (path := located(session, turn.env, turn.run_dir)).is_file():
             return path
     else:
         files = [path for folder in _folders(arguments, turn) for path in folder.glob("*.jsonl")]
@@ -59,20 +60,15 @@ def _find(arguments: Arguments, turn: Turn, session: str) -> Path:
 
 
 def _folders(arguments: Arguments, turn: Turn) -> Iterator[Path]:
-    own = arguments.given("--agent-dir") or turn.env.get("PI_CODING_AGENT_DIR") or "~/.pi/agent"
-    home = _located(turn, own)
+    home = agent_folder(arguments, turn.env, turn.run_dir)
     for chosen in (
         arguments.given("--session-dir"),
         turn.env.get("PI_CODING_AGENT_SESSION_DIR"),
         *(read_object(p / "settings.json").get("sessionDir") for p in (turn.run_dir / ".pi", home)),
     ):
         if chosen and isinstance(chosen, str):
-            yield _located(turn, chosen)
+            yield located(chosen, turn.env, turn.run_dir)
     yield from home.glob("sessions/*/")
-
-
-def _located(turn: Turn, path: str) -> Path:
-    return turn.home / path[2:] if path == "~" or path.startswith("~/") else turn.run_dir / path
 
 
 def _id(path: Path) -> str:

@@ -222,8 +222,10 @@ async function toolsOf(server) {
 
 export default (pi) => {
   const servers = structuredClone(config.servers);
+  let starting;
   pi.on("session_start", async () => {
-    const starting = servers.map(async (server) => {
+    // The older pi starts each session after its first twice.
+    starting ??= servers.map(async (server) => {
       try {
         const tools = await toolsOf(server);
         for (const tool of tools) pi.registerTool(tool);

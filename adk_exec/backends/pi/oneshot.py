@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...process import Command
 from ..arguments import Arguments
 from ..base import Backend
-from . import equipment, mcp
+from . import equipment, mcp, no_tools
 from .description import PiDescription
 from .fork import start_from_copy
 from .parser import PiParser
@@ -43,7 +43,8 @@ class Pi(PiDescription, Backend):
         arguments.value(self.options.reasoning_effort, "--thinking")
         permit(arguments, turn, self.program(self.options, turn.env)[0])
         mcp.add_servers(arguments, turn)
-        equipment.add_instructions(arguments, turn)
+        if not (turn.allow == "none" and no_tools.choose_system_prompt(arguments, turn)):
+            equipment.add_instructions(arguments, turn)
         self.parser.saves_session = arguments.given("--no-session") is None
         if turn.session_id or turn.fork:  # These named the conversation as it began.
             arguments.withdraw("--session-id", has_value=True)

@@ -17,7 +17,8 @@ from .equipment import NO_IMAGES
 from .extensions import CANNOT_START
 from .permissions import OUTSIDE
 
-_WITHHELD = re.compile(r"Tool (bash|powershell|edit|write) not found")
+_WITHHELD = r"Tool (bash|powershell|edit|write) not found"
+_ANY_WITHHELD = r"Tool (\S+) not found"
 _ELSEWHERE = "Session found in different project: "
 _BOOKKEEPING = {
     "entry_appended",
@@ -157,7 +158,8 @@ class PiParser(Parser):
 
     def _tool_result(self, call: str, record: Record) -> ToolResult:
         output, is_error = _joined(record.get("result") or {}, "text"), bool(record.get("isError"))
-        if is_error and (withheld := _WITHHELD.fullmatch(output)):
+        pattern = _ANY_WITHHELD if self.turn.allow == "none" else _WITHHELD
+        if is_error and (withheld := re.fullmatch(pattern, output)):
             self.report.denials.append(Denial(withheld[1]))
         elif is_error and output.startswith(OUTSIDE):
             path = output.removeprefix(OUTSIDE)

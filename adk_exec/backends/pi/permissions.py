@@ -12,7 +12,7 @@ from ...errors import ConfigError
 from ..arguments import Arguments
 from ..config_files import parse_object, read_text
 from ..turn import Turn
-from . import mcp
+from . import mcp, no_tools
 from .extensions import add_extension
 
 OUTSIDE = "Denied, as it is outside the working directory: "
@@ -76,7 +76,7 @@ export default (pi) => {
   pi.on("session_start", (_, { ui }) => {
     if (config.needsShell && !pi.getActiveTools().includes("bash"))
       stop("allowed_commands needs pi's bash tool, which a flag in extra_args leaves out");
-    if (config.asks) ui.setStatus(config.question, "ready");
+    if (config.isWarm) ui.setStatus(config.question, "ready");
   });
   pi.on("tool_call", async ({ toolName: tool, input }, { cwd, ui, signal }) => {
     const path = tool === "write" || tool === "edit" ? absolute(input.path, cwd) : undefined;
@@ -98,31 +98,41 @@ export default (pi) => {
 
 def what_is_asked(turn: Turn) -> Literal["all", "commands"] | None:
     """The calls that our extension puts to us, of those that do more than read."""
-    if turn.options.on_permission and turn.allow != "read-only":
+    if turn.options.on_permission and not turn.options.is_read_only:
         return "all"
     return "commands" if turn.options.allowed_commands and turn.allow == "edit" else None
 
 
+def needs_guard(turn: Turn) -> bool:
+    return turn.allow == "edit" or bool(what_is_asked(turn))
+
+
 def permit(arguments: Arguments, turn: Turn, program: str) -> None:
     asks = what_is_asked(turn)
-    if turn.allow != "yolo":
+    if turn.allow == "none":
+        no_tools.withhold_everything(arguments)
+    elif turn.allow != "yolo":
         tools = [_TOOLS[turn.allow], *["bash"] * bool(asks), *mcp.tool_patterns(turn)]
         arguments.value(",".join(tools), *_TOOL_FLAGS)
     elif (turn.session_id or turn.fork) and arguments.given(*_TOOL_FLAGS) is None:
         add_extension(arguments, turn, "tools", _USUAL_TOOLS)
-    if turn.allow == "read-only":
-        add_extension(arguments, turn, "flag", _CLAIM_FLAG)
+    if turn.options.is_read_only:
+        is_older = _version(program, turn.env.get("PATH")) < _FIRST_WITH_TRUST
+        if is_older or turn.options.is_remote:  # Loading any extension slows its start.
+            add_extension(arguments, turn, "flag", _CLAIM_FLAG)
         # Extensions are code, and MCP servers come through one.
         arguments.switch("--no-extensions", "-ne")
         arguments.switch("--no-approve", "-na", "--approve", "-a")
-        _refuse_installs(turn, program)
-    elif asks or turn.allow == "edit":
+        if is_older:
+            _refuse_installs(turn)
+    elif needs_guard(turn):
         add_extension(
             arguments,
             turn,
             "guard",
             _GUARD,
             asks=asks,
+            isWarm=turn.is_warm,
             needsShell=bool(turn.options.allowed_commands) and turn.allow == "edit",
             folders=[str(folder) for folder in turn.extra_dirs],
             outside=OUTSIDE,
@@ -131,14 +141,15 @@ def permit(arguments: Arguments, turn: Turn, program: str) -> None:
         )
 
 
-def _refuse_installs(turn: Turn, program: str) -> None:
+def _refuse_installs(turn: Turn) -> None:
     """The older pi installs a repository's packages as it starts, and no flag stops that."""
     path = turn.run_dir / ".pi/settings.json"
     settings = parse_object(read_text(path))  # pi ignores a malformed file too.
     installs = [key for key in ("packages", "npmCommand") if settings.get(key)]
-    if installs and _version(program, turn.env.get("PATH")) < _FIRST_WITH_TRUST:
+    if installs:
+        level = "without tools" if turn.allow == "none" else turn.allow
         raise ConfigError(
-            f"pi cannot be read-only here: {path} sets {installs[0]}, which runs commands unless "
+            f"pi cannot be {level} here: {path} sets {installs[0]}, which runs commands unless "
             "pi is 0.79 or later; install @earendil-works/pi-coding-agent and start it directly"
         )
 

@@ -13,9 +13,9 @@ from ...protocols.connection import Connection
 from ...protocols.json_lines import Record, dict_at, text_of
 from ..arguments import Arguments
 from ..turn import Failure, Steer, Turn
-from . import equipment, errors
+from . import equipment, errors, pooling
 from .oneshot import Pi
-from .permissions import QUESTION, what_is_asked
+from .permissions import QUESTION, needs_guard
 from .questions import Questions
 from .steering import Steering
 
@@ -23,6 +23,10 @@ _POLL_SECONDS = 0.05
 _COMMAND_SECONDS = 1.0
 """How long an extension that took the prompt has to send one of its own."""
 _DIALOGS = ("select", "confirm", "input", "editor")
+
+
+def _their_flags(options: Options) -> Arguments:
+    return Arguments(options.cmd or ("pi",), options.extra_args or ())
 
 
 class WarmPi(Pi):
@@ -34,12 +38,24 @@ class WarmPi(Pi):
         self._questions, self._steering = Questions(turn, self.report), Steering()
         self._offering = asyncio.Lock()
         self._is_guarded = False
+        # Not in `can_be_pooled`, as it depends on the run directory.
+        self._may_keep_state = pooling.may_load_own_extensions(self.arguments(), turn)
+        if self._may_keep_state:
+            self.most_conversations = 1  # type: ignore[misc]
 
     @classmethod
     def warm_obstacle(cls, options: Options) -> str | None:
-        theirs = Arguments(options.cmd or ("pi",), options.extra_args or ())
+        theirs = _their_flags(options)
         given = (flag for flag in ("--mode", "--print", "-p") if theirs.given(flag) is not None)
         return next((f"its own {flag} flag rules out RPC mode" for flag in given), None)
+
+    @classmethod
+    def can_be_pooled(cls, options: Options) -> bool:
+        return pooling.flags_allow_it(_their_flags(options))
+
+    @classmethod
+    def has_shell(cls, options: Options) -> bool:
+        return pooling.may_run_commands(_their_flags(options), options)
 
     def command(self) -> Command:
         arguments = self.arguments()
@@ -49,15 +65,28 @@ class WarmPi(Pi):
 
     async def run_turn(self, connection: Connection) -> None:
         self.has_turn_begun = False
+        is_reused = not connection.is_new and self.turn.session_id is None
+        if is_reused and (fault := await self._start_session()):
+            self.report.abandon(Failure(CrashError, fault))
+            return
         # Its answer also marks the end of whatever the process printed between turns.
         state = dict_at(await self._ask("get_state"), "data")
+        last, first = (
+            connection.memory.get("last", {}),
+            connection.memory.setdefault("first", state),
+        )
+        connection.memory["last"] = state
+        if is_reused and (fault := pooling.why_not_fresh(state, last, first)):
+            self.report.abandon(Failure(CrashError, fault))
+            return
         self.has_turn_begun = True
         self.report.start()
         if not isinstance(session := state.get("sessionId"), str):
             self.report.abandon(Failure(CrashError, "it did not name its session"))
             return
-        if connection.is_new and what_is_asked(self.turn) and not self._is_guarded:
-            self.report.abandon(Failure(CrashError, "it did not load the extension that asks us"))
+        # An extension that cannot be loaded ends pi only as it starts, and not in a later session.
+        if (connection.is_new or is_reused) and needs_guard(self.turn) and not self._is_guarded:
+            self.report.abandon(Failure(CrashError, "it did not load the extension that limits it"))
             return
         await connection.emit(self.started(session))
         if self.turn.images and "image" not in dict_at(state, "model").get("input", ()):
@@ -76,6 +105,14 @@ class WarmPi(Pi):
         finally:
             self._questions.close(connection)
         await self._withdraw_steers()
+
+    async def _start_session(self) -> str | None:
+        """In place of the last, which pi releases. Gives the reason if it cannot."""
+        if self._may_keep_state or self.turn.fork:
+            return "this conversation needs a process of its own"
+        response = await self._ask("new_session")
+        is_done = response.get("success") and dict_at(response, "data").get("cancelled") is False
+        return None if is_done else "it did not start a new session"
 
     async def steer(self, steer: Steer) -> None:
         async with self._offering:
@@ -120,7 +157,14 @@ class WarmPi(Pi):
             elif (idle_for := idle_for + _POLL_SECONDS) > _COMMAND_SECONDS:
                 parser.handled_locally()
                 return
-            await asyncio.sleep(_POLL_SECONDS)
+            await self._read_until_change(connection)
+
+    async def _read_until_change(self, connection: Connection) -> None:
+        """For a moment only, as not every change of its state comes with an event."""
+        parser, report, before = self.parser, self.report, self.report.outcome
+        await connection.read_until(
+            lambda: parser.is_working or report.outcome is not before, _POLL_SECONDS
+        )
 
     async def _ask(self, kind: str, **fields: object) -> Record:
         return await self._send(kind, **fields)()
