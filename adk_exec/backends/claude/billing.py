@@ -120,7 +120,7 @@ def _obstacles(options: Options, env: Mapping[str, str]) -> Iterator[str]:
         yield "--bare"
     run_dir = Path(options.run_dir or ".")
     paths = [_config_folder(env) / "settings.json"]
-    if options.allow != "read-only":  # Which leaves a repository's settings out.
+    if not options.is_read_only:  # Which leaves a repository's settings out.
         paths += [run_dir / ".claude/settings.json", run_dir / ".claude/settings.local.json"]
     sources = {str(path): read_object(path) for path in paths}
     if given := arguments.given("--settings"):

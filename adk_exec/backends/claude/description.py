@@ -44,6 +44,7 @@ class ClaudeDescription(Description):
         ),
         resumes_in_any_directory=True,
         reports_cost=True,
+        can_run_without_tools=True,
         longest_line=10_000,  # Its read tool leaves out a line that does not fit in one page.
     )
 

@@ -40,8 +40,6 @@ def add_flags(turn: Turn, arguments: Arguments) -> None:
         arguments.add(f"--mcp-config={path}")
     for folder in filter(None, (turn.attachments_dir, *turn.extra_dirs)):
         arguments.add(f"--add-dir={folder}")
-    if text := turn.options.append_system_prompt:
-        _append_system_prompt(text, turn, arguments)
 
 
 def _entry(server: McpServer) -> Record:
@@ -56,7 +54,7 @@ def _entry(server: McpServer) -> Record:
     return {"type": "http", "url": url, "headers": dict(server.headers)} | _SERVER_SETTINGS
 
 
-def _append_system_prompt(text: str, turn: Turn, arguments: Arguments) -> None:
+def append_system_prompt(text: str, turn: Turn, arguments: Arguments) -> None:
     """claude takes one such text, so the user's own joins ours."""
     theirs = (arguments.given(_APPEND) or "").encode(errors="replace")
     if name := arguments.given(_APPEND_FILE):

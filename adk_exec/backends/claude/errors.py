@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ...errors import CrashError, QuotaError
+from ...errors import AuthError, CrashError, QuotaError
 from ..failures import by_kind, error_of_code, provider_failure, spoiling_if_too_long
 from ..turn import Failure
 
@@ -31,7 +31,7 @@ def failure(words: str, status: object = None, *codes: object) -> Failure:
     """Words and status come first, as a code can stand for errors of several kinds."""
     named = provider_failure(words, status, _PATTERNS)
     if named.error is CrashError and (error := error_of_code(CODES, *codes)):
-        named = Failure(error, words)
+        named = Failure(error, words, blames_prompt=named.blames_prompt and error is AuthError)
     if "usage_limit_reached" in codes or re.search(_SPENT, words):
         return Failure(QuotaError, words, "subscription-limit")
     return spoiling_if_too_long(named)

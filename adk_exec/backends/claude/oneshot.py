@@ -14,6 +14,7 @@ from .permissions import speaks_records
 from .protocol import ClaudeControl
 
 BUDGET_FLAG = "--max-budget-usd"
+_ATTRIBUTION = "CLAUDE_CODE_ATTRIBUTION_HEADER"
 _EFFORT = "CLAUDE_CODE_EFFORT_LEVEL"
 
 
@@ -39,8 +40,18 @@ class Claude(ClaudeDescription, ClaudeControl):
             )
         env = self.configure(arguments)
         equipment.add_flags(turn, arguments)
+        has_system_prompt = False
+        if turn.allow == "none":
+            from . import no_tools  # A plain run's start-up is a benchmark target.
+
+            no_tools.add_flags(arguments, takes_records=self._takes_records)
+            env |= no_tools.VARIABLES
+            if turn.has_short_prompt:
+                has_system_prompt = no_tools.replace_system_prompt(turn, arguments)
+        if (text := self.options.append_system_prompt) and not has_system_prompt:
+            equipment.append_system_prompt(text, turn, arguments)
         if turn.fork:
-            from . import fork  # A plain run's start-up is a benchmark target.
+            from . import fork
 
             fork.add_flags(turn.fork, turn, arguments)
         self.choose_session(arguments)
@@ -64,6 +75,8 @@ class Claude(ClaudeDescription, ClaudeControl):
             model = arguments.given("--model") or self.options.model or ""
             env |= billing.without_paid_routes()
             env |= equipment.endpoint_variables(turn.endpoint, model)
+            if _ATTRIBUTION not in turn.env:  # It varies, and would come first in a cached prompt.
+                env[_ATTRIBUTION] = "0"
         if turn.is_verbatim and not self._takes_records:
             env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
         if self.options.allowed_commands:  # As for a lent tool, in place of its two minutes.

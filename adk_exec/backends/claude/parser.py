@@ -49,6 +49,8 @@ class ClaudeParser(Parser):
             case {"type": "system", "subtype": "init", "session_id": str(session)}:
                 self.report.reopen()  # A background task can start another turn.
                 yield self.started(session)
+                if self.turn.allow == "none":
+                    self._refuse_tools(record)
             case {"type": "system", "subtype": "api_retry"}:
                 yield from self._retry(record)
             case {"type": "system", "subtype": "hook_response", "stdout": str(output)}:
@@ -86,6 +88,13 @@ class ClaudeParser(Parser):
     def on_exit(self, exit_code: int | None, stderr: str) -> None:
         if exit_code and not self.report.has_ended and (refusal := _SCHEMA_REFUSAL.search(stderr)):
             self.report.fail(Failure(CrashError, refusal[1], blames_schema=True))
+
+    def _refuse_tools(self, init: Record) -> None:
+        """From claude's own list, in case a wrapper, a variable or a policy has added to it."""
+        names = [name for name in init.get("tools") or () if name != _ANSWER_TOOL]
+        names += [server.get("name") for server in init.get("mcp_servers") or ()]
+        if listed := shorten(", ".join(map(str, names))):
+            self.report.abandon(Failure(CrashError, f"it has tools despite allow none: {listed}"))
 
     def _follow_reply(self, record: Record, content: Any) -> None:
         if record["type"] == "assistant":
@@ -138,7 +147,7 @@ class ClaudeParser(Parser):
                 if name == _ANSWER_TOOL:
                     self._answer_calls.add(call)
                 else:
-                    yield ToolCall(call, name, dict(block.get("input") or {}))
+                    yield ToolCall(call, name, dict(dict_at(block, "input")))
             case {"type": "tool_result", "tool_use_id": str(call)}:
                 output, is_error = text_of(block.get("content"), "\n"), bool(block.get("is_error"))
                 if call in self._answer_calls:

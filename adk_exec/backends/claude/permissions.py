@@ -9,7 +9,11 @@ from .. import approvals
 from ..arguments import Arguments
 from ..turn import Turn
 
-_MODES = {"read-only": "dontAsk", "edit": "acceptEdits", "yolo": "bypassPermissions"}
+_MODES = {
+    **dict.fromkeys(("none", "read-only"), "dontAsk"),
+    "edit": "acceptEdits",
+    "yolo": "bypassPermissions",
+}
 _KINDS = {
     "Read": "read",
     **dict.fromkeys(("Grep", "Glob"), "search"),
@@ -31,7 +35,9 @@ def speaks_records(arguments: Arguments) -> bool:
 class Permissions:
     def __init__(self, turn: Turn, arguments: Arguments) -> None:
         self._turn, self._obstacle = turn, _obstacle_to_asking(arguments)
-        self._has_callback = turn.options.on_permission is not None and turn.allow != "read-only"
+        self._has_callback = (
+            turn.options.on_permission is not None and not turn.options.is_read_only
+        )
         self._starts = turn.options.allowed_commands or () if turn.allow == "edit" else ()
         self.asks = self._has_callback or bool(self._starts and not self._obstacle)
         """Whether claude puts its questions to us."""
@@ -58,7 +64,7 @@ class Permissions:
         if turn.allow == "read-only":
             # The mode alone yields to allow rules in settings; tools that are absent cannot.
             arguments.value("Read,Grep,Glob", "--tools")
-        if turn.allow == "read-only" or turn.options.distrust_repository:
+        if turn.options.is_read_only or turn.options.distrust_repository:
             # A repository's settings and .mcp.json run commands, with no prompt.
             arguments.value("user", "--setting-sources")
             arguments.switch("--strict-mcp-config")

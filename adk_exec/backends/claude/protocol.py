@@ -67,7 +67,8 @@ class ClaudeControl(Backend):
         turn = self.turn
         key = self._prompt_id if self.keeps_input_open or turn.images else None
         content = equipment.content(self.prompt(), turn)
-        return json.dumps(user_record(content, key, is_verbatim=turn.is_verbatim)) + "\n"
+        is_verbatim = turn.is_verbatim or turn.allow == "none"  # A built-in skill can run commands.
+        return json.dumps(user_record(content, key, is_verbatim=is_verbatim)) + "\n"
 
     async def run_turn(self, connection: Connection) -> None:
         if self.turn.images and not self._takes_records:
@@ -77,12 +78,16 @@ class ClaudeControl(Backend):
             return
         self._process = connection.memory
         self.has_turn_begun = not self._process.get("acknowledges")
-        if failure := await self._apply_settings() or await self._await_servers():
+        if failure := await self._get_ready():
             self.report.abandon(failure)
             return
         connection.send(self.standard_input())
         if await connection.read_until(lambda: self._is_over):
             await self._end_turn()
+
+    async def _get_ready(self) -> Failure | None:
+        """What must be done before the prompt is sent."""
+        return await self._apply_settings() or await self._await_servers()
 
     async def _apply_settings(self) -> Failure | None:
         if self._late_settings and self.connection.is_new:

@@ -14,8 +14,15 @@ from ..turn import Failure, Steer, Turn
 from .oneshot import BUDGET_FLAG, Claude
 from .permissions import speaks_records
 from .protocol import user_record
+from .reset import Opening, Reset
 
 _INTERRUPTED = "[Request interrupted by user]"
+# These name one conversation, give a process its own folder, or take /clear away.
+_UNPOOLED_FLAGS = (
+    *("--resume", "-r", "--continue", "-c", "--session-id", "--from-pr", "--teleport"),
+    *("--name", "-n", "--worktree", "-w", "--disable-slash-commands"),
+)
+_TOOL_FLAGS = ("--tools", "--mcp-config", "--plugin-dir", "--plugin-url", "--chrome", "--ide")
 
 
 class WarmClaude(Claude):
@@ -26,18 +33,47 @@ class WarmClaude(Claude):
         self._steers: dict[str, Steer] = {}
         self._steer_states: dict[str, str] = {}
         self._is_interrupted = self._is_ending = self._lacks_usage = False
+        self._reset: Reset | None = None
 
     @classmethod
     def warm_obstacle(cls, options: Options) -> str | None:
-        arguments = Arguments(options.cmd or (), options.extra_args or ())
+        arguments = _arguments(options)
         if not speaks_records(arguments):
             return "it has your own --input-format or --output-format"
         if options.max_cost is not None or arguments.given(BUDGET_FLAG) is not None:
             return "its cost limit counts over the process's life, and not for each turn"
         return None
 
+    @classmethod
+    def can_be_pooled(cls, options: Options) -> bool:
+        return _arguments(options).given(*_UNPOOLED_FLAGS) is None
+
+    @classmethod
+    def has_shell(cls, options: Options) -> bool:
+        """An MCP server counts, as it outlives /clear with whatever a call has left in it."""
+        has_more_tools = options.mcp_servers or _arguments(options).given(*_TOOL_FLAGS) is not None
+        return not options.is_read_only or bool(has_more_tools)
+
     def restart_key(self) -> object:
         return self.turn.schema, self.turn.attachments_dir, self.turn.tool_server
+
+    async def _get_ready(self) -> Failure | None:
+        is_used = not self.connection.is_new and self.turn.session_id is None
+        return (await self._clear() if is_used else None) or await super()._get_ready()
+
+    async def _clear(self) -> Failure | None:
+        reset = Reset(self._first_opening)
+        if self._process.get("acknowledges"):  # Or its lines could not be told from the turn's.
+            self._reset = reset
+            self.connection.send_record(user_record("/clear", reset.key, is_verbatim=False))
+            await self.connection.read_until(lambda: reset.is_over)
+            self._reset = None
+        return reset.failure
+
+    @property
+    def _first_opening(self) -> Opening:
+        opening: Opening = self._process.setdefault("opening", Opening())
+        return opening
 
     async def steer(self, steer: Steer) -> None:
         """claude adds it to the next tool result or, with none to come, answers it afterwards."""
@@ -85,6 +121,7 @@ class WarmClaude(Claude):
         await self.connection.read_until(lambda: not self._lacks_usage and self._is_over)
 
     def translate(self, record: Record) -> Iterable[Event]:
+        (self._reset or self._first_opening).take(record)
         match record:
             case {"type": "system", "subtype": "init"} if self.has_turn_begun:
                 self.prompt_taken.set()
@@ -106,3 +143,7 @@ class WarmClaude(Claude):
         if taken:
             reason = notice.partition("Original prompt:")[0].strip()
             self.report.abandon(Failure(RefusalError, f"a steer was refused. {reason}"))
+
+
+def _arguments(options: Options) -> Arguments:
+    return Arguments(options.cmd or (), options.extra_args or ())
