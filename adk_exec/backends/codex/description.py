@@ -36,6 +36,7 @@ class CodexDescription(Description):
         resumes_in_any_directory=True,
         has_sandboxed_shell=True,
         warm_only=frozenset({"on_permission", "allowed_commands"}),
+        can_run_without_tools=True,
     )
     model_variable = "CODEX_MODEL"
 

@@ -30,6 +30,10 @@ def flags(settings: Record) -> list[str]:
 def settings(turn: Turn) -> Record:
     """Those that hold no secret. They belong after the user's flags, which could undo them."""
     found = _endpoint(turn, turn.endpoint) if turn.endpoint else {}
+    if turn.allow == "none":
+        from . import no_tools
+
+        return found | no_tools.settings(turn)
     if turn.tool_server:
         found[f"mcp_servers.{SERVER_NAME}"] = _server(_stdio(turn.tool_server), is_asked=False)
     for server in turn.mcp_servers:
@@ -56,7 +60,7 @@ def secret_settings(turn: Turn) -> Record:
 
 
 def asks_caller(turn: Turn) -> bool:
-    return bool(turn.options.on_permission) and turn.allow != "read-only"
+    return bool(turn.options.on_permission) and not turn.options.is_read_only
 
 
 def _stdio(command: Sequence[str]) -> Record:
@@ -99,7 +103,7 @@ def additions(turn: Turn, in_force: Record, *, resets_roots: bool = False) -> Re
     """The settings in which ours follow the user's: those `in_force`, or else their files'."""
     found: Record = {}
     if text := turn.options.append_system_prompt:
-        own = in_force.get(INSTRUCTIONS)
+        own = "" if turn.has_short_prompt else in_force.get(INSTRUCTIONS)
         if own is None:
             own = next(iter(Config(turn.options, turn.env).values(INSTRUCTIONS)), "")
         found[INSTRUCTIONS] = f"{own}\n\n{text}" if own else text
@@ -121,7 +125,7 @@ def may_hide_repository_settings(turn: Turn, *, resets_roots: bool) -> bool:
     """Whether to ask codex for those, as only it knows whether it trusts the repository."""
     keys = [INSTRUCTIONS.encode()] if turn.options.append_system_prompt else []
     keys += [b"writable_roots"] if turn.extra_dirs or resets_roots else []
-    if not keys or turn.options.is_remote:
+    if not keys or turn.options.is_remote or turn.allow == "none":
         return False
     files = (read_bytes(folder / "config.toml") for folder in repository_folders(turn))
     return any(key in content for content in files for key in keys)

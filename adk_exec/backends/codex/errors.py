@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from ...errors import RefusalError
+from ...errors import AuthError, RefusalError
 from ..failures import by_kind, error_of_code, provider_failure
 from ..turn import Failure
 
@@ -42,9 +42,13 @@ _BY_WORDS = by_kind(
 
 def failure_of(message: str, code: object = None) -> Failure:
     """`code` is codex's name for the error, in snake case."""
-    failure = provider_failure(message, re.search(_STATUS, message), _BY_WORDS)
+    # For status 400 alone, codex gives the response's body and no words of its own.
+    status = re.search(_STATUS, message) or (400 if message.startswith("{") else None)
+    failure = provider_failure(message, status, _BY_WORDS)
     if error := error_of_code(_BY_CODE, code):
-        failure = Failure(error, message)
+        failure = Failure(
+            error, message, blames_prompt=failure.blames_prompt and error is AuthError
+        )
     if re.search(_PLAN_IS_SPENT, message):
         return replace(failure, subscription_limit_reason="subscription-limit")
     if _PLAN_LACKS_MODEL in message:

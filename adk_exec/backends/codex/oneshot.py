@@ -8,7 +8,7 @@ import dataclasses
 import json
 from collections.abc import AsyncIterator, Sequence
 
-from ...errors import ConfigError, ContextLimitError, RunError
+from ...errors import ConfigError, ContextLimitError, CrashError, RunError
 from ...process import Command
 from ...protocols.connection import Connection, ProcessExited
 from ...protocols.json_lines import Record
@@ -16,7 +16,7 @@ from ...protocols.jsonrpc import RpcError
 from ..arguments import Arguments
 from ..base import Backend
 from ..turn import Failure, Turn
-from . import billing, equipment, permissions, protocol
+from . import billing, equipment, launcher, permissions, protocol, short_prompt
 from .description import CodexDescription
 from .parser import CodexParser
 from .permissions import SANDBOXES
@@ -39,23 +39,53 @@ class Codex(CodexDescription, Backend):
             protocol.check_id(turn.session_id)
         self._repository_settings: Record = {}
         self._resets_roots = False
+        self._own_prompt: Record = {}
+        self._lacks_catalog = self._is_prepared = False
 
     @property
     def _is_sandboxed(self) -> bool:
+        if self.turn.allow == "none":  # No command runs, so no sandbox needs to start.
+            return False
         given = self.arguments().given
         mode = given(*_SANDBOX_FLAGS[:2]) or SANDBOXES[self.turn.allow]
         return mode != SANDBOXES["yolo"] and given(*_SANDBOX_FLAGS[2:]) is None
 
     async def prepare(self) -> None:
-        await asyncio.to_thread(self.require_sandbox)
+        self._is_prepared = True
+        if self._is_sandboxed:
+            await asyncio.to_thread(self.require_sandbox)
+        if short_prompt.is_used(self.turn):
+            from . import catalog
+
+            self._check_flags()
+            self._lacks_catalog = not await catalog.store_without_tools(self.turn)
         if self.turn.is_warm:
             return
-        # Unless it is given others, `exec` keeps the writable folders of a thread's earlier turns.
         self.parser.transcript.read_new_lines(self.turn.session_id)
+        self._own_prompt = await self.own_prompt_settings()
+        # Unless it is given others, `exec` keeps the writable folders of a thread's earlier turns.
         self._resets_roots = self.parser.transcript.has_more_roots
         if equipment.may_hide_repository_settings(self.turn, resets_roots=self._resets_roots):
             async with side_server(self.turn, self._program) as server:
                 self._repository_settings = await server.repository_settings()
+
+    async def own_prompt_settings(self) -> Record:
+        turn, transcript = self.turn, self.parser.transcript
+        if turn.has_short_prompt or transcript.base_instructions != short_prompt.text(turn):
+            return {}
+        return await short_prompt.undoing_settings(turn, transcript.model)
+
+    def _check_flags(self) -> None:
+        if self.turn.allow == "none":
+            from . import no_tools
+
+            no_tools.check_flags(self.turn)
+
+    def abandon_without_catalog(self) -> bool:
+        if self._lacks_catalog:
+            unknown = "`codex debug models` gave no catalog in the form that we know"
+            self.report.abandon(Failure(CrashError, unknown, blames_prompt=True))
+        return self._lacks_catalog
 
     @property
     def _program(self) -> tuple[str, ...]:
@@ -65,10 +95,12 @@ class Codex(CodexDescription, Backend):
         if self._is_sandboxed and not self.options.is_remote:
             permissions.require(self.turn, self._program)
 
-    def behind_sandbox_check(self, argv: Sequence[str]) -> Sequence[str]:
+    def final_argv(self, argv: Sequence[str]) -> Sequence[str]:
+        self._check_flags()
         if self._is_sandboxed and self.options.is_remote:
             return permissions.required_by(argv, self.turn, self._program)
-        return argv
+        # A preview shows the program as the user knows it.
+        return launcher.bypassed(argv, self.turn) if self._is_prepared else argv
 
     def cleanup(self) -> Sequence[str]:
         return permissions.cleanup(self.turn) if self._is_sandboxed else ()
@@ -79,7 +111,7 @@ class Codex(CodexDescription, Backend):
         # A resumed thread forgets all of these but the directory, which it would not change.
         arguments.value(SANDBOXES[turn.allow], *_SANDBOX_FLAGS)
         # A command that a rule allows runs outside the sandbox.
-        if is_exec and turn.allow == "read-only":
+        if is_exec and self.options.is_read_only:
             arguments.switch("--ignore-rules")
         arguments.value(turn.run_dir, "--cd", "-C")
         arguments.value(self.options.model, "--model", "-m")
@@ -97,14 +129,16 @@ class Codex(CodexDescription, Backend):
             path = turn.scratch / "schema.json"
             path.write_text(json.dumps(turn.schema))
             arguments.value(path, "--output-schema")
-        settings = equipment.settings(turn) | equipment.additions(
-            turn, self._repository_settings, resets_roots=self._resets_roots
+        settings = (
+            equipment.settings(turn)
+            | self._own_prompt
+            | equipment.additions(turn, self._repository_settings, resets_roots=self._resets_roots)
         )
         resume = ("resume", turn.session_id) if turn.session_id else ()
         last = (*equipment.flags(settings), _ANYWHERE, *resume, *equipment.image_flags(turn), "-")
         # A flag must follow the user's: a list such as `--image FILE` would swallow `resume ID`.
         arguments.withdraw(_ANYWHERE, has_value=False)
-        argv = self.behind_sandbox_check(arguments.ending_with(*last))
+        argv = self.final_argv(arguments.ending_with(*last))
         variables = billing.variables(turn.route, turn.env)
         return Command(argv, variables, spool=True, cleanup=self.cleanup())
 
@@ -130,6 +164,8 @@ class Codex(CodexDescription, Backend):
         return text if transcript.is_found and not is_told else None
 
     async def run_turn(self, connection: Connection) -> None:
+        if self.abandon_without_catalog():
+            return
         self.parser.begin(self.parser.transcript)
         await super().run_turn(connection)
         await self.finish(connection)

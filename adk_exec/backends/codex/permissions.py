@@ -15,7 +15,12 @@ from ...errors import ConfigError
 from ..turn import Turn
 from .settings import Config
 
-SANDBOXES = {"read-only": "read-only", "edit": "workspace-write", "yolo": "danger-full-access"}
+SANDBOXES = {
+    "none": "read-only",
+    "read-only": "read-only",
+    "edit": "workspace-write",
+    "yolo": "danger-full-access",
+}
 PROTECTED = (".git", ".codex", ".agents", ".aws")
 """What stays read-only in a writable folder."""
 _CANNOT_START = "adk-exec: no sandbox: "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import uuid
+import weakref
 
 from ...errors import ConfigError
 from ...process import Command
@@ -24,6 +25,8 @@ _UNWANTED = (
     "turn/diff/updated",
 )
 """Bulky, and not in the stream of `codex exec` either."""
+_logged_in: weakref.WeakSet[object] = weakref.WeakSet()
+"""Processes. A shared one is greeted for each conversation."""
 
 
 class LoginError(RpcError):
@@ -57,11 +60,13 @@ async def initialize(connection: Connection, turn: Turn) -> None:
     wanted = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
     await jsonrpc.call(connection, "initialize", clientInfo=client, capabilities=wanted)
     jsonrpc.notify(connection, "initialized")
-    if key := _key(turn):
+    process = getattr(connection.child, "shared", connection)
+    if process not in _logged_in and (key := _key(turn)):
         try:
             await jsonrpc.call(connection, "account/login/start", type="apiKey", apiKey=key)
         except RpcError as error:
             raise LoginError(str(error)) from None
+        _logged_in.add(process)
 
 
 async def read_config(connection: Connection, turn: Turn) -> Record:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import re
@@ -11,6 +12,7 @@ from typing import Any
 
 from ...errors import ConfigError, unknown
 from ...options import Options
+from ...protocols.json_lines import dict_at
 from ..arguments import Arguments
 from ..config_files import home_of, read_bytes
 from ..turn import Turn
@@ -42,7 +44,7 @@ def overrides(turn: Turn) -> Iterator[str]:
     yield "approval_policy=never"
     # Or an unreachable provider is retried for ever.
     yield "features.unbounded_connection_retries=false"
-    if turn.allow == "read-only" or turn.options.distrust_repository:
+    if turn.options.is_read_only or turn.options.distrust_repository:
         yield from _distrust(turn)
     if turn.options.reasoning_effort:
         yield f"model_reasoning_effort={turn.options.reasoning_effort}"
@@ -56,7 +58,7 @@ def overrides(turn: Turn) -> Iterator[str]:
 def _distrust(turn: Turn) -> Iterator[str]:
     """The setting that keeps out the config, and so the MCP servers, of a trusted repository."""
     # It costs the model AGENTS.md too, so it is given only where there is config to keep out.
-    if repository_folders(turn):
+    if turn.allow == "none" or repository_folders(turn):
         folders = (turn.run_dir, *turn.run_dir.parents)  # Each can be trusted on its own.
         yield "projects=" + toml({str(folder): {"trust_level": "untrusted"} for folder in folders})
 
@@ -88,19 +90,43 @@ class Config:
         files = [self._home / (self.profile + _PROFILE)] if self.profile else []
         if self._given("--ignore-user-config") is None:
             files.append(self._home / "config.toml")
-        self._stored = [*map(_parse, filter(None, map(read_bytes, (*files, _SYSTEM_CONFIG))))]
-        self._layers = [_overrides(words), *self._stored]
+        self.files = [*files, _SYSTEM_CONFIG]
+
+    @functools.cached_property
+    def _stored(self) -> list[dict[str, Any]]:
+        return [*map(_parse, filter(None, map(read_bytes, self.files)))]
+
+    @property
+    def _layers(self) -> list[dict[str, Any]]:
+        return [_overrides(self._words), *self._stored]
 
     def get(self, key: str) -> str | None:
         return next((str(layer[key]) for layer in self._layers if key in layer), None)
 
     def values(self, *keys: str) -> list[Any]:
         """Each value of a nested setting, with the one that wins first."""
-        given = [_parse_flag(value) for _, value in _flags(self._words, "-c", "--config")]
+        given = [_parse_flag(value) for value in self.flag_values("-c", "--config")]
         found: list[Any] = [*reversed(given), *self._stored]
         for key in keys:
             found = [table[key] for table in found if isinstance(table, dict) and key in table]
         return found
+
+    def server_keys(self) -> dict[str, set[str]]:
+        """The MCP servers of all files but a repository's, and which settings each has."""
+        found: dict[str, set[str]] = {}
+        managed = _SYSTEM_CONFIG.with_name("managed_config.toml")
+        for path in dict.fromkeys([*self.files, self._home / "config.toml", managed]):
+            if b"mcp_servers" not in (text := read_bytes(path)):
+                continue
+            if not (parsed := _parse(text)) and re.search(rb"(?m)^\s*[^#\s]", text):
+                # Codex takes a later version of TOML than Python does.
+                raise ConfigError(f"cannot turn off the MCP servers of {path}: it is not TOML 1.0")
+            for name, table in dict_at(parsed, "mcp_servers").items():
+                found.setdefault(name, set()).update(dict_at(table))
+        return found
+
+    def flag_values(self, *names: str) -> list[str]:
+        return [value for _, value in _flags(self._words, *names)]
 
     def has_flag_for(self, key: str) -> bool:
         return any(name.partition(".")[0] == key for name in self._layers[0])
@@ -119,7 +145,7 @@ class Config:
     @property
     def writable_roots(self) -> list[str]:
         """The folders that the user has added to those that `edit` can write in."""
-        roots = [value for _, value in _flags(self._words, "--add-dir", "--cd", "-C")]
+        roots = self.flag_values("--add-dir", "--cd", "-C")
         for more in self.values("sandbox_workspace_write", "writable_roots"):
             roots += map(str, more) if isinstance(more, list) else ()
         return roots
@@ -137,6 +163,7 @@ class Config:
         return self.get("model_provider") or OPENAI
 
 
+@functools.lru_cache(maxsize=16)
 def _parse(text: str | bytes) -> dict[str, Any]:
     import tomllib  # Only now, as there may be nothing to parse.
 

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ...files import GrowingFile
-from ...protocols.json_lines import Record, text_of
+from ...protocols.json_lines import Record, dict_at, text_of
 from ...results import Denial
 from ...usage import Tokens
 
@@ -126,6 +126,10 @@ class Transcript:
         """The developer's messages that the model still has."""
         self.has_more_roots = False
         """Whether the last turn could write in other folders than its directory."""
+        self.base_instructions: object = None
+        """The system prompt that the thread began with."""
+        self.new_path: Path | None = None
+        """Where a new thread's file will be. It spares a search of all the user's threads."""
         self._is_fast = False
 
     @property
@@ -140,7 +144,8 @@ class Transcript:
     def read_new_lines(self, thread: str | None) -> None:
         """Read the lines written since the last call. A missing transcript tells nothing."""
         if thread and not self._file:
-            for path in files_of(self._home, thread):
+            new = self.new_path
+            for path in filter(Path.exists, [new]) if new else files_of(self._home, thread):
                 if not self._file:
                     self._read(_inherited_lines(self._home, path))
                 self._file, self.turn = GrowingFile(path), RecordedTurn()
@@ -200,5 +205,6 @@ class Transcript:
                 self.provider = settings.get("model_provider_id") or self.provider
             case {"model_provider": str(provider)}:
                 self.provider = provider
+                self.base_instructions = dict_at(payload, "base_instructions").get("text")
             case {"model": str(model)}:
                 self.model = model

@@ -6,6 +6,7 @@ import dataclasses
 import re
 import uuid
 from collections.abc import Iterable
+from pathlib import Path
 
 from ...errors import AuthError, ContextLimitError, CrashError
 from ...events import Event
@@ -17,7 +18,7 @@ from ...protocols.connection import Connection, ProcessExited
 from ...protocols.json_lines import Record, dict_at
 from ...protocols.jsonrpc import RpcError
 from ..turn import Failure, Steer, Turn
-from . import approvals, equipment, errors, protocol
+from . import approvals, equipment, errors, protocol, release
 from .oneshot import Codex
 from .rules import allowing_file
 from .settings import SHARED_FLAGS, codex_home, overrides
@@ -29,6 +30,7 @@ class WarmCodex(Codex):
     parser: AppServerParser
     connection: Connection
     is_live = True
+    most_conversations = 200
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
@@ -40,7 +42,7 @@ class WarmCodex(Codex):
         self._steers: dict[str, Steer] = {}
         self._recorded: list[Steer] = []
         """Those that are in the thread, and so in each later request."""
-        self._has_replied = self._is_interrupted = False
+        self._has_replied = self._is_interrupted = self._opens_thread = False
 
     @classmethod
     def warm_obstacle(cls, options: Options) -> str | None:
@@ -51,7 +53,7 @@ class WarmCodex(Codex):
         if options.allow == "read-only":
             if rules := next(home.glob("rules/*.rules"), None):
                 return f"its app server cannot ignore {rules}, as read-only must"
-        elif options.on_permission and (rules := allowing_file(home)):
+        elif options.on_permission and options.allow != "none" and (rules := allowing_file(home)):
             return f"{rules} lets commands run unasked; move its rules to allowed_commands"
         for word in (options.cmd or ())[1:]:
             if word == "exec" or word.startswith("-"):
@@ -62,6 +64,19 @@ class WarmCodex(Codex):
                 return f"its app server cannot take the {word.partition('=')[0]} in extra_args"
         return None
 
+    @classmethod
+    def can_be_pooled(cls, options: Options) -> bool:
+        return True
+
+    @classmethod
+    def can_be_shared(cls, options: Options) -> bool:
+        return options.allow == "none"
+
+    @staticmethod
+    def conversation_of(record: Record) -> object:
+        about = dict_at(record, "params") or dict_at(record, "result")
+        return about.get("threadId") or dict_at(about, "thread").get("id")
+
     def restart_key(self) -> object:
         return tuple(overrides(self.turn)), self.turn.tool_server
 
@@ -69,19 +84,25 @@ class WarmCodex(Codex):
         approvals.check_repository(self.turn)
         # With it, a steer stops the wait for a tool, and drops a reply along with its usage.
         settings: Record = {"features.instant_interrupt": False}
+        settings |= release.SETTINGS if self.turn.is_pooled else {}
         if equipment.asks_caller(self.turn):
             # Or a script that waits for an answer goes back to the model without its output.
             settings["features.code_mode.default_exec_yield_time_ms"] = 7 * TOOL_SECONDS * 1000
         command = protocol.command(self.turn, self.arguments("app-server"), settings)
-        argv = self.behind_sandbox_check(command.argv)
+        argv = self.final_argv(command.argv)
         return dataclasses.replace(command, argv=argv, cleanup=self.cleanup())
 
     async def run_turn(self, connection: Connection) -> None:
         report, parser = self.report, self.parser
-        parser.begin(connection.memory.setdefault("transcript", parser.transcript))
+        if self.abandon_without_catalog():
+            return
+        self._opens_thread = connection.is_new or not self.turn.session_id
+        if self._opens_thread:
+            connection.memory["transcript"] = parser.transcript
+        parser.begin(connection.memory["transcript"])
         self.has_turn_begun = connection.is_new
         try:
-            if connection.is_new:
+            if self._opens_thread:
                 await self._open_thread(connection)
             self._questions.sandbox = connection.memory["sandbox"]
             await self._start_turn(connection)
@@ -95,6 +116,8 @@ class WarmCodex(Codex):
             await connection.read_until(lambda: report.has_ended)
         finally:
             self._questions.close()
+        if report.has_ended and not report.ends_process:
+            connection.memory.pop(release.OPEN_TURN, None)
         if self._is_interrupted:
             self._mark_recorded(is_delivered=True)
         await self.finish(connection)
@@ -107,18 +130,29 @@ class WarmCodex(Codex):
 
     async def _open_thread(self, connection: Connection) -> None:
         turn = self.turn
-        await protocol.initialize(connection, turn)
+        earlier = connection.memory.get(release.THREAD)
+        if connection.is_new:
+            await protocol.initialize(connection, turn)
+        elif not await release.release(connection):
+            raise RpcError("it did not close its last thread")
+        if turn.is_shared:
+            connection.cleanup.push_async_callback(release.release, connection)
         own: Record = {}
         resets_roots = self.parser.transcript.has_more_roots
         if (
             self._has_profile
             or resets_roots
             or turn.extra_dirs
-            or turn.options.append_system_prompt
+            or (turn.options.append_system_prompt and not turn.has_short_prompt)
         ):
             own = dict_at(await protocol.read_config(connection, turn), "config")
         in_force = equipment.in_force(own)
         config = equipment.secret_settings(turn) | equipment.additions(turn, in_force)
+        config |= await self.own_prompt_settings()
+        if turn.allow == "none":  # The user may have added a server since the process started.
+            from . import no_tools
+
+            config |= no_tools.disabled_servers(turn)
         given: Record = {"config": config}
         roots = (in_force | config)[equipment.ROOTS]
         if resets_roots:  # Or it would keep the folders of its earlier turns.
@@ -130,7 +164,13 @@ class WarmCodex(Codex):
             config[f"permissions.{approvals.PROFILE}"] = approvals.profile(sandbox, roots)
             given |= {"sandbox": None, "permissions": approvals.PROFILE}
         opened = await protocol.open_thread(connection, turn, **given)
-        self.report.session_id = thread = protocol.id_of(opened)
+        thread, about = protocol.id_of(opened), dict_at(opened, "thread")
+        if not turn.session_id:
+            if thread == earlier or about.get("turns"):
+                raise RpcError("it did not start a new thread")
+            if isinstance(path := about.get("path"), str) and not turn.options.is_remote:
+                self.parser.transcript.new_path = Path(path)
+        self.report.session_id = connection.memory[release.THREAD] = thread
         connection.memory["sandbox"] = dict_at(opened, "sandbox")
         if text := self.new_instructions():
             await protocol.instruct(connection, thread, text)
@@ -145,10 +185,12 @@ class WarmCodex(Codex):
             "outputSchema": self.turn.schema,
             "permissions": approvals.PROFILE if self._has_profile else None,
         }
+        connection.memory[release.OPEN_TURN] = ""
         started = await jsonrpc.call(connection, "turn/start", threadId=thread, **turn)
         if not (turn_id := dict_at(started, "turn").get("id")):
             raise RpcError("it started a turn with no id")
         parser.turn_id, self.has_turn_begun = turn_id, True
+        connection.memory[release.OPEN_TURN] = turn_id
         self.report.start()
         for record in self._held:
             for event in parser.events(record, self.translate):
@@ -203,7 +245,7 @@ class WarmCodex(Codex):
             ):
                 jsonrpc.refuse(self.connection, record)
             case {"method": str(), "params": dict(params)} if not parser.turn_id:
-                if self.connection.is_new or turn_of(params) or "id" in record:
+                if self._opens_thread or turn_of(params) or "id" in record:
                     self._held.append(record)
             case {"id": _, "params": dict(params)}:
                 is_own = params.get("threadId") == self.report.session_id
