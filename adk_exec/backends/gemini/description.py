@@ -32,6 +32,7 @@ class GeminiDescription(Description):
         longest_line=2000,
         # Only its ACP mode asks, and its own rules for commands differ from ours.
         warm_only=_APPROVING,
+        can_run_without_tools=True,
     )
     fixed_provider = "google"
 

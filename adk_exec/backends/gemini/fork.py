@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import glob
 import hashlib
-import itertools
 import json
 import re
 import uuid
@@ -17,13 +16,13 @@ from ...errors import ConfigError
 from ...files import write_atomically
 from ...protocols.json_lines import Record, dict_at, dicts_in
 from ..arguments import Arguments
-from ..config_files import parse_object, read_bytes, read_object, read_text
+from ..config_files import parse_object, read_bytes
 from ..equipment import Fork
 from ..turn import Turn
+from .projects import project_folder
 from .settings import own_folder
 from .transcript import CONTEXT
 
-_OWNER = ".project_root"
 _OF_THE_ORIGINAL = ("sessionId", "projectHash", "lastUpdated", "summary", "directories")
 
 
@@ -42,7 +41,7 @@ def copy(turn: Turn, fork: Fork) -> str | None:
     head = {"sessionId": session, "projectHash": project, **times, "kind": "main"}
     lines = "".join(f"{json.dumps(record)}\n" for record in [head, *_anonymous(records)])
     try:
-        (chats := _project_folder(folder, root) / "chats").mkdir(exist_ok=True)
+        (chats := project_folder(folder, root) / "chats").mkdir(exist_ok=True)
         name = f"session-{now:%Y-%m-%dT%H-%M}-{session[:8]}.jsonl"
         write_atomically(chats / name, lines.encode(), 0o600)
     except OSError as error:
@@ -96,27 +95,3 @@ def _anonymous(records: list[Record]) -> Iterator[Record]:
                 yield {"$set": kept}
         elif "sessionId" not in record:
             yield record
-
-
-def _project_folder(folder: Path, root: Path) -> Path:
-    """Where gemini looks for this directory's sessions. It adopts a folder by the mark in it."""
-    listed = dict_at(read_object(folder / "projects.json"), "projects")
-    if isinstance(name := listed.get(str(root)), str) and _claim(folder, name, root):
-        return folder / "tmp" / name
-    for mark in [*folder.glob(f"tmp/*/{_OWNER}"), *folder.glob(f"history/*/{_OWNER}")]:
-        if read_text(mark).strip() == str(root) and _claim(folder, mark.parent.name, root):
-            return folder / "tmp" / mark.parent.name
-    stem = re.sub("[^a-z0-9]+", "-", root.name.lower()).strip("-") or "project"
-    names = (f"{stem}-{number}" if number else stem for number in itertools.count())
-    free = (name for name in names if name not in listed.values() and _claim(folder, name, root))
-    return folder / "tmp" / next(free)
-
-
-def _claim(folder: Path, name: str, root: Path) -> bool:
-    """Whether that name is now this directory's."""
-    if read_text(folder / "history" / name / _OWNER).strip() not in ("", str(root)):
-        return False
-    (mark := folder / "tmp" / name / _OWNER).parent.mkdir(parents=True, exist_ok=True)
-    with contextlib.suppress(FileExistsError), mark.open("xb") as file:
-        file.write(bytes(root))
-    return read_bytes(mark).strip() == bytes(root).strip()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...errors import InputError
 from ...limits import MB
 from ...process import Command
-from . import images, outcome, servers
+from . import images, servers
 from .equipment import EquippedGemini
 from .parser import GeminiParser
 
@@ -31,7 +31,6 @@ class Gemini(EquippedGemini):
         self.parser.format = arguments.value("stream-json", "--output-format", "-o")
         self.is_plain = self.parser.format != "stream-json"
         arguments.switch("--skip-trust")
-        outcome.forget_responses(self.turn)
         self.choose_session(arguments)
         added = {"mcpServers": ours} if (ours := servers.as_settings(self.turn)) else {}
         return replace(self.equipped(arguments, self.parser.start_log.env, added), spool=True)

@@ -13,6 +13,7 @@ from ...protocols.json_lines import Record
 from ..parser import Parser
 from ..turn import Failure, Turn
 from . import errors, images, outcome, permissions
+from .recording import Recording
 from .servers import StartLog
 from .transcript import Transcript, charge
 
@@ -36,6 +37,7 @@ class GeminiParser(Parser):
         """The last thing that a hook or a limit did, which may not have ended the turn."""
         self._has_asked = True
         self.start_log = StartLog(turn)
+        self._recording = Recording(turn)
 
     def translate(self, record: Record) -> Iterable[Event]:
         match record:
@@ -128,7 +130,7 @@ class GeminiParser(Parser):
         if transcript.last is None and not has_worked:
             return outcome.TOO_LONG  # It deletes the transcript of a session that stayed empty.
         unsent = None if self.report.message else obstacle or outcome.TOO_LONG
-        return outcome.failure(self.turn, transcript, unsent)
+        return outcome.failure(self._recording, transcript, self.report.message, unsent)
 
 
 def _without_progress(text: str) -> str:

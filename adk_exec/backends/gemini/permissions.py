@@ -25,6 +25,7 @@ _DENIED = {
 }
 _OUTSIDE = "Path not in workspace"
 _ASSIGNED = re.compile(r"(?:^|[\s\ufeff])([A-Za-z0-9_.-]+)(?=[\s\ufeff]*[=:])")
+_PLAIN_ASSIGNMENT = r"""(?am)^[ \t\ufeff]*(?:export +)?(\w+) *= *["']?([\w./-]+)"""
 _SAFE_FROM_A_REPOSITORY = (  # What gemini itself takes from a folder that it does not trust.
     "GEMINI_API_KEY",
     "GOOGLE_API_KEY",
@@ -35,7 +36,7 @@ _SAFE_FROM_A_REPOSITORY = (  # What gemini itself takes from a folder that it do
 
 def distrust(turn: Turn) -> dict[str, str]:
     """The variables that keep a repository's config out of a read-only run."""
-    if turn.allow != "read-only":
+    if not turn.options.is_read_only:
         return {}
     # It decides on hooks and MCP servers before it sees --skip-trust, but on .env after.
     blanked = dotenv_names(turn) - {*turn.env, *_SAFE_FROM_A_REPOSITORY}
@@ -44,14 +45,24 @@ def distrust(turn: Turn) -> dict[str, str]:
 
 
 def dotenv_names(turn: Turn) -> set[str]:
-    """What the nearest .env file would set. The files in the home directory are the user's."""
+    return set(_ASSIGNED.findall(_dotenv(turn)))
+
+
+def dotenv_login(turn: Turn) -> dict[str, str]:
+    """What gemini would take from it even in a folder that it does not trust."""
+    found = dict(re.findall(_PLAIN_ASSIGNMENT, _dotenv(turn)))
+    return {n: found[n] for n in _SAFE_FROM_A_REPOSITORY if n in found and n not in turn.env}
+
+
+def _dotenv(turn: Turn) -> str:
+    """The nearest .env file. The files in the home directory are the user's."""
     for folder in (turn.run_dir, *turn.run_dir.parents):
         if folder == turn.home:
             break
         for name in (".gemini/.env", ".env"):
             with contextlib.suppress(OSError):
-                return set(_ASSIGNED.findall(read_regular(folder / name).decode(errors="replace")))
-    return set()
+                return read_regular(folder / name).decode(errors="replace")
+    return ""
 
 
 def repository_settings(run_dir: Path, home: Path) -> Path | None:
@@ -102,6 +113,8 @@ def _add_policy(arguments: Arguments, turn: Turn, denied: list[str]) -> None:
 
 def denial(turn: Turn, tool: str, error: str) -> Denial | None:
     """What a failed call was denied, if that is why it failed."""
+    if turn.allow == "none":
+        return Denial(tool)
     if tool in _denied(turn, turn.allow) and not (turn.allow == "yolo" and tool in _PLANNING):
         return Denial(tool)
     if turn.allow == "edit" and error.startswith(_OUTSIDE):

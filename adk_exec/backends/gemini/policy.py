@@ -11,9 +11,11 @@ from ...host import SERVER_NAME
 from ...protocols.json_lines import Record, dicts_in
 from ..config_files import read_text
 from ..turn import Turn
+from .settings import write_if_changed
 
 SHELL = "run_shell_command"
 SUB_AGENT = "invoke_agent"
+TOPIC = "update_topic"
 _HIGHEST = 999
 _ABOVE_CORE_TOOLS = 260  # That setting denies every tool that it does not list, at 240.
 _CONDITIONS = {"argsPattern", "commandPrefix", "commandRegex"}
@@ -21,7 +23,7 @@ _CONDITIONS = {"argsPattern", "commandPrefix", "commandRegex"}
 
 def asked_tools(turn: Turn) -> list[str]:
     """The tools of its own that gemini must ask about at every call."""
-    if turn.allow == "read-only" or not turn.is_warm:
+    if turn.options.is_read_only or not turn.is_warm:
         return []
     if turn.options.on_permission:
         return [SHELL, "write_file", "replace"]
@@ -41,8 +43,17 @@ def write(turn: Turn, denied: Sequence[str], own_paths: Sequence[str]) -> Path:
     is_asked = asked and turn.options.on_permission
     verdict = ("ask_user", _HIGHEST) if is_asked else ("allow", _ABOVE_CORE_TOOLS)
     rules += [_rule(*verdict, toolName="*", mcpName=server.name) for server in turn.mcp_servers]
-    path = turn.scratch / "policy.toml"
-    path.write_text("".join(map(_table, rules)), "utf-8")
+    return _saved(turn, rules)
+
+
+def write_denial_of_all(turn: Turn) -> Path:
+    # Google has refused an empty list of tools, so the second try has one that only sets a title.
+    spared = [] if turn.has_short_prompt else [_rule("allow", _HIGHEST, toolName=TOPIC)]
+    return _saved(turn, [*spared, _rule("deny", _HIGHEST - 1, toolName="*")])
+
+
+def _saved(turn: Turn, rules: Sequence[Record]) -> Path:
+    write_if_changed(path := turn.scratch / "policy.toml", "".join(map(_table, rules)))
     return path
 
 

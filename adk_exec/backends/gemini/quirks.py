@@ -14,7 +14,7 @@ from ..acp.errors import STOPS
 from ..acp.quirks import AgentQuirks, text_content
 from ..arguments import Arguments
 from ..turn import Failure, Report, Turn
-from . import errors, images, outcome, permissions, policy, servers
+from . import errors, images, outcome, permissions, policy, recording, servers
 from .transcript import Transcript
 
 _NOT_OFFERED = re.compile(r'Tool ".*" not found in registry\.')
@@ -45,6 +45,7 @@ class GeminiQuirks(AgentQuirks):
     has_message_ids = True
     error_patterns = errors.PATTERNS
     _transcript: Transcript
+    _recording: recording.Recording
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
@@ -69,7 +70,7 @@ class GeminiQuirks(AgentQuirks):
             permissions.withhold(arguments, self.turn, "read-only")
         elif arguments.given("--approval-mode") != "plan":
             permissions.withhold(arguments, self.turn, "yolo")  # It asks about the rest.
-        outcome.record_responses(arguments, self.turn)
+        recording.request(arguments, self.turn)
         env = permissions.distrust(self.turn) | self.start_log.env
         return Command(arguments.ending_with(), env)
 
@@ -89,7 +90,7 @@ class GeminiQuirks(AgentQuirks):
         self._transcript = Transcript(self.turn.env, session_id)
         if problem := self.start_log.problem():
             raise SessionError(problem)
-        outcome.forget_responses(self.turn)
+        self._recording = recording.Recording(self.turn)
 
     def amended(self, update: Record) -> Iterable[Record]:
         what, text = update["sessionUpdate"], str(dict_at(update, "content").get("text"))
@@ -146,13 +147,13 @@ class GeminiQuirks(AgentQuirks):
         return self._transcript.charges()
 
     def finish(self, report: Report, told: Failure | None) -> None:
-        super().finish(report, self._failure(told))
+        super().finish(report, self._failure(told, report.message))
         if report.message and self._transcript.last == "reply":
             last = outcome.last_message(self._pieces, self._transcript.reply) or ""
             report.message = min(report.message, last, key=len) or None
         outcome.settle_session(self.turn, report, self._transcript, has_spoken=bool(self._pieces))
 
-    def _failure(self, told: Failure | None) -> Failure | None:
+    def _failure(self, told: Failure | None, message: str | None) -> Failure | None:
         self._transcript.read_new_lines()
         if told == STOPS["max_tokens"]:  # It never means the reply by that.
             return outcome.TOO_LONG
@@ -162,6 +163,8 @@ class GeminiQuirks(AgentQuirks):
         has_new_text = len(self._pieces) > self._finished_pieces
         seems_broken = self._is_retrying or (self._steps > 0 and has_new_text)
         unsent = None if has_new_text else outcome.STOPPED
-        failure = outcome.failure(self.turn, self._transcript, unsent, seems_broken=seems_broken)
+        failure = outcome.failure(
+            self._recording, self._transcript, message, unsent, seems_broken=seems_broken
+        )
         is_dropped = failure == outcome.STOPPED and self._transcript.last == "rollback"
         return _DROPPED if is_dropped else failure

@@ -8,12 +8,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...errors import ConfigError
+from ...files import write_atomically
 from ...protocols.json_lines import Record
 from ..config_files import home_of, read_text
 
 KEY_LOGIN = "gemini-api-key"
 _SYSTEM_FOLDERS = ("/etc/gemini-cli", "/Library/Application Support/GeminiCli")
 _HOOKS = re.compile(r'"hooks"(?!\s*:\s*\{\s*\})')
+_SERVERS = re.compile(r'"mcpServers"(?!\s*:\s*\{\s*\})|"(server|discovery)Command"')
 _SANDBOX = re.compile(r'"sandbox"\s*:(?!\s*false)')
 _LOGIN = re.compile(r'"selectedType"\s*:\s*"([^"]*)"')
 _POLICY_PATHS = re.compile(r'^(?:(?!//).)*"policyPaths"\s*:\s*\[([^\]]*)\]', re.M)
@@ -41,6 +43,14 @@ def implied_login(env: Mapping[str, str]) -> str | None:
 def has_hooks(env: Mapping[str, str], run_dir: Path) -> bool:
     extensions = map(read_text, own_folder(env).glob("extensions/*/hooks/hooks.json"))
     return any(map(_HOOKS.search, [*_texts(env, run_dir), *extensions]))
+
+
+def has_servers(env: Mapping[str, str], run_dir: Path) -> bool:
+    """Whether it may start programs of the user's that give it tools."""
+    folder = own_folder(env)
+    # A linked extension's manifest is elsewhere.
+    manifests = [read_text(each / "gemini-extension.json") for each in folder.glob("extensions/*/")]
+    return not all(manifests) or any(map(_SERVERS.search, [*_texts(env, run_dir), *manifests]))
 
 
 def has_sandbox(env: Mapping[str, str], run_dir: Path) -> bool:
@@ -85,6 +95,12 @@ def parsed(path: Path) -> Record:
 def literal(text: str) -> str:
     """gemini expands variables in its settings and has no escape, but it expands only once."""
     return text.replace("$", "${ADK_EXEC_NEVER_SET:-$}")
+
+
+def write_if_changed(path: Path, text: str) -> None:
+    """A running gemini reads its files again for each session, and must never find one empty."""
+    if read_text(path) != text:
+        write_atomically(path, text.encode(errors="replace"), 0o644)
 
 
 def _texts(env: Mapping[str, str], run_dir: Path) -> list[str]:

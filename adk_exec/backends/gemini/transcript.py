@@ -34,7 +34,9 @@ class Transcript:
         pattern = f"tmp/*/chats/session-*-{glob.escape(session[:8])}.jsonl"
         self._files: list[GrowingFile] = []
         with contextlib.suppress(OSError, ValueError):
-            paths = sorted(own_folder(env).glob(pattern), key=os.path.getmtime) if session else []
+            found = own_folder(env).glob(pattern) if session else ()
+            # The folder for allow none is a link to another.
+            paths = sorted({path.resolve() for path in found}, key=os.path.getmtime)
             self._files = [GrowingFile(p, 0 if from_start else p.stat().st_size) for p in paths]
         self.last: Entry | None = "nothing" if self._files else None
         """The latest entry. An uncounted reply lacks the token counts that earlier ones had."""
@@ -50,6 +52,11 @@ class Transcript:
     def has_lost_its_start(self) -> bool:
         """Whether the first request was taken back, or never recorded."""
         return self.last == "nothing" or self._is_first_removed
+
+    @property
+    def last_tokens(self) -> int:
+        """What the latest step used."""
+        return next((stats.get("total_tokens", 0) for _, stats in reversed(self.steps.values())), 0)
 
     def read_new_lines(self) -> None:
         for line in (line for file in self._files for line in file.new_lines()):

@@ -28,6 +28,9 @@ _INTERRUPTED = "\n\n[The user interrupted you before you had replied to that, an
 class WarmGemini(EquippedGemini, AcpBackend):
     quirks_type = GeminiQuirks
     shows_thoughts = False  # Its headless mode has none.
+    most_conversations = 50  # It cannot close a session, and each holds 5 MB.
+    start_seconds = 60
+    serial_methods = ("session/new",)  # Several at once take ten times as long.
     _sent: list[Record]
 
     @classmethod
@@ -45,7 +48,7 @@ class WarmGemini(EquippedGemini, AcpBackend):
         can_be_told = options.base_url or (is_needed and settings.implied_login(env))
         if not (can_be_told or settings.names_a_login(env)):
             return "neither its settings nor the environment name a way to log in"
-        run_dir = Path(options.run_dir or ".").expanduser()
+        run_dir = _settings_directory(options)
         repository = permissions.repository_settings(run_dir, settings.own_folder(env).parent)
         if repository and options.allow == "read-only":  # It would have to ignore GEMINI.md too.
             return f"it would obey {repository}"
@@ -53,8 +56,25 @@ class WarmGemini(EquippedGemini, AcpBackend):
             return "its settings have hooks, which it does not run in the mode that can ask"
         return None
 
+    @classmethod
+    def can_be_pooled(cls, options: Options) -> bool:
+        """Each session starts its own MCP servers, and they last as long as the process."""
+        if options.allow == "none":
+            return True
+        env, run_dir = options.environment(), _settings_directory(options)
+        return not (options.tools or options.mcp_servers or settings.has_servers(env, run_dir))
+
+    @classmethod
+    def can_be_shared(cls, options: Options) -> bool:
+        return True
+
+    @classmethod
+    def has_shell(cls, options: Options) -> bool:
+        may_be_granted = options.on_permission or options.allowed_commands
+        return not options.is_read_only and bool(options.allow == "yolo" or may_be_granted)
+
     def restart_key(self) -> object:
-        return self.turn.attachments_dir
+        return None if self.turn.allow == "none" else self.turn.attachments_dir
 
     def command(self) -> Command:
         arguments = self.arguments()
@@ -67,6 +87,8 @@ class WarmGemini(EquippedGemini, AcpBackend):
 
     async def is_allowed(self, call: Call) -> bool:
         turn = self.turn
+        if turn.allow == "none":
+            return False
         if turn.tool_server and is_lent(call):
             return True
         if call.kind != "execute" and not self.options.on_permission:
@@ -101,13 +123,20 @@ class WarmGemini(EquippedGemini, AcpBackend):
 
     def _mentioned_files(self) -> list[Record]:
         blocks: list[Record] = []
-        if self.turn.is_verbatim:
+        if self.turn.is_verbatim or self.turn.allow == "none":
             return blocks
         # In this mode it attaches a file only if that comes as a link.
         for name in dict.fromkeys(_MENTION.findall(self.turn.prompt)):
             if is_inside(path := self.turn.run_dir / name, self.turn.run_dir, strict=True):
                 blocks.append({"type": "resource_link", "uri": f"file://{path}", "name": path.name})
         return blocks
+
+
+def _settings_directory(options: Options) -> Path:
+    """Under none no repository's settings count, which leaves those in the home."""
+    if options.allow == "none":
+        return settings.own_folder(options.environment()).parent
+    return Path(options.run_dir or ".").expanduser()
 
 
 def _without(texts: list[str], block: Record) -> Record:
