@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from ...errors import AuthError, CrashError, RefusalError, shorten
 from ...events import Event, Notice, Reasoning, Text, ToolCall, ToolResult, Unknown
-from ...protocols.json_lines import Record
+from ...protocols.json_lines import Record, dict_at
 from ...results import Denial
 from ...usage import Charge, Tokens
 from ..parser import Parser
@@ -63,7 +63,7 @@ class PiParser(Parser):
                 yield from self._message(message)
             case {"type": "tool_execution_start", "toolCallId": str(call), "toolName": str(name)}:
                 self._last = {}
-                yield ToolCall(call, name, dict(record.get("args") or {}))
+                yield ToolCall(call, name, dict_at(record, "args"))
             case {"type": "tool_execution_end", "toolCallId": str(call)}:
                 yield self._tool_result(call, record)
             case {"type": "agent_end"}:
