@@ -12,6 +12,12 @@ VARIABLES = {
     "CLAUDE_CODE_DISABLE_ADVISOR_TOOL": "1",  # The provider runs it, so --tools does not apply.
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # Or `@path` in a prompt would read that file.
 }
+# Undocumented, and harmless if ignored. That text would follow the input, and a small model then
+# answers it and not the task.
+SHORT_PROMPT_VARIABLES = {
+    "CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO": "1",
+    "CLAUDE_CODE_DISABLE_CURRENT_DATE": "1",
+}
 _REFUSED = (
     *("--tools", "--allowedTools", "--allowed-tools", "--mcp-config", "--agent", "--agents"),
     *("--plugin-dir", "--plugin-url", "--chrome", "--ide", "--brief", "--add-dir", "--file"),

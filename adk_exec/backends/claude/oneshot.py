@@ -47,6 +47,7 @@ class Claude(ClaudeDescription, ClaudeControl):
             no_tools.add_flags(arguments, takes_records=self._takes_records)
             env |= no_tools.VARIABLES
             if turn.has_short_prompt:
+                env |= no_tools.SHORT_PROMPT_VARIABLES
                 has_system_prompt = no_tools.replace_system_prompt(turn, arguments)
         if (text := self.options.append_system_prompt) and not has_system_prompt:
             equipment.append_system_prompt(text, turn, arguments)

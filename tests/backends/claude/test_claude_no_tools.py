@@ -40,6 +40,7 @@ def test_each_turn_of_a_conversation_has_its_own_levels_prompt_and_tools(runner,
     bodies = [json.loads(request["raw"]) for request in model.requests]
     assert ["You answer for a program" in str(b["system"]) for b in bodies] == [True, False, True]
     assert [bool(body.get("tools")) for body in bodies] == [False, True, False]
+    assert "working directory: " in model.requests[1]["raw"]
 
 
 @pytest.mark.parametrize("flag", ["--tools=Bash", "--mcp-config=a.json", "--setting-sources=local"])
