@@ -64,7 +64,7 @@ def variables(
     if turn.allow == "none":
         from . import no_tools
 
-        env, settings = env | no_tools.variables(turn), no_tools.settings(turn)
+        env, settings = env | no_tools.VARIABLES, no_tools.settings(turn)
     if rules and turn.options.is_read_only:
         # A repository's config can run plugins and grant tools.
         _refuse_plugins(turn)
