@@ -9,11 +9,13 @@ from ...host import SERVER_NAME
 from ...process import Command
 from ...protocols.acp.session import Choice
 from ...protocols.json_lines import Record
+from ...protocols.jsonrpc import RpcError
 from ...usage import Charge
 from ..equipment import McpServer
 from ..failures import ErrorPatterns
 from ..turn import Failure, Report, Turn
 from . import permissions
+from .errors import failure_of
 
 
 class AgentQuirks:
@@ -67,6 +69,9 @@ class AgentQuirks:
     def charges(self) -> list[Charge]:
         """What the turn has used so far, by the agent's own records."""
         return []
+
+    def prompt_failure(self, error: RpcError) -> Failure:
+        return failure_of(error, self.error_patterns)
 
     def finish(self, report: Report, told: Failure | None) -> None:
         """Settle a turn that has ended. `told` is from the response, which may hide a failure."""

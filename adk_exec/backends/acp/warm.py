@@ -109,7 +109,7 @@ class AcpBackend(Backend):
             response = await session.prompt(self.blocks())
             failure = stop_failure(str(response.get("stopReason")))
         except RpcError as error:
-            failure = failure_of(error, quirks.error_patterns)
+            failure = quirks.prompt_failure(error)
         finally:  # A turn that is cut short has cost something too.
             model = session.model.current if session.model else None
             told = self._usage.charges(response, session.id, model)

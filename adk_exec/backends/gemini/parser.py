@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from ...errors import AuthError, CrashError, RefusalError, shorten
 from ...events import Event, Notice, Text, ToolCall, ToolResult, Unknown
-from ...protocols.json_lines import Record
+from ...protocols.json_lines import Record, dict_at
 from ..parser import Parser
 from ..turn import Failure, Turn
 from . import errors, images, outcome, permissions
@@ -19,7 +19,8 @@ from .transcript import Transcript, charge
 
 _HELP = "\nUsage: gemini "
 _NO_AUTH_METHOD = 41
-_STATUS_OF_EXIT = {status % 256: status for status in (401, 402, 403, 413, 429, 500, 502, 503, 504)}
+_STATUSES = (400, 401, 402, 403, 413, 422, 429, 500, 502, 503, 504)
+_STATUS_OF_EXIT = {status % 256: status for status in _STATUSES}
 _LAST_WORDS = re.compile(
     r"^An unexpected critical error occurred:\s*(.*?)(?: \(Status: (\d+)\))?$", re.M
 )
@@ -54,7 +55,7 @@ class GeminiParser(Parser):
                 pass
             case {"type": "tool_use", "tool_id": str(call), "tool_name": str(name)}:
                 self._calls[call], self._pieces, self._obstacle = name, [], None
-                yield ToolCall(call, name, dict(record.get("parameters") or {}))
+                yield ToolCall(call, name, dict_at(record, "parameters"))
             case {"type": "tool_result", "tool_id": str(call)}:
                 name, error = self._calls.pop(call, ""), record.get("error") or {}
                 if error and (no := permissions.denial(self.turn, name, error.get("message", ""))):

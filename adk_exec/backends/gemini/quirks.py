@@ -9,6 +9,7 @@ from ...errors import ConfigError, CrashError
 from ...process import Command
 from ...protocols.acp.session import SessionError
 from ...protocols.json_lines import Record, dict_at, dicts_in, text_of
+from ...protocols.jsonrpc import RpcError
 from ...usage import Charge
 from ..acp.errors import STOPS
 from ..acp.quirks import AgentQuirks, text_content
@@ -51,7 +52,7 @@ class GeminiQuirks(AgentQuirks):
         super().__init__(turn)
         self._told: set[str] = set()
         self._steps = self._restarts = 0
-        self._is_retrying = False
+        self._is_retrying = self._has_retried = False
         self._pieces: list[str] = []
         self._finished_pieces = 0
         self.start_log = servers.StartLog(turn)
@@ -97,6 +98,7 @@ class GeminiQuirks(AgentQuirks):
         yield from self._withheld(self._steps)
         if what in _NEWS and _NEWS[what].match(text):
             self._is_retrying |= bool(dict_at(update, "_meta").get("retry"))
+            self._has_retried |= text.startswith("[Retry")
             yield {"sessionUpdate": "notice", "title": text}
         elif what == "agent_message_chunk":
             self._restarts += bool(dict_at(update, "_meta").get("reset"))
@@ -145,6 +147,12 @@ class GeminiQuirks(AgentQuirks):
     def charges(self) -> list[Charge]:
         self._transcript.read_new_lines()
         return self._transcript.charges()
+
+    def prompt_failure(self, error: RpcError) -> Failure:
+        # It gives 500 for any error with no status, as for an unknown model. A real one is retried.
+        if error.code == 500 and not self._has_retried:
+            return errors.failure(error)
+        return super().prompt_failure(error)
 
     def finish(self, report: Report, told: Failure | None) -> None:
         super().finish(report, self._failure(told, report.message))

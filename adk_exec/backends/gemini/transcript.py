@@ -71,7 +71,7 @@ class Transcript:
                 self.steps[step] = (str(record.get("model")), _stats(record.get("tokens")))
                 number = list(self.steps).index(step)
                 for call in record.get("toolCalls") or ():
-                    self.calls[call["id"]] = (number, str(call["name"]), dict(call["args"]))
+                    self.calls[call["id"]] = (number, str(call["name"]), dict_at(call, "args"))
                 self._note_reply(record)
             case {"$rewindTo": _} | {"$patch": {"removeIds": _}} if self.last == "request":
                 self.last = "rollback"

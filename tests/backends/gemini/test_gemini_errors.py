@@ -19,7 +19,7 @@ CASES = [
     ("Your project has exceeded its monthly spending cap.", 400, "quota"),
     ("No capacity available for model gemini-2.5-pro on the server", 429, "capacity"),
     ("Model capacity exceeded", 429, "capacity"),
-    ("An internal error has occurred.", 500, "capacity"),
+    ('{"error":{"code":500,"message":"An internal error has occurred."}}', 500, "capacity"),
     ("The input token count (9) exceeds the maximum number of tokens", 400, "context_limit"),
     ("Request payload size exceeds the limit: 20971520 bytes.", 400, "context_limit"),
     ("Incomplete JSON segment at the end", None, "truncated"),
