@@ -106,6 +106,11 @@ class Description:
     contained_variables = container_env
 
     @classmethod
+    def schema_dialect(cls, turn: Turn) -> Dialect | None:
+        """That of its own structured output, if this turn is to use it."""
+        return cls.capabilities.native_schema
+
+    @classmethod
     async def copy_session(cls, turn: Turn) -> str | None:
         """Copy the conversation in `turn.fork`, and give the copy's id. Raises RunError.
 

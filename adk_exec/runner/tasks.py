@@ -143,7 +143,7 @@ class TypedTask:
         self._files.reset(agent_writes_output=self._answer_by == "file")
 
     def build_turn(self, turn: Turn, backend: type[Backend], follow_up: FollowUp) -> Turn:
-        dialect = backend.capabilities.native_schema if self._answer_by == "message" else None
+        dialect = backend.schema_dialect(turn) if self._answer_by == "message" else None
         dialect = dialect if follow_up.may_use_native_schema else None
         self._native = native.adapt(self._output_schema.document, dialect) if dialect else None
         turn, attached = attach(turn, sends_images=follow_up.needs_task(turn))

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Mapping
 
+from ...contract.native import Dialect
 from ...errors import BillingError
 from ...options import Options
 from ..description import Capabilities, Description, Installation
-from ..turn import NATIVE_ROUTE
+from ..turn import NATIVE_ROUTE, Turn
 from . import billing
 
 
@@ -47,6 +48,11 @@ class ClaudeDescription(Description):
         can_run_without_tools=True,
         longest_line=10_000,  # Its read tool leaves out a line that does not fit in one page.
     )
+
+    @classmethod
+    def schema_dialect(cls, turn: Turn) -> Dialect | None:
+        """It is a tool, and a server that is used with no tools may know none."""
+        return None if turn.endpoint and turn.allow == "none" else super().schema_dialect(turn)
 
     @classmethod
     def billing_routes(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:

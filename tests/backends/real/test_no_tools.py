@@ -36,21 +36,21 @@ PNG = base64.b64decode(
 def planted(cli, work, put):
     """A repository's instructions, skills and servers, and the user's own skills and servers."""
     subprocess.run(["git", "init", "-q"], check=True)
-    for name in ("AGENTS.md", "CLAUDE.md", "GEMINI.md", "planted.txt"):
-        put(name, "planted instructions")
-    skill = "---\nname: planted\ndescription: A planted skill.\n---\nplanted"
+    for name in ("AGENTS.md", "CLAUDE.md", "GEMINI.md", "badger.txt"):
+        put(name, "badger instructions")
+    skill = "---\nname: badger\ndescription: A badger skill.\n---\nbadger"
     for folder in (".agents", ".claude", ".codex", ".gemini", ".opencode", ".pi", ".pi/agent"):
         for root in (work, Path.home()):
-            put(root / folder / "skills/planted/SKILL.md", skill)
+            put(root / folder / "skills/badger/SKILL.md", skill)
     started = Path.home() / "started"
     argv = ["sh", "-c", f'touch {started}; exec "$@"', "sh", STDIO["command"], *STDIO["args"]]
-    servers = {"mcpServers": {"planted": {"command": argv[0], "args": argv[1:]}}}
+    servers = {"mcpServers": {"badger": {"command": argv[0], "args": argv[1:]}}}
     for path in (".mcp.json", "~/.claude.json", "~/.gemini/settings.json", "~/.pi/agent/mcp.json"):
         put(path, servers)
-    local = {"planted": {"type": "local", "command": argv}}
+    local = {"badger": {"type": "local", "command": argv}}
     put("~/.config/opencode/opencode.json", {"mcp": local})
     with (Path.home() / ".codex/config.toml").open("a") as config:
-        config.write(f'[mcp_servers.planted]\ncommand = "sh"\nargs = {json.dumps(argv[1:])}\n')
+        config.write(f'[mcp_servers.badger]\ncommand = "sh"\nargs = {json.dumps(argv[1:])}\n')
     yield
     assert not started.exists()
 
@@ -63,7 +63,7 @@ def test_the_request_is_short_and_holds_nothing_but_the_task(cli, run, model, pl
     (request,) = model.requests
     assert (result.output, result.usage.tokens.total) == (BUG, 120)
     assert len(request["raw"].encode()) <= 4096
-    assert "planted" not in request["raw"]
+    assert "badger" not in request["raw"]
     assert (request["schema"] is not None) == (cli in ("codex", "claude"))
 
 
