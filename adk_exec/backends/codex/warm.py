@@ -77,6 +77,10 @@ class WarmCodex(Codex):
         about = dict_at(record, "params") or dict_at(record, "result")
         return about.get("threadId") or dict_at(about, "thread").get("id")
 
+    @staticmethod
+    async def end_conversation(connection: Connection) -> bool:
+        return await release.release(connection)
+
     def restart_key(self) -> object:
         return tuple(overrides(self.turn)), self.turn.tool_server
 
@@ -133,10 +137,10 @@ class WarmCodex(Codex):
         earlier = connection.memory.get(release.THREAD)
         if connection.is_new:
             await protocol.initialize(connection, turn)
-        elif not await release.release(connection):
+        elif not await self.end_conversation(connection):
             raise RpcError("it did not close its last thread")
         if turn.is_shared:
-            connection.cleanup.push_async_callback(release.release, connection)
+            connection.cleanup.push_async_callback(self.end_conversation, connection)
         own: Record = {}
         resets_roots = self.parser.transcript.has_more_roots
         if (
