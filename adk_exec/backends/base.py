@@ -91,6 +91,11 @@ class Backend(Description, LineHandler, ABC):
         """
         return False
 
+    @staticmethod
+    async def end_conversation(connection: Connection) -> bool:
+        """Let another process resume what an idle, pooled one has served. False if that failed."""
+        return True
+
     @classmethod
     def can_be_shared(cls, options: Options) -> bool:
         """Whether it speaks JSON-RPC, and can keep several conversations apart at once.

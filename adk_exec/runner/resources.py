@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 class _KeptProcess:
     connection: Connection
     ending: contextlib.AsyncExitStack
+    backend: type[Backend]
     setup: object
     session_id: str | None = None
     conversations_left: int = 0
@@ -140,7 +141,9 @@ class SessionResources:
                     starting = Child.start(command, folder, turn.env, *captures, locks)
                 connection = Connection(await own.enter_async_context(starting))
                 own.push_async_exit(connection.cleanup)
-                kept = _KeptProcess(connection, own, setup, None, backend.most_conversations)
+                kept = _KeptProcess(
+                    connection, own, type(backend), setup, None, backend.most_conversations
+                )
             try:
                 yield connection
             finally:
@@ -193,7 +196,7 @@ class SessionResources:
         self.undelivered = []
         if self._scratch:
             shutil.rmtree(self._scratch / "files", ignore_errors=True)
-        return True
+        return await kept.backend.end_conversation(kept.connection)
 
     async def _leave_shared(self, *, keeps_process: bool = True) -> None:
         if (shared := self._shared) and self._pool:
