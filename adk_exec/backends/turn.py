@@ -82,6 +82,11 @@ class Turn:
     """Its process serves others at the same time, and `scratch` is that of all of them."""
 
     @property
+    def response_format(self) -> dict[str, Any]:
+        """`schema` as the Chat Completions API takes it. A server may then hold its model to it."""
+        return {"type": "json_schema", "json_schema": {"name": "answer", "schema": self.schema}}
+
+    @property
     def system_prompt(self) -> str:
         """The whole of it, with `append_system_prompt`."""
         return "\n\n".join(filter(None, [_SHORT_PROMPT, self.options.append_system_prompt]))

@@ -273,7 +273,17 @@ class AttemptLoop:
             await self._plan.session_lock.release_original()
             self._step = dataclasses.replace(self._step, session_id=copy)
             turn = dataclasses.replace(turn, session_id=copy, fork=None)
-        return await self._resources.placed(turn, agent.backend, has_files=self._task.has_files)
+        # A shared process may have been started for one schema.
+        is_refused = is_native_schema_refused(self._history, self._step.agent)
+        schema = (
+            options.output_schema and options.output_schema.text,
+            options.answer_by,
+            self._task.can_be_repaired,
+            is_refused,
+        )
+        return await self._resources.placed(
+            turn, agent.backend, has_files=self._task.has_files, schema=schema
+        )
 
     async def _ask_on_terminal(self, request: PermissionRequest) -> bool:
         from . import terminal_prompt

@@ -77,7 +77,9 @@ class SessionResources:
             return dataclasses.replace(turn, tool_server=self._tool_server[1])
         return turn
 
-    async def placed(self, turn: Turn, backend: type[Backend], *, has_files: bool) -> Turn:
+    async def placed(
+        self, turn: Turn, backend: type[Backend], *, has_files: bool, schema: object
+    ) -> Turn:
         """The turn, marked if it is to run on a pooled process."""
         pool, options = self._pool, turn.options
         is_ours = self._kept and self._kept.session_id == turn.session_id
@@ -97,6 +99,7 @@ class SessionResources:
             dict(turn.env),
             turn.route,
             turn.has_short_prompt,
+            schema,
             shaping_options(options),
         )
         if not (may_share and is_ours and self._shared and self._shared.key == key):

@@ -218,7 +218,16 @@ class TypedTask:
 
     def _load(self, read: Callable[[], str | None]) -> tuple[str, Any] | None:
         text = read()
-        return None if text is None else (text, self._output_schema.load(text))
+        if text is None:
+            return None
+        value, schema = self._output_schema.load(text), self._output_schema.document
+        # A small model may repeat the schema, which fits itself if it requires no property.
+        is_like_schema = (
+            isinstance(schema, dict) and "properties" in schema and '"properties"' in text
+        )
+        if is_like_schema and self._options.backend and strict_json.parse(text) == schema:
+            raise DocumentError("is the schema itself; give a value that fits it")
+        return text, value
 
     def _candidates(self, report: Report) -> Iterator[tuple[str, Callable[[], str | None]]]:
         message = report.message

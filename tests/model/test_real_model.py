@@ -15,7 +15,7 @@ from support import REAL_CLIS, eventually, survivors
 from adk_exec import ContextLimitError, ExecRunner, InvalidOutputError, TruncatedError
 
 FOLDER = Path(__file__).parents[2] / ".model"
-CONTEXT_TOKENS, REPLY_TOKENS = 2048, 32
+CONTEXT_TOKENS, REPLY_TOKENS = 2048, 24
 LABELS = ["bug", "idea", "question"]
 LABEL = {
     "type": "object",
@@ -87,6 +87,8 @@ def test_each_answer_is_valid_or_a_named_error_and_has_the_server_s_counts(
     assert sum(usage.tokens.output for usage in usages) == tokens_generated(server) - before
     assert [usage.cost for usage in usages] == [None] * len(TICKETS)
     at_once = sum(len(result.attempts) == 1 for result in valid)
+    if labeller.options.backend in ("pi", "opencode"):  # The server holds the model to the schema.
+        assert at_once == len(TICKETS)
     with capsys.disabled():
         print(
             f"\n{labeller.options.backend}: {at_once} of {len(TICKETS)} valid at the first request"

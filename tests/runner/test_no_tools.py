@@ -23,6 +23,12 @@ def test_what_needs_a_tool_is_refused(options, cause):
     assert cli.turns == []
 
 
+def test_the_schema_itself_is_no_answer():
+    schema = {"type": "object", "properties": {"label": {"type": "string"}}}
+    with FakeBackend(schema, {"label": "bug"}):
+        assert ExecRunner(backend="fake").run("Go", output_schema=schema).output == {"label": "bug"}
+
+
 def test_tmux_refuses_it():
     with pytest.raises(ConfigError, match="none"):
         tmux.Launch(backend="pi", allow="none")

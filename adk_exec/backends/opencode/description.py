@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ...contract.native import Dialect
 from ...options import Options
 from ..description import Capabilities, Description, Installation
 from ..turn import Turn
@@ -41,6 +42,13 @@ class OpenCodeDescription(Description):
         longest_line=2000,
         can_run_without_tools=True,
     )
+
+    @classmethod
+    def schema_dialect(cls, turn: Turn) -> Dialect | None:
+        """With no tools, every reply is the answer, so the server can enforce the schema."""
+        text = turn.options.output_schema.text if turn.options.output_schema else ""
+        is_expanded = "{env:" in text or "{file:" in text  # The schema goes into its config.
+        return "open" if turn.endpoint and turn.has_short_prompt and not is_expanded else None
 
     @classmethod
     def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:

@@ -55,6 +55,8 @@ def settings(turn: Turn) -> dict[str, Any]:
         write_atomically(prompt, text.encode(), 0o600)
         # It expands `{env:X}` in its config, but not in a file that the config names.
         config["mode"]["build"]["prompt"] = f"{{file:{prompt}}}"
+        if turn.schema:
+            config["mode"]["build"]["options"] = {"response_format": turn.response_format}
         if not turn.options.is_remote and _loads_plugins_at_once(env):
             source = f"const PROMPT = {json.dumps(text)}\n{_PLUGIN}"
             write_atomically(plugin, source.encode(), 0o600)

@@ -67,7 +67,7 @@ class WarmOpenCode(OpenCodeBase, AcpBackend):
         return not options.is_read_only
 
     def restart_key(self) -> object:
-        return permissions.unattended_rules(self.turn)
+        return permissions.unattended_rules(self.turn), self.turn.schema
 
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments("acp")

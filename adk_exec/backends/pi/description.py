@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ...contract.native import Dialect
 from ...options import Options
 from ..description import Capabilities, Description, Installation
+from ..turn import Turn
 
 
 class PiDescription(Description):
@@ -41,6 +43,11 @@ class PiDescription(Description):
         can_run_without_tools=True,
     )
     model_variable = "PI_CODING_AGENT_MODEL"
+
+    @classmethod
+    def schema_dialect(cls, turn: Turn) -> Dialect | None:
+        """With no tools, every reply is the answer, so the server can enforce the schema."""
+        return "open" if turn.endpoint and turn.has_short_prompt else None
 
     @classmethod
     def provider(cls, options: Options, env: Mapping[str, str]) -> str | None:

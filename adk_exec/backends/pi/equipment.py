@@ -22,6 +22,11 @@ export default (pi) => {
   const apiKey = `$${config.variable}`;
   process.env[apiKey] = process.env[config.variable];
   pi.registerProvider(config.providerName, { ...config.provider, apiKey });
+  // Not for a summary, which has another system prompt.
+  pi.on("before_provider_request", ({ payload }) => {
+    if (config.format && payload.messages[0].content.includes?.(config.systemPrompt))
+      return { ...payload, response_format: config.format };
+  });
 };
 """
 
@@ -65,6 +70,8 @@ def use_endpoint(arguments: Arguments, turn: Turn, endpoint: Endpoint) -> None:
     }
     provider = {"baseUrl": endpoint.versioned, "api": "openai-completions", "models": [model]}
     config = {"provider": provider, "variable": KEY_VARIABLE, "providerName": _PROVIDER}
+    if turn.schema:
+        config |= {"format": turn.response_format, "systemPrompt": turn.system_prompt[:80]}
     add_extension(arguments, turn, "endpoint", _ENDPOINT, **config)
     arguments.add("--provider", _PROVIDER, "--model", f"{_PROVIDER}/{turn.options.model}")
 
