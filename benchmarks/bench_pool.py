@@ -87,7 +87,7 @@ def sharing(name: str) -> None:
         all_asking = threading.Barrier(8, lambda: sizes.append(megabytes()))
         model.script = lambda _: {"structured": {"label": "bug"}, "place": all_asking.wait(300)}
         label_all(runner, 8, 8)
-        apart = [threading.Thread(target=label_all, args=(runner, 1, 1)) for _ in range(8)]
+        apart = [threading.Thread(target=runner.run, args=[text]) for text in questions(8)]
         for thread in apart:
             thread.start()
         for thread in apart:

@@ -144,7 +144,7 @@ def model(isolated, node_cache):
 def halve_start_up_times(node_cache):
     """Not in ScriptedModel itself, because the benchmarks must pay what a user pays."""
     os.environ["NODE_COMPILE_CACHE"] = str(node_cache)
-    os.environ["GEMINI_CLI_NO_RELAUNCH"] = "true"  # The `relaunching` fixture undoes this.
+    os.environ["GEMINI_CLI_NO_RELAUNCH"] = "true"  # For the acp backend and tmux too.
     os.environ["BUN_JSC_useDFGJIT"] = "0"  # noqa: SIM112 - opencode ends before it would pay off
     # opencode would decode its catalogue of every provider, and try to install its plugin API.
     config = Path.home() / ".config/opencode"

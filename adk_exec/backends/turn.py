@@ -80,6 +80,8 @@ class Turn:
     """Its process may have served other conversations, of which it must know nothing."""
     is_shared: bool = False
     """Its process serves others at the same time, and `scratch` is that of all of them."""
+    may_stay_unsaved: bool = False
+    """It is a shared item with no tools, which can start over, so the CLI need not store it."""
 
     @property
     def response_format(self) -> dict[str, Any]:

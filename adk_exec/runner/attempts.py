@@ -58,6 +58,7 @@ class AttemptLoop:
         self._unsaved_session: str | None = None
         self._candidates: list[Candidate] = []
         self._step = Step()
+        self._may_be_unsaved = False
         self._verifier: Verifier | None = None
         self._control = control
         control.deadline.start(plan.options.timeout)
@@ -281,9 +282,17 @@ class AttemptLoop:
             self._task.can_be_repaired,
             is_refused,
         )
-        return await self._resources.placed(
+        turn = await self._resources.placed(
             turn, agent.backend, has_files=self._task.has_files, schema=schema
         )
+        if turn.is_shared and turn.allow == "none" and self._plan.is_item:
+            self._may_be_unsaved = True
+            return dataclasses.replace(turn, may_stay_unsaved=True)
+        if self._may_be_unsaved and turn.session_id:  # Only the shared process had it.
+            self._step = dataclasses.replace(self._step, session_id=None)
+            turn = dataclasses.replace(turn, session_id=None)
+        self._may_be_unsaved = False
+        return turn
 
     async def _ask_on_terminal(self, request: PermissionRequest) -> bool:
         from . import terminal_prompt

@@ -32,7 +32,7 @@ class FollowUp:
     def needs_task(self, turn: Turn) -> bool:
         """Whether the prompt must hold the task itself."""
         if self.continues:
-            return self.restates
+            return self.restates or not turn.session_id
         return not (turn.session_id and (self.problem or self.feedback or self.is_steer))
 
     def with_steers(self, turn: Turn) -> tuple[Turn, str, str]:

@@ -85,6 +85,7 @@ class Plan:
         elif not isinstance(task, str):
             shown = shorten(repr(task), 80)
             raise ConfigError(f"the task must be a prompt or an Invocation(input=...), not {shown}")
+        self.is_item = not leaves_files
         self.given, self._backend = given, checked_backend(given)
         self._config = Config.load()
         self.options = options = self._candidate(given, self._backend).options

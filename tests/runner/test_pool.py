@@ -119,6 +119,16 @@ def test_an_item_that_kills_a_shared_process_is_the_only_one_to_fail(runner):
     assert (outcomes[:2], outcomes[2][1]) == ([("cold", "wait"), CrashError], "c")
 
 
+def test_an_item_whose_process_dies_during_a_repair_starts_over(runner):
+    dying = AGENT.replace('if "die" in text:', 'if "could not be used" in text:')
+    fake(dying.replace('f"cold {prompt}"', "json.dumps(prompt)"), name="rpc", reads=False)
+
+    (result,) = runner.map(["heron"], output_schema={"type": "string"})
+
+    assert [attempt.reason for attempt in result.attempts] == ["start", "repair", "restart"]
+    assert "heron" in result.output
+
+
 def test_a_shared_process_that_hangs_costs_no_item_its_time(runner):
     outcomes = runner.map(["wait", "freeze"], concurrency=2, timeout=2)
     assert answers(outcomes) == [("cold", "wait"), ("cold", "freeze")]

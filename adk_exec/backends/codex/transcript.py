@@ -130,7 +130,11 @@ class Transcript:
         """The system prompt that the thread began with."""
         self.new_path: Path | None = None
         """Where a new thread's file will be. It spares a search of all the user's threads."""
-        self._is_fast = False
+        self._is_fast = self._is_unsaved = False
+
+    def do_without(self, model: str | None, provider: str | None) -> None:
+        """The thread will have no file."""
+        self.model, self.provider, self._is_unsaved = model, provider, True
 
     @property
     def is_found(self) -> bool:
@@ -143,7 +147,7 @@ class Transcript:
 
     def read_new_lines(self, thread: str | None) -> None:
         """Read the lines written since the last call. A missing transcript tells nothing."""
-        if thread and not self._file:
+        if thread and not (self._file or self._is_unsaved):
             new = self.new_path
             for path in filter(Path.exists, [new]) if new else files_of(self._home, thread):
                 if not self._file:
@@ -170,7 +174,7 @@ class Transcript:
     def note_total(self, thread: str | None, total: Tokens) -> None:
         """The stream's. It is kept for a later attempt, if the transcript is on another machine."""
         self._count(total)
-        if thread and not self._file:
+        if thread and not (self._file or self._is_unsaved):
             with contextlib.suppress(OSError):
                 self._memory.write_text(json.dumps({thread: dataclasses.asdict(self.total)}))
 

@@ -157,7 +157,9 @@ class WarmCodex(Codex):
             from . import no_tools
 
             config |= no_tools.disabled_servers(turn)
-        given: Record = {"config": config}
+        # Storing it is a third of an item's time. Only a plain answer needs the transcript.
+        is_unsaved = turn.may_stay_unsaved and turn.schema is not None
+        given: Record = {"config": config} | ({"ephemeral": True} if is_unsaved else {})
         roots = (in_force | config)[equipment.ROOTS]
         if resets_roots:  # Or it would keep the folders of its earlier turns.
             given["runtimeWorkspaceRoots"] = [str(turn.run_dir), *roots]
@@ -174,6 +176,8 @@ class WarmCodex(Codex):
                 raise RpcError("it did not start a new thread")
             if isinstance(path := about.get("path"), str) and not turn.options.is_remote:
                 self.parser.transcript.new_path = Path(path)
+        if is_unsaved:
+            self.parser.transcript.do_without(opened.get("model"), opened.get("modelProvider"))
         self.report.session_id = connection.memory[release.THREAD] = thread
         connection.memory["sandbox"] = dict_at(opened, "sandbox")
         if text := self.new_instructions():

@@ -60,8 +60,8 @@ def run(cli, request):
 
 @pytest.fixture
 def relaunching(model):
-    """gemini does its work in a second process, as it does for users."""
-    del os.environ["GEMINI_CLI_NO_RELAUNCH"]
+    """gemini does its work in a second process, as it does for a user who asks for that."""
+    os.environ["GEMINI_CLI_NO_RELAUNCH"] = ""
 
 
 @pytest.fixture

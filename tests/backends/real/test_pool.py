@@ -69,7 +69,7 @@ def test_items_use_few_processes_and_know_nothing_of_each_other(cli, runner, mod
 
 
 @pytest.mark.thorough
-def test_each_item_has_its_own_error_and_its_conversation_can_go_on(runner, model):
+def test_each_item_has_its_own_error_and_its_conversation_can_go_on(cli, runner, model):
     failures = {
         "item-refused": {"status": 404, "message": "No such thing."},
         "item-costly": {"structured": {"output": "x"}, "input_tokens": 5000},
@@ -81,6 +81,9 @@ def test_each_item_has_its_own_error_and_its_conversation_can_go_on(runner, mode
 
     assert outputs(outcomes[::2]) == items[::2]
     assert [type(error) for error in outcomes[1::2]] == [CrashError, BudgetError]
+    if cli == "codex":  # It does not store a typed item's thread.
+        assert outcomes[2].usage.charges[0].model == model.requests[0]["model"]
+        return
     again = runner.run("item-d", resume=outcomes[2].session_id)
     assert (again.output["output"], again.usage.tokens.total) == ("item-b item-d", 120)
 
