@@ -94,7 +94,12 @@ class WarmCodex(Codex):
             settings["features.code_mode.default_exec_yield_time_ms"] = 7 * TOOL_SECONDS * 1000
         command = protocol.command(self.turn, self.arguments("app-server"), settings)
         argv = self.final_argv(command.argv)
-        return dataclasses.replace(command, argv=argv, cleanup=self.cleanup())
+        # With no tools it only waits for the network, and each worker thread holds memory.
+        env = {"TOKIO_WORKER_THREADS": "1"} if self.turn.is_shared else {}
+        env = {name: value for name, value in env.items() if name not in self.turn.env}
+        return dataclasses.replace(
+            command, argv=argv, env={**env, **command.env}, cleanup=self.cleanup()
+        )
 
     async def run_turn(self, connection: Connection) -> None:
         report, parser = self.report, self.parser
