@@ -5,45 +5,37 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import Awaitable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-from ..backends import Backend, Failure, Outcome, Report, Turn
+from ..backends import Backend, Failure, Outcome, Report
 from ..backends.turn import NATIVE_ROUTE
-from ..contract import claims
 from ..contract.time_limit import off_loop
 from ..errors import BudgetError, RunError, RunInterruptedError
 from ..events import Emit, Event, Notice, Started, Text, ToolCall, UsageUpdate
-from ..host import PermissionRequest
 from ..options import Options
 from ..places import piped
 from ..places.base import CloseResult
 from ..results import Attempt, Result
 from ..usage import Usage
 from . import error_messages, short_prompt
-from .attachments import with_readable
 from .attempt_log import Answer, AttemptLog
 from .budget import Budget
 from .checkpoint import Checkpoint
 from .control import Control
-from .equipment import equipped
 from .execution import Execution, execute
-from .follow_up import follow_up_for
 from .plan import Candidate, Plan
 from .recovery import (
     FailedAttempt,
     Step,
     has_fix_left,
-    is_native_schema_refused,
     next_step,
     short_prompt_refusal,
 )
 from .resources import SessionResources
+from .turn_builder import TurnBuilder
 
 if TYPE_CHECKING:
     from .verification import Verifier
-
-T = TypeVar("T")
 
 _LAST_CHECK_SECONDS = 2
 
@@ -58,7 +50,7 @@ class AttemptLoop:
         self._unsaved_session: str | None = None
         self._candidates: list[Candidate] = []
         self._step = Step()
-        self._may_be_unsaved = False
+        self._turns = TurnBuilder(plan, resources, control, self._history, self._log)
         self._verifier: Verifier | None = None
         self._control = control
         control.deadline.start(plan.options.timeout)
@@ -66,9 +58,9 @@ class AttemptLoop:
         plan.location.earlier_commits = control.earlier.commits
 
     async def result(self) -> Result:
-        await self._before_deadline(off_loop(self._plan.read_input), "while checking its input")
+        await self._control.in_time(off_loop(self._plan.read_input), "while checking its input")
         async with contextlib.AsyncExitStack() as stack:
-            await self._before_deadline(
+            await self._control.in_time(
                 stack.enter_async_context(self._plan.session_lock.acquired()),
                 "waiting for another run in its session",
             )
@@ -104,18 +96,18 @@ class AttemptLoop:
         location, options = self._plan.location, self._plan.options
         scratch = self._resources.scratch(options)
         reading = piped.save(options.files or (), scratch, self._plan.piped)
-        await self._before_deadline(reading, "waiting for the end of stdin or of an attached pipe")
-        await self._before_deadline(
+        await self._control.in_time(reading, "waiting for the end of stdin or of an attached pipe")
+        await self._control.in_time(
             location.wait_for_turn(), "waiting for another run in its checkout"
         )
-        await self._before_deadline(location.open(scratch), "before its place was ready")
+        await self._control.in_time(location.open(scratch), "before its place was ready")
         if options.verify or options.protect or options.workspace_setup:
             from .verification import Verifier  # A plain run's start-up is a benchmark target.
 
             self._verifier = Verifier(options, location, scratch, self._emit, self._control)
             await self._verifier.set_up(self._held)
         async with contextlib.AsyncExitStack() as stack:
-            await self._before_deadline(
+            await self._control.in_time(
                 stack.enter_async_context(self._task.opened(location.run_dir)),
                 f"waiting for another run in {location.run_dir}; private_io runs at once",
             )
@@ -136,16 +128,6 @@ class AttemptLoop:
         for note in closed.notes:
             await self._emit(Notice(note, "warning"))
         return closed
-
-    async def _before_deadline(
-        self, wait: Awaitable[T], when: str, result: Result | None = None
-    ) -> T:
-        try:
-            async with self._control.deadline.enforced():
-                return await wait
-        except TimeoutError:
-            failure = self._control.expiry(self._plan.options.timeout)
-            raise failure.error(f"{failure.message} {when}", result) from None
 
     async def _attempt_until_done(self) -> Result:
         first = self._candidates[0]
@@ -173,7 +155,7 @@ class AttemptLoop:
             ):
                 await self._emit(event)
             when = f"before another attempt; {label} {failed.failure.message}"
-            await self._before_deadline(asyncio.sleep(step.delay), when, result)
+            await self._control.in_time(asyncio.sleep(step.delay), when, result)
             self._step = step
 
     async def _go_on_to_steers(self, result: Result, label: str) -> None:
@@ -195,13 +177,15 @@ class AttemptLoop:
         env = self._plan.location.environment(agent.backend, options)
         try:
             routes = agent.billing_routes(options, env)
-            turn = await self._blank_turn(agent, options, env, routes[step.route])
+            turn = await self._turns.blank(agent, step, options, env, routes[step.route])
         except RunError as error:
             failure = Failure(type(error), f"cannot start: {error}")
             execution = Execution(agent.name, Report(session_id=step.session_id), failure)
         else:
+            step = dataclasses.replace(step, session_id=turn.session_id)
+            feedback = self._verifier.feedback if self._verifier else ""
             try:
-                backend = self._build_backend(agent, turn)
+                backend = self._turns.backend(agent, step, turn, feedback)
             finally:
                 await self._emit_notices()
             execution = await self._execute(backend)
@@ -240,7 +224,7 @@ class AttemptLoop:
             attempts = log.fail_last_attempt(execution.failure.error.kind)
             result = dataclasses.replace(result, attempts=attempts)
         failed = FailedAttempt(
-            self._step,
+            step,
             execution.failure,
             report.session_id,
             worked=report.called_a_tool,
@@ -251,54 +235,6 @@ class AttemptLoop:
             lost_pooled_process=execution.lost_pooled_process,
         )
         return result, execution.label, failed
-
-    async def _blank_turn(
-        self, agent: Candidate, options: Options, env: Mapping[str, str], route: str
-    ) -> Turn:
-        if options.on_permission == "ask":
-            options = dataclasses.replace(options, on_permission=self._ask_on_terminal)
-        blank = await self._resources.blank_turn(options, self._plan.location.run_dir, env)
-        session_id = self._step.session_id
-        fork = None if session_id else agent.fork
-        is_short = short_prompt.is_usable(options) and not short_prompt_refusal(
-            self._history, self._step.agent
-        )
-        turn = dataclasses.replace(
-            blank, session_id=session_id, route=route, fork=fork, has_short_prompt=is_short
-        )
-        turn = equipped(turn, agent.backend)
-        copying = "while its conversation was copied"
-        if fork and (
-            copy := await self._before_deadline(agent.backend.copy_session(turn), copying)
-        ):
-            await self._plan.session_lock.release_original()
-            self._step = dataclasses.replace(self._step, session_id=copy)
-            turn = dataclasses.replace(turn, session_id=copy, fork=None)
-        # A shared process may have been started for one schema.
-        is_refused = is_native_schema_refused(self._history, self._step.agent)
-        schema = (
-            options.output_schema and options.output_schema.text,
-            options.answer_by,
-            self._task.can_be_repaired,
-            is_refused,
-        )
-        turn = await self._resources.placed(
-            turn, agent.backend, has_files=self._task.has_files, schema=schema
-        )
-        if turn.is_shared and turn.allow == "none" and self._plan.is_item:
-            self._may_be_unsaved = True
-            return dataclasses.replace(turn, may_stay_unsaved=True)
-        if self._may_be_unsaved and turn.session_id:  # Only the shared process had it.
-            self._step = dataclasses.replace(self._step, session_id=None)
-            turn = dataclasses.replace(turn, session_id=None)
-        self._may_be_unsaved = False
-        return turn
-
-    async def _ask_on_terminal(self, request: PermissionRequest) -> bool:
-        from . import terminal_prompt
-
-        with self._control.deadline.paused():
-            return await terminal_prompt.ask(self._candidates[self._step.agent].name, request)
 
     async def _verify(self, result: Result) -> Failure | None:
         if self._verifier is None or self._control.undelivered:
@@ -341,31 +277,6 @@ class AttemptLoop:
         if refusal and short_prompt.note_refusal(backend.options):
             await self._emit(error_messages.own_prompt(backend.name, refusal))
 
-    def _build_backend(self, agent: Candidate, blank: Turn) -> Backend:
-        warm = agent.warm_variant(
-            blank.options, keeps_process=self._resources.keeps_process or blank.is_pooled
-        )
-        is_refused = is_native_schema_refused(self._history, self._step.agent)
-        # Also after a retry or a fallback, as the turn that was told it did not finish.
-        was_told = self._step.prompt_kind in ("repair", "steer") and self._step.session_id
-        feedback = self._verifier.feedback if self._verifier and not was_told else ""
-        follow_up = dataclasses.replace(
-            follow_up_for(self._step, self._history, self._log, is_fork=bool(agent.fork)),
-            steers=tuple(self._control.steers),
-            feedback=feedback,
-            may_use_native_schema=not is_refused,
-        )
-        turn = self._task.build_turn(blank, warm or agent.backend, follow_up)
-        self._task.reset()
-        if warm is None:
-            return agent.backend(turn)
-        # The same for every turn, or the process would have to start again.
-        env = {**blank.env, **claims.ancestry(turn.run_dir)}
-        # Elsewhere its path would only make the CLI's system prompt differ from run to run.
-        if self._resources.keeps_process and not (turn.is_shared or turn.allow == "none"):
-            turn, _ = with_readable(turn)
-        return warm(dataclasses.replace(turn, is_warm=True, env=env))
-
     async def _read_answer(self, execution: Execution, usage: Usage, options: Options) -> Answer:
         """The answer, even of a failed attempt. It can still fail by its answer or its budget."""
         answer, self._log.current = Answer(), usage
@@ -380,7 +291,7 @@ class AttemptLoop:
             async with asyncio.timeout_at(deadline and max(deadline, soon)):
                 answer = await self._task.answer(execution)
         except TimeoutError:
-            late = self._control.expiry(options.timeout)
+            late = self._control.expiry
             late = dataclasses.replace(late, message=f"{late.message} while its answer was checked")
             execution.failure = execution.failure or late
         except RunError as problem:

@@ -6,12 +6,16 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from typing import TypeVar
 
 from ..backends import Backend, Connection, Failure, Steer
 from ..errors import ConfigError, InputError, RunInterruptedError, RunTimeoutError
 from ..protocols.connection import ProcessExited
+from ..results import Result
 from .checkpoint import Checkpoint
 from .deadline import Deadline
+
+T = TypeVar("T")
 
 INTERRUPTED = Failure(RunInterruptedError, "was interrupted")
 _INTERRUPT_SECONDS = 15.0
@@ -64,11 +68,20 @@ class Control:
             return False
         return live.prompt_taken.is_set() or not live.connection.is_new
 
-    def expiry(self, timeout: float | None) -> Failure:
+    async def in_time(self, wait: Awaitable[T], when: str, result: Result | None = None) -> T:
+        """Wait, or raise the RunError of the deadline. `when` ends its message."""
+        try:
+            async with self.deadline.enforced():
+                return await wait
+        except TimeoutError:
+            raise self.expiry.error(f"{self.expiry.message} {when}", result) from None
+
+    @property
+    def expiry(self) -> Failure:
         """What it means that the deadline has ended something."""
         if self.is_interrupted:
             return INTERRUPTED
-        return Failure(RunTimeoutError, f"timed out after {timeout:g} s")
+        return Failure(RunTimeoutError, f"timed out after {self.deadline.seconds:g} s")
 
     async def run_turn(self, backend: Backend, connection: Connection) -> None:
         """Run a turn and, if the backend can take them, pass on steers and an interrupt."""

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 
 class Deadline:
     def __init__(self) -> None:
+        self.seconds: float | None = None
         self._due: float | None = None
         self._cut: float | None = None
         self._paused_at = 0.0
@@ -21,7 +22,7 @@ class Deadline:
         return min(filter(None, [None if self._pauses else self._due, self._cut]), default=None)
 
     def start(self, seconds: float | None) -> None:
-        self._due = _now() + seconds if seconds else None
+        self.seconds, self._due = seconds, _now() + seconds if seconds else None
 
     def cut(self, seconds: float) -> None:
         """Leave at most this long, whatever is paused."""

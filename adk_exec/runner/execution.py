@@ -124,7 +124,7 @@ async def execute(
         except OSError as error:
             if clock.expired():
                 if not (execution.failure or report.has_ended):
-                    execution.failure = control.expiry(turn.options.timeout)
+                    execution.failure = control.expiry
             elif connection is None:
                 execution.failure = _cannot_start(backend, error)
             else:

@@ -150,7 +150,7 @@ class Verifier:
                     async with self._control.deadline.enforced():
                         check = await checks.call_function(source, result)
             except TimeoutError:
-                late = self._control.expiry(self._options.timeout)
+                late = self._control.expiry
                 raise late.error(f"the check {checks.name_of(source)} {late.message}") from None
         # A check runs the agent's code, which could rewrite the tests from there.
         if violation := await self._restore("a check", remove_new=False, in_place_too=True):

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 from ...options import Options, mcp_config
 from ..description import Capabilities, Description, Installation
-from ..turn import Turn
 from . import billing
 from .settings import Config
 
@@ -59,12 +58,6 @@ class CodexDescription(Description):
         if any("url" in each for each in mcp_config.load(options.mcp_servers or {}).values()):
             names.append("mcp_servers")
         return names
-
-    @classmethod
-    async def copy_session(cls, turn: Turn) -> str | None:
-        from . import fork
-
-        return await fork.copy(turn, cls.bare_program(turn.options, turn.env))
 
     @classmethod
     def bare_program(cls, options: Options, env: Mapping[str, str]) -> tuple[str, ...]:

@@ -42,6 +42,12 @@ class Codex(CodexDescription, Backend):
         self._own_prompt: Record = {}
         self._lacks_catalog = self._is_prepared = False
 
+    @classmethod
+    async def copy_session(cls, turn: Turn) -> str | None:
+        from . import fork
+
+        return await fork.copy(turn, cls.bare_program(turn.options, turn.env))
+
     @property
     def _is_sandboxed(self) -> bool:
         if self.turn.allow == "none":  # No command runs, so no sandbox needs to start.
