@@ -83,7 +83,7 @@ def test_bad_durations(value):
         ({"on_event": 1}, "a function"),
         ({"model": "big"}, "model needs a backend"),
         ({"backend": "codex", "model": "--yolo"}, "does not start with '-'"),
-        ({"backend": "codex", "allow": "all"}, "one of read-only, edit, yolo"),
+        ({"backend": "codex", "allow": "all"}, "one of none, read-only, edit, yolo"),
         ({"backend": "codex", "use_tty": True}, "for a literal command"),
         ({"backend": "codex", "allow": "read-only", "answer_by": "file"}, "cannot answer by file"),
         ({"backend": "codex", "answer_by": "prose", "output_schema": int}, "default output schema"),
