@@ -17,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adk_exec import ExecError, ExecRunner, Invocation
+from adk_exec.backends.pi.permissions import QUESTION
 from adk_exec.process import Child
 
 pytestmark = pytest.mark.malformed_records
@@ -133,7 +134,8 @@ def pi():
 
 def warm_pi():
     state = {"id": ASKED, "type": "response", "success": True, "data": {"sessionId": SESSION}}
-    return [state, {"id": ASKED, "success": True}, *pi()[1:], copy.deepcopy(state)]
+    guarded = {"type": "extension_ui_request", "method": "setStatus", "statusKey": QUESTION}
+    return [guarded, state, {"id": ASKED, "success": True}, *pi()[1:], copy.deepcopy(state)]
 
 
 def cursor():

@@ -261,7 +261,8 @@ def test_a_batch_s_items_share_a_process_that_then_ends(model):
 
     model.script = script
     os.environ["ADK_EXEC_IDLE_SECONDS"] = "1"
-    batch = batches.run(ExecRunner(backend="codex", allow="none"), [{"input": n} for n in "abcdef"])
+    runner = ExecRunner(backend="codex", allow="none")
+    batch = batches.run(runner, [{"input": n} for n in "abcdef"], name="b", concurrency=1)
 
     assert (batch.ok, 1 <= len(seen) <= 2) == (6, True)  # npm's launcher may be one of them.
     eventually(lambda: not any(map(is_alive, seen)) and not survivors())
