@@ -65,12 +65,15 @@ def tokens_generated(server):
 
 @pytest.fixture
 def labeller(model, server, backend):
-    options = {"base_url": server, "model": "smollm2", "allow": "none", "timeout": 240}
+    options = {"base_url": server, "model": "smollm2", "allow": "none", "timeout": 120}
+    # claude's own limit replaces the server's, and this model can repeat itself up to any limit.
+    options["env"] = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(REPLY_TOKENS)}
     prompt = "Label the ticket as a bug, an idea or a question."
     yield ExecRunner(backend=backend, prompt=prompt, output_schema=LABEL, max_repairs=0, **options)
     assert (model.requests, survivors()) == ([], [])
 
 
+@pytest.mark.timeout(600)
 def test_each_answer_is_valid_or_a_named_error_and_has_the_server_s_counts(
     labeller, server, capsys
 ):
