@@ -43,8 +43,8 @@ def _annotation(name: str) -> Any:
     """ADK's YAML loader reads annotations to tell which values name Python code."""
     if Trait.SCHEMA in SPECS[name].traits:
         return type[BaseModel] | Any
-    if name == "on_permission":
-        return Callable[..., Any] | Literal["ask"] | None
+    if name == "on_permission":  # With `str`, the loader leaves "ask" and the rest to YamlConfig.
+        return Callable[..., Any] | str | None
     return Callable[..., Any] | None if Trait.CALLBACK in SPECS[name].traits else Any
 
 

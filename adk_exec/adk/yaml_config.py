@@ -12,7 +12,8 @@ from ..errors import ConfigError, unknown
 from ..options import Trait, names_with
 from .fields import AgentFields
 
-_SCHEMAS = (*names_with(Trait.SCHEMA), "state_schema")  # The last is one of ADK's own fields.
+# Their values may name Python code. The last is one of ADK's own fields.
+_CODE = (*names_with(Trait.SCHEMA), "on_permission", "state_schema")
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", DeprecationWarning)  # Older loaders need this base class.
@@ -27,7 +28,10 @@ with warnings.catch_warnings():
             for key, value in checked.items():
                 if not {key, str(key).removesuffix("_code"), str(key).removesuffix("s")} & known:
                     raise ConfigError(unknown("option", str(key), known))
-                if key in _SCHEMAS and isinstance(value, dict) and "name" in value:
-                    reference = common_configs.CodeConfig(**value)
+                is_dotted = key == "on_permission" and isinstance(value, str) and "." in value
+                named = {"name": value} if is_dotted else value
+                if key in _CODE and isinstance(named, dict) and "name" in named:
+                    reference = common_configs.CodeConfig(**named)
                     checked[key] = config_agent_utils.resolve_code_reference(reference)
+                    config[key] = checked[key]  # Newer loaders build the agent from the original.
             return checked

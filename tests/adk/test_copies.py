@@ -46,6 +46,18 @@ def test_yaml_takes_a_schema_inline_or_by_name(work, monkeypatch, schema):
     assert json.loads(chat.say("Ada")) == chat.session.state["count"] == {"n": 3}
 
 
+@pytest.mark.parametrize("value", ["ask", "policy.decide", "{name: policy.decide}"])
+def test_yaml_asks_a_person_or_names_a_function(work, monkeypatch, value):
+    monkeypatch.syspath_prepend(work)
+    (work / "policy.py").write_text("def decide(request): return True")
+    text = YAML.replace("cmd: [fake-agent]", "backend: codex")
+    (work / "agent.yaml").write_text(f"{text}on_permission: {value}")
+
+    given = load_agent("agent.yaml").on_permission
+
+    assert given == "ask" if value == "ask" else given.__name__ == "decide"
+
+
 def test_a_misspelt_yaml_key_is_named(work):
     (work / "agent.yaml").write_text(f"{YAML}promt: Be brief.")
 
