@@ -133,8 +133,8 @@ def _server(given: object) -> dict[str, Any] | None:
     try:
         words = checks.command([given["command"]]) + checks.arguments(given.get("args") or ())
         folder = {"cwd": str(checks.path(given["cwd"]))} if given.get("cwd") else {}
-    except ValueError:
-        raise ValueError("that needs strings as its command and cwd, and a list as args") from None
+    except ValueError as problem:
+        raise ValueError(f"whose command, args or cwd {problem}") from None
     variables = _table(given, "env", r"[A-Za-z_]\w*")
     return {"command": words[0], "args": list(words[1:]), "env": variables, **folder}
 
