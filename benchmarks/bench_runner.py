@@ -33,7 +33,7 @@ def overhead() -> None:
         50,
         lambda: runner.run(Invocation(input=1)),
         lambda: subprocess.run([agent], input=b"Go", capture_output=True, check=True),
-        lambda: rig.call(sys.executable, "-c", ""),
+        lambda: rig.call(sys.executable, "-IS", "-c", ""),
     )
     ratio = (ours - bare) / python
     figures = f"adds {(ours - bare) * 1000:.0f} ms; an empty Python {python * 1000:.0f} ms"
