@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from .. import settings
 from .._sync import in_thread
 from ..errors import ConfigError, DatabaseError, shorten
+from .migration import FORMAT, from_format_1
 
 if TYPE_CHECKING:
     from dbos import DBOSClient
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Row = Any  # SQLAlchemy types a row by its columns, and ours are read by name.
 
-FORMAT = 1
 APPLICATION = QUEUE = "adk-exec"
 WORKFLOW = "job"
 APPLICATION_VERSION = "1"
@@ -176,6 +176,12 @@ class Database:
 
                 DBOS.migrate(self.address)
                 connection.execute(facts.insert().values(name="format", value=str(FORMAT)))
+            elif stored == "1":
+                # First, as SQLite's transaction begins only with a write.
+                connection.execute(
+                    facts.update().where(facts.c.name == "format").values(value=str(FORMAT))
+                )
+                from_format_1(connection)
             elif stored != str(FORMAT):
                 raise ConfigError(
                     f"{self._safe_url} has format {stored}, from a newer adk-exec; upgrade"

@@ -18,6 +18,8 @@ table = sa.Table(
     sa.Column("slots", sa.Integer, nullable=False),
     sa.Column("is_seated", sa.Boolean, nullable=False),  # Whether it is the local worker.
     sa.Column("expires", sa.Float, nullable=False),
+    sa.Column("lacks", sa.JSON),  # What waiting jobs need, and it does not have.
+    sa.Column("is_full", sa.Boolean),
 )
 
 
@@ -55,6 +57,11 @@ class Lease:
 
     def release(self, connection: sa.Connection) -> None:
         connection.execute(table.delete().where(table.c.id == self.id))
+
+
+def host_of(worker: str | None) -> str | None:
+    """The name of the machine of the worker with this id."""
+    return worker and worker.rsplit("-", 2)[0]
 
 
 def live_workers(connection: sa.Connection) -> set[str]:

@@ -1,6 +1,7 @@
 """One task over many inputs, resumable and spread over the workers."""
 
-from .api import acancel, alist_all, aretry, arun, astatus, cancel, list_all, retry, run, status
+from .api import aretry, arun, retry, run
+from .management import acancel, alist_all, astatus, cancel, list_all, status
 from .records import Batch, Item
 
 __all__ = [

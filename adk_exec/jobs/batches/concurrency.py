@@ -10,6 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ...errors import ConfigError, unknown
 from ..database import Database, Row
 from .records import batches, items
 
@@ -30,6 +31,13 @@ def lock_batch(connection: sa.Connection, which: sa.ColumnElement[bool]) -> Row 
     """The batch's row, locked until the transaction ends."""
     connection.execute(batches.update().where(which).values(state=batches.c.state))
     return connection.execute(batches.select().where(which)).first()
+
+
+def lock_by_name(connection: sa.Connection, name: str) -> Row:
+    if batch := lock_batch(connection, batches.c.name == name):
+        return batch
+    known = connection.scalars(sa.select(batches.c.name)).all()
+    raise ConfigError(unknown("batch", name, known) if known else "there are no batches")
 
 
 def update_and_enqueue(db: Database, connection: sa.Connection, batch: Row, **changes: Any) -> None:

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from ...contract import Schema
 from ..database import Database, Row, metadata
+from ..leases import host_of
 
 State = Literal["running", "finished", "cancelled", "over budget"]
 
@@ -33,6 +34,9 @@ batches = sa.Table(
     ),
     sa.Column("cost", sa.Float, nullable=False, default=0),
     sa.Column("created", sa.Float, nullable=False),
+    sa.Column("submission", sa.JSON),
+    sa.Column("prompt_template", sa.Text),
+    sa.Column("format", sa.Text),  # Of the results file. Null is JSON Lines.
 )
 items = sa.Table(
     "adk_exec_items",
@@ -67,10 +71,13 @@ class Item:
     error_kind: str | None
     usage: dict[str, Any] | None
     branch: str | None
+    host: str | None = None
+    """The machine that ran it."""
 
     def to_line(self) -> str:
         """Its line in the results file. The answer's numbers keep their digits."""
-        rest = {"usage": self.usage} | ({"branch": self.branch} if self.branch else {})
+        rest = {"usage": self.usage, "host": self.host}
+        rest |= {"branch": self.branch} if self.branch else {}
         if self.output_json is None:
             outcome = json.dumps({"error": self.error, "error_kind": self.error_kind})[1:-1]
         else:  # In JSON text, a line break can only be spacing.
@@ -96,6 +103,8 @@ class Batch:
     _id: str = field(repr=False)
     _db: Database = field(repr=False, compare=False)
     _schema: Schema | None = field(default=None, repr=False, compare=False)
+    obstacle: str | None = None
+    """What keeps a running batch from making progress."""
 
     @classmethod
     def of(cls, db: Database, row: Row, schema: Schema | None = None) -> Batch:
@@ -113,18 +122,11 @@ class Batch:
                 yield self._item(row, self._schema if typed else None)
 
     def _item(self, row: Row, schema: Schema | None) -> Item:
+        has_ended = row.status in ("ok", "failed")
+        rest = (row.usage, row.branch, host_of(row.worker) if has_ended else None)
         if row.status == "ok":
             value = schema.load(row.output) if schema else json.loads(row.output)
-            return Item(row.position, "ok", value, row.output, None, None, row.usage, row.branch)
+            return Item(row.position, "ok", value, row.output, None, None, *rest)
         not_run = {"message": f"not finished: the batch is {self.state}", "kind": "not_run"}
         error = row.error if row.status == "failed" else not_run
-        return Item(
-            row.position,
-            "failed",
-            None,
-            None,
-            error["message"],
-            error["kind"],
-            row.usage,
-            row.branch,
-        )
+        return Item(row.position, "failed", None, None, error["message"], error["kind"], *rest)

@@ -8,11 +8,10 @@ import sqlalchemy as sa
 
 from ...errors import CrashError, ExecError, RunError
 from ...results import Result
-from ...runner import ExecRunner, Invocation
-from ...runner.pool import ProcessPool
-from .. import stored
+from .. import stored, transfer
 from ..context import MOST_STARTS, JobContext
 from ..database import Row
+from . import template
 from .concurrency import lock_batch, update_and_enqueue
 from .records import batches, items
 
@@ -25,7 +24,9 @@ _IS_CURRENT = sa.and_(
 )
 _BEGIN = items.update().where(_IS_CURRENT).values(starts=items.c.starts + 1)
 _READ = sa.select(
-    items.c.input, items.c.starts, batches.c.job, batches.c.max_cost, batches.c.cost
+    items.c.input,
+    items.c.starts,
+    *batches.c["id", "job", "submission", "prompt_template", "max_cost", "cost"],
 ).where(_IS_CURRENT, batches.c.id == items.c.batch)
 _END = items.update().where(_IS_CURRENT, items.c.worker == sa.bindparam("holder"))
 
@@ -45,7 +46,7 @@ async def run_item(context: JobContext, batch_id: str, position: int, job_id: st
     # The cap may have been reached while the item waited for a worker's slot.
     if item.max_cost is None or item.cost < item.max_cost:
         async with context.job_environment(batch_id, item.job):
-            outcome, result = await _outcome(item, context.pool)
+            outcome, result = await _outcome(context, item)
     if result:
         outcome |= {
             "usage": result.usage.to_json(),
@@ -70,9 +71,9 @@ async def fail_item(
     await context.db.arun(fail)
 
 
-async def _outcome(item: Row, pool: ProcessPool) -> tuple[dict[str, Any], Result | None]:
+async def _outcome(context: JobContext, item: Row) -> tuple[dict[str, Any], Result | None]:
     try:
-        result = await _run(item, pool)
+        result = await _run(context, item)
     except Exception as error:
         kind, message = (
             (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
@@ -104,15 +105,20 @@ def _finish(
         update_and_enqueue(context.db, connection, batch, **counted)
 
 
-async def _run(item: Row, pool: ProcessPool) -> Result:
+async def _run(context: JobContext, item: Row) -> Result:
     if item.starts > MOST_STARTS:
         raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
     options: dict[str, Any] = stored.restore(item.job)
     if item.max_cost is not None:  # No item may spend more than the batch has left.
         left = item.max_cost - item.cost
         options["max_cost"] = min(left, options.get("max_cost", left))
-    runner = ExecRunner(**options)._using(pool, leaves_files=False)
-    return await runner.arun(Invocation(input_json=item.input))
+    task = template.invocation(item.prompt_template, item.input)
+    return await transfer.run(
+        context.db,
+        f"batch/{item.id}",
+        options,
+        lambda runner, _: runner._using(context.pool, leaves_files=False).arun(task),
+    )
 
 
 def _encodable(json_text: str) -> str:

@@ -17,7 +17,7 @@ from ..._sync import threaded
 from ...errors import ConfigError, DatabaseError, unknown
 from ...options import checks
 from ...runner import ExecRunner, Invocation
-from .. import leases, stored
+from .. import leases, stored, transfer
 from ..database import Database, Row, database
 from ..local_worker import ensure_worker
 from . import transitions
@@ -67,7 +67,7 @@ def add(
     row = {"id": job_id, "scope": _scope(), "name": name, "options": stored.store(options)}
     row |= {"task": dataclasses.asdict(stored_task), "timing": dataclasses.asdict(timing)}
     # A mistake that would fail every execution is reported now.
-    ExecRunner(**options.given()).check(stored_task.load())
+    ExecRunner(**options.given()).check(stored_task.load(stored_task.prompt_path))
     db = database()
 
     def register(connection: sa.Connection) -> None:
@@ -78,6 +78,7 @@ def add(
     taken = ConfigError(f"there is already a cron job named {name}; remove it, or choose another")
     if db.rows(sa.select(jobs.c.id).where(_has_name(name))):
         raise taken
+    transfer.send(db, f"cron/{job_id}", options, stored_task.prompt_path)
     ensure_worker(db, job_id)
     try:
         db.run(register)
@@ -109,7 +110,10 @@ def executions(name: str, last: int = transitions.KEPT_EXECUTIONS) -> list[CronE
         most = max(0, min(last, transitions.KEPT_EXECUTIONS))
         return [CronExecution.of(row) for row in connection.execute(begun.limit(most))]
 
-    return database().run(read)
+    db = database()
+    found = db.run(read)
+    transfer.collect(db, f"cron/{db.run(lambda connection: _lock_by_name(connection, name)).id}")
+    return found
 
 
 def pause(name: str) -> CronJob:

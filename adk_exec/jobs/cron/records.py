@@ -10,6 +10,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from ..database import Row, metadata
+from ..leases import host_of
 from .timing import Timing
 
 jobs = sa.Table(
@@ -27,6 +28,7 @@ jobs = sa.Table(
     sa.Column("ticks", sa.Integer, nullable=False, default=0),
     sa.Column("newest", sa.Integer, nullable=False, default=0),  # Its last execution's number.
     sa.Column("is_pending", sa.Boolean, nullable=False, default=False),
+    sa.Column("submission", sa.JSON),
     sa.UniqueConstraint("scope", "name"),
 )
 history = sa.Table(
@@ -68,6 +70,8 @@ class CronJob:
     text: str | None = field(repr=False)
     input_json: str | None = field(repr=False)
     prompt_file: Path | None
+    obstacle: str | None = None
+    """What keeps a job that is due from making progress."""
 
     @classmethod
     def of(cls, row: Row, recent: list[Row], *, is_stopped: bool) -> CronJob:
@@ -107,12 +111,15 @@ class CronExecution:
     usage: dict[str, Any] | None
     branch: str | None
     log: str = field(repr=False)
+    host: str | None = None
+    """The machine that ran it."""
 
     @classmethod
     def of(cls, row: Row) -> CronExecution:
-        values: dict[str, Any] = {name: getattr(row, name) for name in cls.__dataclass_fields__}
+        stored = cls.__dataclass_fields__.keys() - {"host"}
+        values: dict[str, Any] = {name: getattr(row, name) for name in stored}
         values.update(started=_datetime(row.started), ended=_datetime(row.ended))
-        return cls(**values)
+        return cls(**values, host=host_of(row.worker))
 
 
 def _datetime(seconds: float | None) -> datetime | None:

@@ -22,10 +22,14 @@ class StoredTask:
     logs_debug: bool
     logs_usage: bool
 
-    def load(self) -> Invocation | str:
-        """The task to run, with the prompt file as it is now."""
+    @property
+    def prompt_path(self) -> Path | None:
+        return Path(self.prompt_file) if self.prompt_file else None
+
+    def load(self, prompt_file: Path | None) -> Invocation | str:
+        """The task to run, with the text that `prompt_file` has now."""
         try:
-            prompt = read_path(Path(self.prompt_file)) if self.prompt_file else None
+            prompt = read_path(prompt_file) if prompt_file else None
         except DocumentError as problem:
             raise ConfigError(f"--prompt-file {self.prompt_file} {problem}") from None
         if self.is_typed:

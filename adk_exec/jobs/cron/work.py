@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,9 +13,9 @@ from ...errors import ConfigError, CrashError, ExecError, RunError, exit_code_fo
 from ...events import CheckFinished, Event, Notice
 from ...results import Result
 from ...runner import ExecRunner
-from .. import stored
+from .. import stored, transfer
 from ..context import MOST_STARTS, JobContext
-from ..database import Row
+from ..database import Database, Row
 from . import transitions
 from .log import MOST_CHARACTERS, ExecutionLog
 from .records import history, jobs
@@ -65,7 +66,7 @@ async def execute(context: JobContext, job_id: str, number: int) -> None:
     job, starts = begun
     async with context.job_environment(job_id, job.options):
         log = ExecutionLog(stored.masker(job.options))
-        running = asyncio.create_task(_outcome(job, starts, log))
+        running = asyncio.create_task(_outcome(db, job, starts, log))
         try:
             await _watch(context, running, is_ours, log)
         finally:
@@ -106,7 +107,7 @@ async def _watch(
         saved = text
 
 
-async def _outcome(job: Row, starts: int, log: ExecutionLog) -> dict[str, Any]:
+async def _outcome(db: Database, job: Row, starts: int, log: ExecutionLog) -> dict[str, Any]:
     def masked(text: str) -> str:
         return shorten(stored.storable(log.masker.masked(text)), MOST_CHARACTERS)
 
@@ -114,7 +115,7 @@ async def _outcome(job: Row, starts: int, log: ExecutionLog) -> dict[str, Any]:
     result: Result | None
     outcome: dict[str, Any] = {"status": "ok", "exit_code": 0}
     try:
-        result = await _run(job, task, starts, log)
+        result = await _run(db, job, task, starts, log)
     except Exception as error:
         result = error.result if isinstance(error, RunError) else None
         kind, text = (
@@ -138,7 +139,7 @@ async def _outcome(job: Row, starts: int, log: ExecutionLog) -> dict[str, Any]:
     return outcome
 
 
-async def _run(job: Row, task: StoredTask, starts: int, log: ExecutionLog) -> Result:
+async def _run(db: Database, job: Row, task: StoredTask, starts: int, log: ExecutionLog) -> Result:
     def show(event: Event) -> None:
         if isinstance(event, Notice) and event.level == "warning":
             log.line(f"adk-exec: {event.text}")
@@ -149,12 +150,17 @@ async def _run(job: Row, task: StoredTask, starts: int, log: ExecutionLog) -> Re
         raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
     if starts > 1:
         log.line("adk-exec: its worker stopped, so this execution has started again")
-    try:
-        return await ExecRunner(**stored.restore(job.options)).arun(
-            task.load(),
+
+    async def work(runner: ExecRunner, prompt_file: Path | None) -> Result:
+        return await runner.arun(
+            task.load(prompt_file),
             on_event=show,
             stdout=log.stream() if task.logs_trace or task.logs_debug else None,
             stderr=log.stream() if task.logs_debug else None,
         )
+
+    try:
+        keywords = stored.restore(job.options)
+        return await transfer.run(db, f"cron/{job.id}", keywords, work, task.prompt_path)
     finally:
         log.end_streams()

@@ -17,7 +17,7 @@ from ... import errors
 from ..._sync import blocking, in_thread, threaded
 from ...errors import ConfigError, ExecError, InputError, RunError, RunTimeoutError, unknown
 from ...options import Options, check_option
-from .. import stored, workers
+from .. import stored, transfer, workers
 from ..database import Database, Row, database
 from ..local_worker import ensure_worker
 from . import transactions
@@ -143,6 +143,7 @@ class Caller:
             receiver = transactions.lock_existing(connection, self.run, node)
             return transactions.add_message(self.db, connection, receiver, id, **fields)
 
+        await in_thread(transfer.refresh, self.db, f"team/{self.run}/{node}")
         await self._ensure_worker()
         sending = asyncio.ensure_future(self.db.arun(send))
         try:
@@ -155,6 +156,7 @@ class Caller:
                 await asyncio.sleep(POLL_SECONDS)
                 await self._ensure_worker()
                 sent = Message.of((await in_thread(self.db.rows, query))[0])
+        await in_thread(transfer.collect, self.db, f"team/{self.run}/{node}")
         if sent.state == "failed":
             raise _ERRORS.get(sent.error_kind or "", RunError)(f"{node}: {sent.error}")
         return sent

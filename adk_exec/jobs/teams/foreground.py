@@ -20,7 +20,7 @@ from ...errors import ConfigError, DatabaseError, shorten
 from ...options.keywords import RunOptions
 from ...results import Result
 from ...runner import ExecRunner, Invocation
-from .. import stored
+from .. import stored, transfer
 from ..database import Database, Row, database
 from . import transactions
 from .api import Caller, aview
@@ -68,6 +68,7 @@ async def astart(
     db, id = await in_thread(database), os.urandom(8).hex()
     lease = db.lease_seconds
     await in_thread(transactions.fail_abandoned, db)
+    await in_thread(transfer.send, db, f"team/{run}/{name}", options)
     environment = {**settings.environment(), **stored.variables_of(options)}
 
     def begin(connection: sa.Connection) -> tuple[Row, Row]:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from ...options.declared import Allow
 from ..database import Row, metadata
+from ..leases import host_of
 
 Status = Literal["planned", "starting", "busy", "idle", "done", "failed", "unknown"]
 Coordination = Literal["session", "tmux", "oneshot"]
@@ -33,6 +34,7 @@ nodes = sa.Table(
     sa.Column("cost", sa.Float, nullable=False, default=0),
     sa.Column("log", sa.Text),
     sa.Column("updated", sa.Float, nullable=False),
+    sa.Column("submission", sa.JSON),
 )
 message_table = sa.Table(
     "adk_exec_messages",
@@ -53,6 +55,7 @@ message_table = sa.Table(
     sa.Column("reply", sa.Text),
     sa.Column("error", sa.JSON),
     sa.Column("usage", sa.JSON),
+    sa.Column("submission", sa.JSON),
     sa.Index("adk_exec_messages_by_node", "run", "node", "number", unique=True),
 )
 
@@ -74,12 +77,15 @@ class Message:
     error: str | None
     error_kind: str | None
     usage: dict[str, Any] | None
+    host: str | None = None
+    """The machine that ran it."""
 
     @classmethod
     def of(cls, row: Row) -> Message:
         error = row.error or {}
         outcome = (row.reply, error.get("message"), error.get("kind"), row.usage)
-        return cls(row.node, row.number, row.sender, row.prompt, row.state, *outcome)
+        host = row.host or host_of(row.worker)
+        return cls(row.node, row.number, row.sender, row.prompt, row.state, *outcome, host)
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,8 @@ class Node:
     session: str | None
     """The CLI's own id for its conversation, or the name of its tmux session."""
     log: Path | None
+    obstacle: str | None = None
+    """What keeps its queued or running message from making progress."""
 
     @classmethod
     def of(cls, row: Row) -> Node:

@@ -13,7 +13,7 @@ from ...events import Event, Fallback, Started, Text, ToolCall
 from ...options import Options
 from ...results import Result
 from ...runner import ExecRunner, Invocation
-from .. import stored
+from .. import stored, transfer
 from ..database import Row
 from . import mailbox
 from .api import NODE_VARIABLE, RUN_VARIABLE, Caller
@@ -52,7 +52,14 @@ class NodeTurn:
             prompt = "\n\n".join(filter(None, [added.get("prompt"), options.prompt]))
             env = self._variables(options) | added.get("env", {})
             ours = {"prompt": prompt or None, "env": env, "on_event": on_event}
-            result = await ExecRunner(**options.given() | added | ours).arun(task)
+            keywords = options.given() | added | ours
+            if caller.is_in_worker:
+                owner = f"team/{node.run}/{node.name}"
+                result = await transfer.run(
+                    caller.db, owner, keywords, lambda runner, _: runner.arun(task)
+                )
+            else:
+                result = await ExecRunner(**keywords).arun(task)
         self._remember_session(result.session_id)
         self._succeed(result.output_json or result.final_message)
         self.outcome["usage"] = result.usage
