@@ -72,11 +72,11 @@ def test_a_bad_address_is_named_without_its_password(command, address, cause):
 
 
 def test_a_newer_format_is_refused(either_database):
-    execute(facts.update().values(value="2"))
+    execute(facts.update().values(value="3"))
 
     for done in (cli("batch", "list"), cli("worker")):
         assert done.returncode
-        assert "has format 2, from a newer adk-exec" in done.stderr
+        assert "has format 3, from a newer adk-exec" in done.stderr
         assert "hunter2" not in done.stderr
 
 
