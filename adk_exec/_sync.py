@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import contextlib
 import contextvars
 import functools
 import inspect
 import threading
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, Self, TypeVar
 
@@ -80,7 +82,7 @@ def threaded(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
     """The async form of a sync function. That of `status` is named `astatus`."""
 
     async def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        return await in_thread(function, *args, **kwargs)
+        return await in_detached_thread(function, *args, **kwargs)
 
     note = f"This is the async form of `{function.__name__}`. Cancelling it does not stop the work."
     _describe(call, function, f"a{function.__name__}", note)
@@ -101,6 +103,31 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
     """
     bound = functools.partial(function, *args, **kwargs)
     return await asyncio.get_running_loop().run_in_executor(None, bound)
+
+
+async def in_detached_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Like `in_thread`, for a function that may never return: nothing but the caller waits."""
+    bound = functools.partial(function, *args, **kwargs)
+    return await in_daemon_thread(contextvars.Context().run, bound)
+
+
+async def ends_within(seconds: float, function: Callable[[], object]) -> bool:
+    """Clean up after a cancellation. Only the time limit ends the wait, and a second one does not.
+
+    False if the function has failed, or is still running.
+    """
+    succeeded, deadline = threading.Event(), time.monotonic() + seconds
+
+    def call() -> None:
+        with contextlib.suppress(Exception):
+            function()
+            succeeded.set()
+
+    (thread := threading.Thread(target=call, daemon=True)).start()
+    while thread.is_alive() and time.monotonic() < deadline:
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(0.01)
+    return succeeded.is_set()
 
 
 async def in_daemon_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -42,10 +42,12 @@ async def output_of(
     A cancellation waits for the command to end, and first kills it if `can_be_killed`.
     """
     pipe = subprocess.PIPE
+    # In a job, files get the modes that its command would have given them.
+    umask = int(settings.environment().get("ADK_EXEC_PROCESS", "-1").split()[0])
     try:
         # In its own session, so that Ctrl-C does not leave its work half done.
         process = subprocess.Popen(
-            argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=True
+            argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=True, umask=umask
         )
     except OSError as error:
         raise ConfigError(f"{argv[0]} cannot be started: {error.strerror}; install it") from None

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import field
 from typing import Any, Literal, cast
 
 from .frozen import frozen
 from .prices import dollars_per_token
 
-__all__ = ["Billed", "Charge", "CostBasis", "Tokens", "Usage"]
+__all__ = ["Billed", "Charge", "CostBasis", "Tokens", "Usage", "format_cost"]
 
 CostBasis = Literal["native-reported", "api-list-price-estimate"]
 _PRICED = {
@@ -18,6 +19,13 @@ _PRICED = {
     "output": "output",
 }
 _MOST = 10**15  # Far above any real figure, and low enough that sums and prices stay finite.
+
+
+def format_cost(dollars: float) -> str:
+    """Such as `$1.25` or `$0.0031`: in cents, or else with two significant digits."""
+    if not 0 < dollars < 0.1:
+        return f"${dollars:,.2f}"
+    return f"${dollars:.{1 - math.floor(math.log10(dollars))}f}"
 
 
 def _valid_number(value: object) -> float | None:

@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from adk_exec import ExecRunner
+from adk_exec.usage import format_cost
 
+from . import flags
 from .exits import until_signalled
 from .inspection import print_table
 from .stored import parse_one_shot
@@ -22,6 +24,9 @@ if TYPE_CHECKING:
     from adk_exec.jobs.batches import Batch
 
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_update_env = click.option(
+    "--update-env", is_flag=True, help="Go on although the batch's variables have other values."
+)
 _FIELDS = ("name", "state", "total", "ok", "failed", "active", "cost", "out")
 
 
@@ -30,35 +35,56 @@ def batch() -> None:
     """Run one task over many inputs."""
 
 
+def _template_flags() -> list[click.Parameter]:
+    about = "A prompt in which each {column} is filled from the row."
+    return [*flags.text_or_file("prompt_template", "TEXT", about)]
+
+
 @batch.command(
+    params=_template_flags(),
     epilog="\b\nExample:\n  adk-exec batch run tickets.csv --out results.jsonl -- \\\n"
     "    codex --prompt 'Classify this ticket' --output-schema-file label.json"
 )
 @click.argument("inputs")
 @click.argument("command", nargs=-1, required=True)
-@click.option("--out", required=True, metavar="PATH", help="The results, as JSON Lines.")
+@click.option("--out", required=True, metavar="PATH", help="The file for the results.")
+@click.option(
+    "--format",
+    type=click.Choice(["jsonl", "csv"], case_sensitive=False),
+    help="jsonl (the default), or csv with the inputs beside the answers.",
+)
 @click.option("--concurrency", type=int, default=4, show_default=True, help="Items at once.")
 @click.option("--name", help="The batch's name. By default it follows from --out.")
 @click.option("--max-cost", metavar="USD", help="Start no item once the batch has cost this much.")
 @click.option("--restart", is_flag=True, help="Discard what the batch has done, and begin again.")
+@_update_env
+@click.option("--encoding", metavar="NAME", help="That of INPUTS, if not UTF-8 or UTF-16.")
+@click.option("--delimiter", metavar="CHARACTER", help="What separates its cells, or the word tab.")
+@click.option("--skip-rows", type=int, metavar="N", help="How many lines come before its header.")
+@click.option("--quotes/--no-quotes", default=None, help="Whether its quote marks enclose cells.")
 def run(inputs: str, command: tuple[str, ...], **settings: Any) -> None:
-    """Run COMMAND on each row of INPUTS, which is JSON Lines or CSV.
+    """Run COMMAND on each row of INPUTS, which is JSON Lines, a JSON array or CSV.
 
     COMMAND is any one-shot command line, after --. Running the same command again resumes it.
     """
     from adk_exec.jobs import batches
 
-    runner = ExecRunner(**parse_one_shot(command))
-    _wait(functools.partial(batches.arun, runner, inputs, **settings))
+    given = parse_one_shot(command, added=_template_flags())
+    for name in ("prompt_template", "prompt_template_file"):  # They may be on either side of --.
+        value = given.pop(name)
+        settings[name] = settings[name] if value is None else value
+    settings["prompt_template"] = flags.read_either(settings, "prompt_template")
+    _wait(functools.partial(batches.arun, ExecRunner(**given), inputs, **settings))
 
 
 @batch.command(epilog="\b\nExample:\n  adk-exec batch retry tickets")
 @click.argument("name")
-def retry(name: str) -> None:
+@_update_env
+def retry(name: str, update_env: bool) -> None:
     """Run the failed and unfinished items again."""
     from adk_exec.jobs import batches
 
-    _wait(functools.partial(batches.aretry, name))
+    _wait(functools.partial(batches.aretry, name, update_env=update_env))
 
 
 @batch.command("list", epilog="\b\nExample:\n  adk-exec batch list --json")
@@ -67,11 +93,14 @@ def list_command(as_json: bool) -> None:
     """List the batches, the newest first."""
     from adk_exec.jobs import batches
 
-    found = [_to_json(batch) for batch in batches.list_all()]
+    found = batches.list_all()
     if as_json:
-        click.echo(json.dumps(found))
-    else:
-        print_table([[field.upper() for field in _FIELDS], *(list(row.values()) for row in found)])
+        click.echo(json.dumps([_to_json(one) for one in found]))
+        return
+    rows = [_to_json(one) | {"cost": format_cost(one.cost)} for one in found]
+    print_table([[*map(str.upper, _FIELDS)], *([row[field] for field in _FIELDS] for row in rows)])
+    for one in (one for one in found if one.obstacle):
+        click.echo(f"adk-exec: the batch {one.name} is waiting, as {one.obstacle}", err=True)
 
 
 @batch.command(epilog="\b\nExample:\n  adk-exec batch status tickets")
@@ -92,6 +121,17 @@ def cancel(name: str) -> None:
     from adk_exec.jobs import batches
 
     click.echo(_summary(batches.cancel(name)))
+
+
+@batch.command(epilog="\b\nExample:\n  adk-exec batch rm tickets")
+@click.argument("name")
+@click.option("--force", is_flag=True, help="Even if it is running, or has changes with no branch.")
+def rm(name: str, force: bool) -> None:
+    """Delete a batch. Its results file and its branches stay."""
+    from adk_exec.jobs import batches
+
+    batches.remove(name, force=force)
+    click.echo(f"the batch {name} is removed")
 
 
 @click.command(epilog="\b\nExample:\n  adk-exec worker --concurrency 16")
@@ -138,7 +178,7 @@ def _progress_bar() -> Iterator[Callable[[Batch], None] | None]:
 
         def show(now: Batch) -> None:
             done = now.ok + now.failed
-            words = f"{done}/{now.total} done, {now.failed} failed, ${now.cost:.2f}"
+            words = f"{done}/{now.total} done, {now.failed} failed, {format_cost(now.cost)}"
             if not bar.task_ids:
                 bar.add_task(words, total=now.total, completed=done)
             bar.update(bar.task_ids[0], description=words, completed=done)
@@ -148,11 +188,13 @@ def _progress_bar() -> Iterator[Callable[[Batch], None] | None]:
 
 def _to_json(batch: Batch) -> dict[str, Any]:
     return {field: getattr(batch, field) for field in _FIELDS} | {
-        "out": batch.out and str(batch.out)
+        "out": batch.out and str(batch.out),
+        "obstacle": batch.obstacle,
     }
 
 
 def _summary(batch: Batch) -> str:
     left = batch.total - batch.ok - batch.failed
     counts = f"{batch.ok} ok, {batch.failed} failed" + (f", {left} not finished" if left else "")
-    return f"the batch {batch.name} is {batch.state}: {counts}, ${batch.cost:.2f}"
+    waiting = f"; it is waiting, as {batch.obstacle}" if batch.obstacle else ""
+    return f"the batch {batch.name} is {batch.state}: {counts}, {format_cost(batch.cost)}{waiting}"

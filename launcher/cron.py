@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import sys
 import textwrap
 from dataclasses import replace
 from datetime import datetime
@@ -13,6 +14,7 @@ import click
 
 from adk_exec import ConfigError, ExecRunner, Invocation
 
+from .exits import until_signalled
 from .inspection import print_table
 
 if TYPE_CHECKING:
@@ -118,7 +120,7 @@ def list_command(as_json: bool) -> None:
             for j in found
         ]
         print_table([("NAME", "STATE", "WHEN", "NEXT", "LAST", "EXIT"), *rows])
-    _warn_if_no_worker(found)
+    _warn_of_obstacles(found)
 
 
 @cron.command(epilog=_example("view inbox", "view inbox --log 12"))
@@ -150,7 +152,19 @@ def view(name: str, last: int, number: int | None, as_json: bool) -> None:
             _print_execution(execution)
     if job.prompt_file and not job.prompt_file.is_file():
         click.echo(f"adk-exec: the prompt file {job.prompt_file} is missing here", err=True)
-    _warn_if_no_worker([job])
+    _warn_of_obstacles([job])
+
+
+@cron.command(epilog=_example("run inbox"))
+@_name
+@_as_json
+def run(name: str, as_json: bool) -> None:
+    """Run a job now, once, and exit with its exit code."""
+    from adk_exec.jobs import cron
+
+    execution = until_signalled(cron.arun(name))
+    _print_json(vars(execution)) if as_json else _print_execution(execution)
+    sys.exit(execution.exit_code)
 
 
 @cron.command(epilog=_example("pause inbox"))
@@ -192,13 +206,14 @@ def rm(name: str, force: bool) -> None:
 
 
 @cron.command(epilog=_example("start"))
-def start() -> None:
-    """Start cron and its worker, with this shell's environment."""
+@click.option("--update-env", is_flag=True, help="Give the jobs' variables this shell's values.")
+def start(update_env: bool) -> None:
+    """Start cron and its worker, with this shell's environment and files."""
     from adk_exec.jobs import cron
 
-    found = cron.start()
+    found = cron.start(update_env=update_env)
     click.echo(f"cron is started; active jobs: {sum(job.state == 'active' for job in found)}")
-    _warn_if_no_worker(found)
+    _warn_of_obstacles(found)
 
 
 @cron.command(epilog=_example("stop"))
@@ -212,15 +227,18 @@ def stop() -> None:
 
 def _report(job: CronJob) -> None:
     click.echo(_summary(job))
-    _warn_if_no_worker([job])
+    _warn_of_obstacles([job])
 
 
-def _warn_if_no_worker(found: list[CronJob]) -> None:
+def _warn_of_obstacles(found: list[CronJob]) -> None:
     from adk_exec.jobs import workers
 
     if any(job.state == "active" for job in found) and not workers.list_all():
         remedy = "cron start" if workers.starts_on_demand() else "worker"
         click.echo(f"adk-exec: no worker is running; jobs wait for `adk-exec {remedy}`", err=True)
+        found = [job for job in found if "no worker is running" not in (job.obstacle or "")]
+    for job in (job for job in found if job.obstacle):
+        click.echo(f"adk-exec: the cron job {job.name} is waiting, as {job.obstacle}", err=True)
 
 
 def _summary(job: CronJob) -> str:
@@ -247,6 +265,7 @@ def _print_execution(execution: CronExecution) -> None:
     _print_field("error", execution.error)
     _print_field("usage", {key: value for key, value in (execution.usage or {}).items() if value})
     _print_field("branch", execution.branch)
+    _print_field("host", execution.host)
     if execution.log.strip() not in (
         (answer or "").strip(),
         f"adk-exec: {execution.error}".strip(),

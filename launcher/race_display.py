@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from adk_exec import Usage, events
+from adk_exec.usage import format_cost
 
 from .progress import Activity, printable
 
@@ -56,7 +57,7 @@ class _Row:
         if not (self.usage and self.usage.charges):
             return "-"
         cost = self.usage.cost
-        return f"{self.usage.tokens.total:,} tokens" if cost is None else f"${cost:.3f}"
+        return f"{self.usage.tokens.total:,} tokens" if cost is None else format_cost(cost)
 
     @property
     def cause(self) -> str:

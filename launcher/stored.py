@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -17,10 +18,16 @@ from . import flags, literal, oneshot
 _TEXTS = ("prompt", "input_schema", "output_schema")
 
 
-def parse_one_shot(words: Sequence[str], also: Collection[str] = ()) -> dict[str, Any]:
-    """The values of the run options, and of the parameters in `also`. Any other flag is refused."""
+def parse_one_shot(words: Sequence[str], also: Collection[str] = (), added: Sequence[click.Parameter] = ()) -> dict[str, Any]:
+    """The values of the run options, and of the parameters in `also` and `added`.
+
+    Any other flag is refused.
+    """
     name = words[0] if words and (words[0] == "exec" or is_backend(words[0])) else None
     command = literal.exec_command if name == "exec" else oneshot.backend_command(name)
+    command = copy.copy(command)
+    command.params = [*command.params, *added]
+    also = {*also, *(parameter.name or "" for parameter in added)}
     context = command.make_context(name or "", list(words[1:] if name else words))
     given = dict(context.params)
     for path in filter(is_piped, given["files"] or ()):

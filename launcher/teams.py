@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from adk_exec import ConfigError, ExecError
+from adk_exec.usage import format_cost
 
 from . import flags
 from .exits import until_signalled
@@ -55,7 +56,7 @@ def list_command(as_json: bool) -> None:
         nodes = one.nodes.values()
         counts = ", ".join(f"{n} {word}" for word, n in Counter(x.status for x in nodes).items())
         cost = sum(node.cost for node in nodes)
-        rows.append((one.name, counts, sum(node.tokens for node in nodes), f"${cost:.2f}"))
+        rows.append((one.name, counts, sum(node.tokens for node in nodes), format_cost(cost)))
     print_table(rows)
 
 
@@ -134,6 +135,27 @@ def wait(name: str, timeout: str | None) -> None:
     _print(teams.replies(ended))
     if any(node.status == "failed" for node in ended.nodes.values()):
         sys.exit(1)
+
+
+@run.command(epilog="\b\nExample:\n  adk-exec run cancel auth\n  adk-exec run cancel auth worker-1")
+@click.argument("name", metavar="RUN")
+@click.argument("node", required=False)
+def cancel(name: str, node: str | None) -> None:
+    """Stop a run's nodes, or one, and withdraw their messages."""
+    from adk_exec.jobs import teams
+
+    _print(teams.render(teams.cancel(name, node)))
+
+
+@run.command(epilog="\b\nExample:\n  adk-exec run rm auth")
+@click.argument("name", metavar="RUN")
+@click.option("--force", is_flag=True, help="Even if it is at work, or has changes with no branch.")
+def rm(name: str, force: bool) -> None:
+    """Delete a run, with its messages and logs."""
+    from adk_exec.jobs import teams
+
+    teams.remove(name, force=force)
+    click.echo(f"the run {name} is removed")
 
 
 def _print(text: str) -> None:

@@ -98,6 +98,10 @@ class Checkout:
         except ConfigError:
             return None
 
+    async def includes(self, commit: str, earlier: str) -> bool:
+        """Whether `earlier` is `commit`, or in its history."""
+        return not await self.git("rev-list", "-1", earlier, "--not", commit, "--")
+
     async def commit(self, tree: str, message: str, *parents: str | None) -> str:
         """A commit of `tree`, which is the only parent itself if that has the same files."""
         known = [*filter(None, parents)]

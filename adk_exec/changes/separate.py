@@ -20,12 +20,14 @@ from .tracker import Tracker
 
 
 class SeparateCheckout(Tracker):
-    def __init__(self, run_dir: Path, copied: Sequence[str]) -> None:
+    def __init__(self, run_dir: Path, copied: Sequence[str], copies_from: Path | None) -> None:
         super().__init__(run_dir)
         self.undoes_checks_at_once = True
         self._users_dir, self._to_copy = run_dir, copied
         self._origin: Checkout
         self._has_reserved = False
+        self._copies_from = copies_from
+        """What stands for the top of the user's checkout, for the ignored files to copy."""
 
     def environment(self, unchanged: Collection[str]) -> dict[str, str]:
         """Our variables, with none that would lead the agent back to the user's checkout."""
@@ -64,13 +66,16 @@ class SeparateCheckout(Tracker):
         self.run_dir = run_dir
 
     def _sources(self, paths: Iterable[str]) -> list[str]:
-        return [copying.checked_source(self._origin.path, self._users_dir, path) for path in paths]
+        top = self._copies_from or self._origin.path
+        run_dir = top / self._users_dir.relative_to(self._origin.path)
+        return [copying.checked_source(top, run_dir, path) for path in paths]
 
     async def _copy(self, snapshots: Snapshots, source: str) -> None:
-        for name in list(copying.missing_parts(self._origin.path, self.path, source)):
+        top = self._copies_from or self._origin.path
+        for name in list(copying.missing_parts(top, self.path, source)):
             snapshots.state.excluded.append(name)
             snapshots.save()
-            await copying.copy(self._origin.path, self.path, name)
+            await copying.copy(top, self.path, name)
 
     def reserve(self, contract_files: Iterable[Path]) -> None:
         """The worktree's own files with those names are set aside until the run ends."""

@@ -42,8 +42,8 @@ class _History:
 
 
 class Workspace(SeparateCheckout):
-    def __init__(self, run_dir: Path, name: str, copied: Sequence[str]) -> None:
-        super().__init__(run_dir, copied)
+    def __init__(self, run_dir: Path, name: str, copied: Sequence[str] = (), copies_from: Path | None = None) -> None:
+        super().__init__(run_dir, copied, copies_from)
         self._name = name
         self._is_nested = False
 
@@ -237,6 +237,30 @@ class Workspace(SeparateCheckout):
                         await self._clear_remains()
                         self._unfinished.unlink()
 
+    async def fast_forward(self, base: str, commit: str, checks: store.Verdict | None) -> str:
+        """Take over work that another machine has done, if all of ours is a part of it.
+
+        The caller holds the lock. It returns the commit that the workspace then has.
+        """
+        if store.load(self._id) is None:  # `open` makes it from this record.
+            if await self._origin.resolve(f"refs/heads/{self._branch}"):
+                await self._origin.git("branch", "--move", self._branch, new_id(self._branch))
+            await self._record(self._origin, base, commit, [])
+        await self.open(is_nested=False)
+        async with self._stored_state():
+            snapshots, history = self._snapshots, self._history
+            await snapshots.take()
+            await self._checkpoint()
+            if history.base == base and await snapshots.checkout.includes(commit, history.commit):
+                tree = await snapshots.checkout.git("rev-parse", f"{commit}^{{tree}}")
+                await snapshots.index.git("read-tree", "-m", "-u", snapshots.state.work, tree)
+                snapshots.state.disk = await snapshots.index.git("write-tree")
+                snapshots.state.work, snapshots.state.taken_ns = tree, time.time_ns()
+                history.commit, self.checks = commit, checks
+                await self._move_branch(history.head)
+                await self._checkpoint()
+            return history.commit
+
     async def _checkpoint(self) -> None:
         await self._changes()
 
@@ -253,17 +277,20 @@ class Workspace(SeparateCheckout):
             await self._move_branch(head)
         if state.disk != state.work:
             await self._keep(state.disk, "disk")  # Later snapshots need its files after a git gc.
+        return await self._record(checkout, history.base, history.commit, await self._nested())
+
+    async def _record(self, checkout: Checkout, base: str, commit: str, nested: list[str]) -> Changes:
         return await record_changes(
             checkout,
             id=self._id,
             kind="workspace",
             repository=self._origin.path,
-            base=history.base,
-            commit=history.commit,
+            base=base,
+            commit=commit,
             branch=self._branch,
             worktree=self.path,
             name=self._name,
-            nested=await self._nested(),
+            nested=nested,
             checks=self.checks,
         )
 

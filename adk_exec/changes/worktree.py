@@ -25,10 +25,10 @@ async def commit_start(origin: Checkout) -> Snapshot:
 
 
 class Worktree(SeparateCheckout):
-    def __init__(self, run_dir: Path, agent: str, copied: Sequence[str]) -> None:
-        super().__init__(run_dir, copied)
+    def __init__(self, run_dir: Path, agent: str, copied: Sequence[str], copies_from: Path | None, start: Snapshot | None) -> None:
+        super().__init__(run_dir, copied, copies_from)
         self._id = self.lock_id = new_id(agent)
-        self.start: Snapshot | None = None
+        self._start = start
         """The files to start from, if not the user's as they are when it is opened."""
 
     async def locate(self) -> None:
@@ -37,7 +37,7 @@ class Worktree(SeparateCheckout):
 
     async def open(self, *, is_nested: bool) -> None:
         sources = self._sources(self._to_copy)
-        start = self.start or await commit_start(self._origin)
+        start = self._start or await commit_start(self._origin)
         self._base, self._stashes = start.commit, await stashes.read(self._origin)
         snapshots = await self._check_out(self._base, start.repositories)
         self._checked_out_ns = (snapshots.checkout.git_dir / "index").stat().st_mtime_ns

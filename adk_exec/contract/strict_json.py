@@ -22,6 +22,10 @@ class NotJson(DocumentError):
     pass
 
 
+class NotText(DocumentError):
+    pass
+
+
 class OverLimit(DocumentError):
     """It could not be checked, so nothing is known of whether it fits."""
 
@@ -36,22 +40,22 @@ class TooDeep(DocumentError):
         super().__init__(f"is nested deeper than the limit of {NESTING_LEVELS} levels")
 
 
-def read(file: BinaryIO) -> str:
+def read(file: BinaryIO, encoding: str | None = None) -> str:
     """A document's text, without its byte order mark."""
     data = file.read(DOCUMENT_BYTES + 1)
     if len(data) > DOCUMENT_BYTES:
         raise TooLarge
     try:
-        return data.decode(json.detect_encoding(data))
+        return data.decode(encoding or json.detect_encoding(data))
     except UnicodeError as error:
-        raise DocumentError(f"is not UTF-8 text ({error})") from None
+        raise NotText(f"is not {encoding or 'UTF-8'} text ({error})") from None
 
 
-def read_path(path: Path) -> str:
+def read_path(path: Path, encoding: str | None = None) -> str:
     """Like `read`, for a path. Raises DocumentError."""
     try:
         with path.expanduser().open("rb") as file:
-            return read(file)
+            return read(file, encoding)
     except DocumentError:
         raise
     except OSError as error:
@@ -91,6 +95,26 @@ def dump(value: Any, indent: int | None = None) -> str:
         raise TooDeep from None
     except (TypeError, ValueError) as error:
         raise NotJson(f"cannot be written as JSON: {shorten(str(error))}") from None
+
+
+def members(text: str) -> list[tuple[str | None, str]]:
+    """The members of a valid object, or the items of an array, each as it was written."""
+    text, decoder = text.strip(), json.JSONDecoder()
+    found: list[tuple[str | None, str]] = []
+    position, key = 1, None
+    while (position := _skip_punctuation(text, position)) < len(text) - 1:
+        if text[0] == "{":
+            key, position = decoder.raw_decode(text, position)
+            position = _skip_punctuation(text, position)
+        start, (_, position) = position, decoder.raw_decode(text, position)
+        found.append((key, text[start:position]))
+    return found
+
+
+def _skip_punctuation(text: str, position: int) -> int:
+    while text[position] in " \t\r\n,:":
+        position += 1
+    return position
 
 
 def depth(value: Any) -> int:

@@ -5,16 +5,22 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import functools
+import logging
 import os
+import shutil
+import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
 
 from .. import settings
-from .._sync import in_thread
+from .._sync import in_detached_thread, in_thread
 from ..errors import ConfigError, DatabaseError, shorten
+from ..limits import MB
+from . import needs
 from .migration import FORMAT, from_format_1
 
 if TYPE_CHECKING:
@@ -25,13 +31,14 @@ Row = Any  # SQLAlchemy types a row by its columns, and ours are read by name.
 
 APPLICATION = QUEUE = "adk-exec"
 WORKFLOW = "job"
-APPLICATION_VERSION = "1"
-"""Pinned, or DBOS would strand the jobs that an older release had started."""
+UNFINISHED = ["ENQUEUED", "PENDING", "DELAYED"]
 
 _OUTAGE_SECONDS = 120
 _SETUP_LOCK = 0x61646B65
-# With the system's defaults, a server that has vanished is waited for during hours.
-_NETWORK_TIMEOUTS = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5}
+_BUSY_SECONDS = 3  # Short, as a signal cannot interrupt SQLite's own wait for a lock.
+_SQLITE_OUTAGES = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+_LEAST_FREE_BYTES = MB // 4
+_log = logging.getLogger("adk_exec")
 
 metadata = sa.MetaData()
 facts = sa.Table(
@@ -51,19 +58,23 @@ class Database:
     def __init__(self, url: sa.URL) -> None:
         self.url = url
         self.is_local = url.get_backend_name() == "sqlite"
+        self.is_in_worker = False
+        """A worker waits out any outage, as its lease limits how long it keeps its jobs."""
         self.lease_seconds = settings.seconds("LEASE_SECONDS", 30)
-        timeouts = {"timeout": 60} if self.is_local else _NETWORK_TIMEOUTS
         self.engine = sa.create_engine(
             url,
-            connect_args={
-                name: seconds for name, seconds in timeouts.items() if name not in url.query
-            },
+            connect_args={"timeout": _BUSY_SECONDS} if self.is_local else {},
             pool_size=8,
             max_overflow=24,
             pool_pre_ping=not self.is_local,
             hide_parameters=True,
         )
-        sa.event.listen(self.engine, "connect", self._configure_connection)
+        if self.is_local:
+            sa.event.listen(self.engine, "connect", _configure_sqlite)
+        else:
+            from .postgres import limit_waits
+
+            limit_waits(self.engine, self.lease_seconds)
         self.now = sa.literal_column(
             "((julianday('now') - 2440587.5) * 86400)"
             if self.is_local
@@ -72,31 +83,27 @@ class Database:
         )
         """The database's clock, in seconds: machines disagree on the time."""
         self._tables: set[str] = set()
-        try:
-            self._set_up()
-        except sa.exc.DBAPIError as error:
-            raise self._database_error(error) from None
+        self._reported_outage: str | None = None
+        self._file: os.stat_result | None = None
+        # With no wait for a server, as its address may be wrong.
+        self._retrying(self._set_up, waits=self.is_local)
 
     def run(self, work: Callable[[sa.Connection], T]) -> T:
         """Call `work` in one transaction. It must be safe to repeat, as an outage retries it."""
-        deadline = time.monotonic() + _OUTAGE_SECONDS
-        while True:
-            try:
-                self._add_tables()
-                with self.engine.begin() as connection:
-                    return work(connection)
-            except sa.exc.IntegrityError:
-                raise
-            except sa.exc.DBAPIError as error:
-                is_outage = error.connection_invalidated or isinstance(
-                    error, sa.exc.OperationalError | sa.exc.InterfaceError
-                )
-                if self.is_local or not is_outage or time.monotonic() > deadline:
-                    raise self._database_error(error) from None
-                time.sleep(0.5)
+
+        def transact() -> T:
+            self._add_tables()
+            with self.engine.begin() as connection:
+                return work(connection)
+
+        return self._retrying(transact)
 
     async def arun(self, work: Callable[[sa.Connection], T]) -> T:
-        return await in_thread(self.run, work)
+        # A worker's threads are limited in number, and a command's must not delay its exit.
+        return await (in_thread if self.is_in_worker else in_detached_thread)(self.run, work)
+
+    async def arows(self, query: sa.Executable) -> Sequence[Row]:
+        return await self.arun(lambda connection: connection.execute(query).all())
 
     def rows(self, query: sa.Executable) -> Sequence[Row]:
         return self.run(lambda connection: connection.execute(query).all())
@@ -109,8 +116,9 @@ class Database:
         *arguments: Any,
         partition: str | None = None,
         delay: float | None = None,
+        needed: Sequence[needs.Need] = (),
     ) -> None:
-        """Have a worker call the handler for `kind`, once this transaction commits.
+        """Have a worker that has what is `needed` call the handler for `kind`, after the commit.
 
         A second job with one id is dropped. Jobs in one partition run one at a time, in the order
         of their ids.
@@ -119,7 +127,7 @@ class Database:
             "queue_name": QUEUE,
             "workflow_name": WORKFLOW,
             "workflow_id": id,
-            "app_version": APPLICATION_VERSION,
+            "app_version": needs.to_version(needed),
             "queue_partition_key": partition or id,
         } | ({"delay_seconds": delay} if delay and delay > 0 else {})
         self.client.enqueue_in_transaction(connection, options, kind, list(arguments))
@@ -130,12 +138,25 @@ class Database:
         A running job is told within a second, but the next in its partition may start at once.
         """
         if ids:
-            self.client.cancel_workflows(ids)
+            self._retrying(lambda: self.client.cancel_workflows(ids))
+
+    def cancel_all(self, prefixes: list[str]) -> None:
+        """Cancel the unfinished jobs whose ids start with any of these."""
+
+        def find() -> list[str]:
+            found = self.client.list_workflows(
+                workflow_id_prefix=prefixes, status=UNFINISHED, load_input=False, load_output=False
+            )
+            return [job.workflow_id for job in found]
+
+        self.cancel(self._retrying(find) if prefixes else [])
 
     def broken(self, prefix: str = "") -> dict[str, str]:
         """The cause, by id, of each job that a worker gave up without recording an outcome."""
-        found = self.client.list_workflows(
-            name=WORKFLOW, status="ERROR", workflow_id_prefix=prefix or None, load_input=False
+        found = self._retrying(
+            lambda: self.client.list_workflows(
+                name=WORKFLOW, status="ERROR", workflow_id_prefix=prefix or None, load_input=False
+            )
         )
         return {job.workflow_id: str(job.error) for job in found}
 
@@ -148,22 +169,59 @@ class Database:
             system_database_engine=self.engine,
             serializer=DBOSPortableJSONSerializer(),
             application_name=APPLICATION,
+            retry_connection_errors=False,
         )
 
     @property
     def address(self) -> str:
         return self.url.render_as_string(hide_password=False)
 
-    def _configure_connection(self, connection: Any, _: object) -> None:
+    @property
+    def is_removed(self) -> bool:
+        """SQLite goes on using a file that is gone, where no other process would see its work."""
+        try:
+            return bool(self._file and not os.path.samestat(self._file, self._path.stat()))
+        except FileNotFoundError:
+            return True
+
+    def full_disk(self) -> str | None:
+        """A sentence that says so, if SQLite's disk is full."""
+        with contextlib.suppress(OSError):
+            if self.is_local and shutil.disk_usage(self._path.parent).free < _LEAST_FREE_BYTES:
+                return f"the disk that holds {self._path.parent} is full"
+        return None
+
+    @property
+    def _path(self) -> Path:
+        return Path(str(self.url.database))
+
+    def _retrying(self, call: Callable[[], T], *, waits: bool = True) -> T:
+        began = time.monotonic()
+        while True:
+            if self.is_removed:
+                raise DatabaseError(f"the database {self._path} has been removed, with its jobs")
+            try:
+                result = call()
+            except sa.exc.IntegrityError:
+                raise
+            except sa.exc.DBAPIError as error:
+                failure, waited = self._database_error(error.orig), time.monotonic() - began
+                is_over = waited > _OUTAGE_SECONDS and not self.is_in_worker
+                if is_over or not (waits and self._is_outage(error)):
+                    raise failure from None
+                if waited > 1 and self._reported_outage != str(failure):
+                    self._reported_outage = str(failure)
+                    _log.warning("waiting: %s", failure)
+                time.sleep(0.5)
+            else:
+                return result
+
+    def _is_outage(self, error: sa.exc.DBAPIError) -> bool:
         if self.is_local:
-            connection.isolation_level = "IMMEDIATE"
-            for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
-                connection.execute(f"PRAGMA {pragma}")
-            return
-        # Otherwise a process that stalls in a transaction would keep its rows locked.
-        milliseconds = int(min(max(self.lease_seconds, 1), 3600) * 1000)
-        connection.execute(f"SET idle_in_transaction_session_timeout = {milliseconds}")
-        connection.commit()
+            return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in _SQLITE_OUTAGES
+        return error.connection_invalidated or isinstance(
+            error, sa.exc.OperationalError | sa.exc.InterfaceError
+        )
 
     def _set_up(self) -> None:
         with self._setup_lock() as connection:
@@ -199,11 +257,15 @@ class Database:
         """A connection, while no other process is creating tables."""
         with contextlib.ExitStack() as stack:
             if self.is_local:
-                descriptor = os.open(f"{self.url.database}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-                stack.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-                if not os.path.exists(str(self.url.database)):  # noqa: PTH110
-                    os.close(os.open(str(self.url.database), os.O_CREAT, 0o600))
+                try:
+                    descriptor = os.open(f"{self._path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+                    stack.callback(os.close, descriptor)
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+                    if not self._path.exists():
+                        self._path.touch(0o600)
+                    self._file = self._file or self._path.stat()
+                except OSError as error:
+                    raise self._database_error(error) from None
             connection = stack.enter_context(self.engine.connect())
             if not self.is_local:
                 stack.callback(connection.invalidate)  # Closing it releases the lock.
@@ -218,9 +280,15 @@ class Database:
     def _safe_url(self) -> str:
         return self.url.set(query={}).render_as_string()
 
-    def _database_error(self, error: sa.exc.DBAPIError) -> DatabaseError:
-        cause = shorten(str(error.orig).strip().partition("\n")[0])
+    def _database_error(self, error: BaseException | None) -> DatabaseError:
+        cause = self.full_disk() or shorten(str(error).strip().partition("\n")[0])
         return DatabaseError(f"cannot use the database {self._safe_url}: {cause}")
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = "IMMEDIATE"
+    for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
+        connection.execute(f"PRAGMA {pragma}")
 
 
 def configured_address() -> str:
@@ -231,7 +299,11 @@ def database() -> Database:
     """The database that ADK_EXEC_DATABASE_URL names, or else SQLite in the state directory."""
     if not (address := configured_address()):
         path = settings.state_directory("jobs") / "jobs.sqlite"
-        return _open(sa.URL.create("sqlite", database=str(path)))
+        if (db := _open(local := sa.URL.create("sqlite", database=str(path)))).is_removed:
+            if db.is_in_worker:  # It is about to leave.
+                return db
+            _open.cache_clear()
+        return _open(local)
     url = None
     with contextlib.suppress(sa.exc.ArgumentError, ValueError):
         url = sa.make_url(address)

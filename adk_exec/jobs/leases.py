@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-import socket
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
 from .database import Database, metadata
+from .machine import host_name
+from .needs import Need
 
 table = sa.Table(
     "adk_exec_workers",
@@ -29,7 +31,7 @@ class LeaseLost(Exception):
 
 class Lease:
     def __init__(self, db: Database, slots: int, *, is_local: bool) -> None:
-        self.id = f"{socket.gethostname()}-{os.getpid()}-{os.urandom(4).hex()}"
+        self.id = f"{host_name()}-{os.getpid()}-{os.urandom(4).hex()}"
         self.seconds = db.lease_seconds
         self._db, self._slots, self._is_local = db, slots, is_local
 
@@ -37,15 +39,15 @@ class Lease:
         # Only one process can hold the local worker's lock, so the previous one is dead.
         previous = table.c.is_seated if self._is_local else sa.false()
         connection.execute(table.delete().where(previous | (table.c.id == self.id)))
-        where = {"host": socket.gethostname(), "pid": os.getpid(), "is_seated": self._is_local}
+        where = {"host": host_name(), "pid": os.getpid(), "is_seated": self._is_local}
         expires = self._db.now + self.seconds
         connection.execute(
             table.insert().values(id=self.id, slots=self._slots, expires=expires, **where)
         )
 
-    def renew(self, connection: sa.Connection) -> bool:
+    def renew(self, connection: sa.Connection, lacks: Sequence[Need], *, is_full: bool) -> bool:
         """Extend our lease and delete expired ones. False if another worker has deleted ours."""
-        ours = table.update().where(table.c.id == self.id)
+        ours = table.update().where(table.c.id == self.id).values(lacks=lacks, is_full=is_full)
         if not connection.execute(ours.values(expires=self._db.now + self.seconds)).rowcount:
             return False
         # A worker that stalled while renewing still has its row locked.
@@ -62,6 +64,11 @@ class Lease:
 def host_of(worker: str | None) -> str | None:
     """The name of the machine of the worker with this id."""
     return worker and worker.rsplit("-", 2)[0]
+
+
+def with_host(message: str, db: Database) -> str:
+    """An error's message, which says where it happened if that could be any of several machines."""
+    return message if db.is_local else f"{message} (on {host_name()})"
 
 
 def live_workers(connection: sa.Connection) -> set[str]:

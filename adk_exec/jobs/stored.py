@@ -14,6 +14,7 @@ from ..contract.files import existing_directory
 from ..errors import ConfigError
 from ..options import SPECS, Options, Trait, mcp_config, names_with
 from ..places import piped
+from .submission import Submission
 
 StoredOptions = dict[str, Any]
 
@@ -49,19 +50,25 @@ def store(options: Options) -> StoredOptions:
     return stored
 
 
-def restore(stored: StoredOptions) -> dict[str, Any]:
+def restore(stored: StoredOptions, submission: Submission) -> dict[str, Any]:
     """Keywords for ExecRunner, with each variable's value from the job's environment."""
     keywords, environment = dict(stored), settings.environment()
     for option in stored.keys() & _VARIABLES:
         for name in set(stored[option]) - environment.keys():
             raise ConfigError(f"the job needs the variable {name}, which its worker does not have")
         keywords[option] = {name: environment[name] for name in stored[option]}
+    for name in submission.differing(environment):
+        raise ConfigError(f"the job was given another value of {name} than its worker has")
     return keywords
 
 
+def given_names(stored: StoredOptions) -> set[str]:
+    """The variables that came with values. The job's other variables are only referred to."""
+    return {name for option in _VARIABLES for name in stored.get(option, ())}
+
+
 def variable_names(stored: StoredOptions) -> set[str]:
-    names = {name for option in _VARIABLES for name in stored.get(option, ())}
-    names |= mcp_config.referenced_variables(_servers(stored))
+    names = given_names(stored) | mcp_config.referenced_variables(_servers(stored))
     return names | set(filter(None, [stored.get("api_key_env")]))
 
 
@@ -72,7 +79,21 @@ def _servers(stored: StoredOptions) -> Path | mcp_config.Servers:
 
 def variables_of(options: Options) -> dict[str, str]:
     tables: list[Mapping[str, str]] = [getattr(options, name) or {} for name in _VARIABLES]
-    return {name: value for table in tables for name, value in table.items()}
+    merged = {name: value for table in tables for name, value in table.items()}
+    for name in (n for table in tables for n, value in table.items() if merged[n] != value):
+        raise ConfigError(f"a job has one value for each variable, and {name} is given two")
+    return merged
+
+
+def values_here(stored: StoredOptions, subject: str) -> dict[str, str]:
+    """The value that each of the job's own variables has in this process."""
+    names = given_names(stored)
+    if missing := sorted(names - os.environ.keys()):
+        raise ConfigError(
+            f"{subject} needs {', '.join(missing)}, not set here; a job stores no variable's "
+            "value, so export the one that it was given"
+        )
+    return {name: os.environ[name] for name in names}
 
 
 def masker(stored: StoredOptions) -> Masker:

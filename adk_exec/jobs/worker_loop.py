@@ -13,35 +13,45 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal
 
-import dbos
 import sqlalchemy as sa
 from dbos import DBOS, DBOSPortableJSONSerializer
 
 from .. import settings
 from .._sync import in_thread
-from . import leases
+from ..errors import ConfigError
+from . import dbos_private, leases, needs
 from .context import JobContext
-from .database import APPLICATION, APPLICATION_VERSION, QUEUE, WORKFLOW, Database
-from .dbos_private import reserve_slots
+from .database import APPLICATION, QUEUE, WORKFLOW, Database
 from .dispatch import run_job
-from .local_worker import listening
+from .local_worker import Environments
+from .queue_upkeep import QueueUpkeep
+from .worker_socket import WorkerLock, WorkerSocket
 from .workers import MOST_SLOTS
 
-StopReason = Literal["stopped", "idle", "lease lost"]
+StopReason = Literal["stopped", "idle", "lease lost", "database removed"]
 
 _POLL_SECONDS = 0.1
-_UNFINISHED = ["ENQUEUED", "PENDING", "DELAYED"]
-# Our tables hold the outcomes. A cancelled job's row stays until its worker has seen it.
-_RETENTION_SECONDS = {"SUCCESS": 0, "CANCELLED": 600, "ERROR": 30 * 86400}
 _log = logging.getLogger("adk_exec.worker")
 
 
 class Worker:
-    def __init__(self, db: Database, slots: int, *, is_local: bool, exits_when_idle: bool) -> None:
-        self._db, self._slots, self._is_local = db, slots, is_local
+    def __init__(
+        self,
+        db: Database,
+        slots: int,
+        lock: WorkerLock | None,
+        environments: Environments,
+        *,
+        exits_when_idle: bool,
+    ) -> None:
+        """With a `lock`, it is the local worker."""
+        self._db, self._slots, self._lock = db, slots, lock
         self._idle_limit = settings.seconds("IDLE_SECONDS", 20) if exits_when_idle else None
-        self._lease = leases.Lease(db, slots, is_local=is_local)
-        self._context = JobContext(db, self._lease.id)
+        self._lease = leases.Lease(db, slots, is_local=bool(lock))
+        self._context = JobContext(db, self._lease.id, environments, bool(lock))
+        self._engine: DBOS
+        self._unmet: dict[str, list[needs.Need]] = {}
+        self._lacks: list[needs.Need] = []
         self._jobs: set[asyncio.Task[None]] = set()
         self._renewed = self._last_needed = time.monotonic()
         self._was_signalled = False
@@ -50,14 +60,16 @@ class Worker:
     async def run(self) -> StopReason:
         """Work until stopped. The process must then end at once, before DBOS records more."""
         loop = asyncio.get_running_loop()
-        async with contextlib.AsyncExitStack() as stack:
-            if self._is_local:
-                await stack.enter_async_context(
-                    listening(self._context.environments, self._reset_idle_time)
-                )
+        background = []
+        with contextlib.ExitStack() as stack:
+            if self._lock:
+                socket = stack.enter_context(contextlib.closing(WorkerSocket(self._answer)))
+                await socket.keep_open()
+                background.append(asyncio.create_task(self._keep_files(self._lock, socket)))
+                stack.callback(background[0].cancel)
             await self._db.arun(self._lease.acquire)
             self._renewed = time.monotonic()
-            background = [asyncio.create_task(self._renew_lease())]
+            background.append(asyncio.create_task(self._renew_lease()))
             await self._launch()
             # Only now, so that until it has jobs a signal ends it even during an outage.
             for number in (signal.SIGINT, signal.SIGTERM):
@@ -84,14 +96,19 @@ class Worker:
 
         @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=None)
         async def job(kind: str, arguments: list[Any]) -> None:
-            await step(kind, arguments)
+            while True:
+                try:
+                    return await step(kind, arguments)
+                except sa.exc.DBAPIError as error:  # From DBOS, which waits out no full disk.
+                    _log.warning("cannot record a job: %s", error.orig)
+                    await asyncio.sleep(1)
 
-        engine = DBOS(
+        self._engine = engine = DBOS(
             config={
                 "name": APPLICATION,
                 "system_database_url": self._db.address,
                 "system_database_engine": self._db.engine,
-                "application_version": APPLICATION_VERSION,
+                "application_version": needs.NO_NEEDS,
                 "executor_id": self._lease.id,
                 "serializer": DBOSPortableJSONSerializer(),
                 "use_listen_notify": False,
@@ -99,7 +116,7 @@ class Worker:
                 "log_level": "ERROR",
             }
         )
-        reserve_slots(engine, lambda: MOST_SLOTS - self._usable_slots())
+        dbos_private.reserve_slots(engine, lambda: MOST_SLOTS - self._usable_slots())
         await self._db.arun(lambda _: None)  # Wait out any outage before DBOS starts.
         await in_thread(
             self._db.client.register_queue,
@@ -109,6 +126,7 @@ class Worker:
             polling_interval_sec=_POLL_SECONDS,
         )
         DBOS.launch()
+        dbos_private.claim_by_version(engine, lambda version: not self._unmet_needs(version))
 
     async def _handle(self, kind: str, arguments: list[Any]) -> None:
         if self._usable_slots():
@@ -135,7 +153,8 @@ class Worker:
     async def _renew_lease(self) -> None:
         def renew(connection: sa.Connection) -> float | None:
             asked = time.monotonic()
-            return asked if self._lease.renew(connection) else None
+            is_full = len(self._jobs) >= self._slots
+            return asked if self._lease.renew(connection, self._lacks, is_full=is_full) else None
 
         # A thread of its own, as the shared ones may all be waiting for locked rows.
         loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1)
@@ -151,15 +170,17 @@ class Worker:
 
     async def _watch_lease(self) -> None:
         """Stop once the lease has expired: others may have our jobs, and DBOS would run both."""
-        while self._usable_slots():
+        while self._usable_slots() and not self._db.is_removed:
             await asyncio.sleep(0.2)
         self._stop("lease lost")
 
     async def _maintain_queue(self) -> None:
+        upkeep = QueueUpkeep(self._db, self._engine, self._lease.id)
         while True:
             try:
-                if await in_thread(self._recover_and_prune):
+                if await in_thread(upkeep.run):
                     self._reset_idle_time()
+                await in_thread(self._review_needs)
             except Exception as error:
                 _log.warning("cannot look after the queue: %s", error)
             if (
@@ -170,28 +191,35 @@ class Worker:
                 self._stop("idle")
             await asyncio.sleep(1)
 
-    def _recover_and_prune(self) -> bool:
-        """Requeue the jobs of dead workers, delete finished ones, and say whether any is left."""
+    def _unmet_needs(self, version: str) -> list[needs.Need]:
+        if (unmet := self._unmet.get(version)) is None:
+            self._unmet[version] = unmet = self._context.lacks(needs.from_version(version))
+        return unmet
 
-        def listed(status: list[str], limit: int | None = None) -> list[dbos.WorkflowStatus]:
-            return DBOS.list_workflows(
-                name=WORKFLOW, status=status, limit=limit, load_input=False, load_output=False
-            )
+    def _review_needs(self) -> None:
+        """Programs get installed, and disks get mounted."""
+        self._unmet = {}
+        if not self._lock:
+            unmet = map(self._unmet_needs, dbos_private.waiting_versions(self._engine))
+            self._lacks = sorted({need for lacking in unmet for need in lacking})
 
-        # In this order, as a worker has its lease before it has any job.
-        holders = {job.executor_id for job in listed(["PENDING"]) if job.executor_id}
-        if dead := holders - self._db.run(leases.live_workers):
-            _log.info("taking over from %s", ", ".join(dead))
-            DBOS.recover_workflows(list(dead))
-        finished = [
-            job
-            for status, seconds in _RETENTION_SECONDS.items()
-            for job in listed([status], 500)
-            if not seconds or (job.updated_at or 0) / 1000 < time.time() - seconds
-        ]
-        if finished:
-            DBOS.delete_workflows([job.workflow_id for job in finished])
-        return bool(listed(_UNFINISHED, 1))
+    async def _keep_files(self, lock: WorkerLock, socket: WorkerSocket) -> None:
+        while not self._db.is_removed:
+            try:
+                if not lock.hold():
+                    return self._stop("lease lost")
+                await socket.keep_open()
+            except (OSError, ConfigError) as error:
+                _log.warning("commands cannot reach this worker: %s", error)
+            await asyncio.sleep(0.5)
+
+    def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        """A worker that is leaving gives back the environments, for the next one."""
+        self._context.environments.update(request["environments"])
+        self._reset_idle_time()
+        if request["is_unfit"] and self._idle_limit and not self._jobs:
+            self._stop("idle")
+        return {"environments": self._context.environments} if self._stop_reason.done() else {}
 
     def _reset_idle_time(self) -> None:
         self._last_needed = time.monotonic()
@@ -202,4 +230,4 @@ class Worker:
 
     def _stop(self, reason: StopReason) -> None:
         if not self._stop_reason.done():
-            self._stop_reason.set_result(reason)
+            self._stop_reason.set_result("database removed" if self._db.is_removed else reason)

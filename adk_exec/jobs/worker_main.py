@@ -1,13 +1,15 @@
-"""The worker's process: `python -m adk_exec.jobs.worker_main SLOTS|--on-demand [--again]`."""
+"""The worker's process: `python -m adk_exec.jobs.worker_main SLOTS|--on-demand [--again …]`."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import json
 import logging
 import os
 import resource
 import signal
+import subprocess
 import sys
 import time
 from typing import NoReturn
@@ -15,36 +17,69 @@ from typing import NoReturn
 import sqlalchemy as sa
 
 from ..errors import DatabaseError, ExecError
-from ..files import locked_now
 from .database import Database, database
-from .local_worker import lock_path, worker_command
+from .local_worker import Environments, LocalWorker, worker_command
+from .worker_socket import WorkerLock
 from .workers import MOST_SLOTS
 
+_HANDOVER_SECONDS = 30
 _log = logging.getLogger("adk_exec.worker")
 
 
-async def main(argument: str, is_restart: bool) -> NoReturn:
+async def main(argument: str, is_restart: bool, environments: Environments) -> NoReturn:
     is_on_demand = argument == "--on-demand"
-    db = _connect(retries=is_restart and not is_on_demand)
-    with contextlib.ExitStack() as stack:
-        is_local = db.is_local and stack.enter_context(locked_now(lock_path())) is not None
+    db = _connect(retries=is_restart)
+    db.is_in_worker, lock = True, WorkerLock()
+    try:
+        is_local = db.is_local and lock.hold()
+        if environments and not is_local:  # Another has taken our place.
+            _hand_over(environments)
         if is_on_demand and not is_local:
-            sys.exit()
+            os._exit(0)
         from .worker_loop import Worker  # Slow, and a process that lost the lock needs none.
 
         # On demand, each batch's own concurrency is the only limit.
         slots = MOST_SLOTS if is_on_demand else int(argument)
-        worker = Worker(db, slots, is_local=is_local, exits_when_idle=is_on_demand)
-        try:
-            restarts = await worker.run() == "lease lost"
-        except sa.exc.OperationalError as error:  # From DBOS, as it was starting.
-            _log.warning("cannot start: %s", error.orig)
-            if not (restarts := not db.is_local):
-                os._exit(1)
-            time.sleep(1)
-    if restarts:  # With a new id, as the old one has been declared dead.
-        os.execv(sys.executable, worker_command(argument, "--again"))
+        held = lock if is_local else None
+        reason = await Worker(db, slots, held, environments, exits_when_idle=is_on_demand).run()
+    except (sa.exc.OperationalError, OSError, ExecError) as error:  # As it was starting.
+        _log.warning("cannot start: %s", getattr(error, "orig", error))
+        if db.is_local and not (is_restart or db.full_disk()):
+            os._exit(1)
+        time.sleep(1)
+        reason = "lease lost"
+    if reason == "lease lost" or (reason == "database removed" and not is_on_demand):
+        _restart(argument, environments)
     os._exit(0)
+
+
+def _restart(argument: str, environments: Environments) -> NoReturn:
+    """With a new id, as the old one has been declared dead.
+
+    The environments may be on no disk, and do not fit in a pipe, so a child holds them meanwhile.
+    """
+    copy = "import sys; sys.stdout.write(sys.stdin.read())"
+    child = subprocess.Popen(
+        [sys.executable, "-ISc", copy], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+    assert child.stdin and child.stdout
+    with child.stdin:
+        child.stdin.write(json.dumps(environments).encode())
+    os.set_inheritable(descriptor := child.stdout.fileno(), True)
+    os.execv(sys.executable, worker_command(argument, "--again", str(descriptor), str(child.pid)))
+
+
+def _receive(descriptor: str, child: str) -> Environments:
+    with open(int(descriptor), "rb") as pipe:
+        environments: Environments = json.loads(pipe.read() or "{}")
+    os.waitpid(int(child), 0)
+    return environments
+
+
+def _hand_over(environments: Environments) -> None:
+    successor, deadline = LocalWorker(environments), time.monotonic() + _HANDOVER_SECONDS
+    while not successor.reach() and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def _connect(*, retries: bool) -> Database:
@@ -72,6 +107,7 @@ if __name__ == "__main__":
             (min(hard_limit, 10240) if hard_limit > 0 else 10240, hard_limit),
         )
     try:
-        asyncio.run(main(sys.argv[1], "--again" in sys.argv))
+        inherited = _receive(*sys.argv[3:]) if sys.argv[3:] else {}
+        asyncio.run(main(sys.argv[1], "--again" in sys.argv, inherited))
     except ExecError as error:
         sys.exit(f"adk-exec worker: {error}")

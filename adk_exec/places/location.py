@@ -17,11 +17,13 @@ from .. import settings
 from ..backends import Backend
 from ..contract import claims, is_ours
 from ..errors import ConfigError
+from ..frozen import frozen
 from ..options import Options
 from ..results import Changes
 from .base import CloseResult, Place
 
 if TYPE_CHECKING:
+    from ..changes.checkout import Snapshot
     from ..changes.tracker import Tracker
     from .checkout_lock import CheckoutLock
 
@@ -49,16 +51,26 @@ def _place(options: Options) -> Place:
     return Place(options)
 
 
-def _tracker(options: Options, run_dir: Path, earlier: tuple[str, str] | None) -> Tracker | None:
+@frozen
+class StartingFiles:
+    """Where a worktree's or a workspace's files come from, if not from the run directory."""
+
+    snapshot: Snapshot | None = None
+    copies_from: Path | None = None
+
+
+def _tracker(
+    options: Options, run_dir: Path, start: StartingFiles, earlier: tuple[str, str] | None
+) -> Tracker | None:
     agent, copied = options.backend or "exec", options.workspace_copy or ()
     if options.workspace:
         from ..changes.workspace import Workspace
 
-        return Workspace(run_dir, options.workspace, copied)
+        return Workspace(run_dir, options.workspace, copied, start.copies_from)
     if options.worktree:
         from ..changes.worktree import Worktree
 
-        return Worktree(run_dir, agent, copied)
+        return Worktree(run_dir, agent, copied, start.copies_from, start.snapshot)
     if options.track_changes or (options.track_changes is None and _has_checks(options)):
         from ..changes.in_place import InPlace
 
@@ -82,6 +94,7 @@ class Location:
         self._lock: CheckoutLock | None = None
         self._unchanged: Changes | None = None
         self.needs_setup = False
+        self.start = StartingFiles()
         self.earlier_commits: tuple[str, str] | None = None
         """What `commits_in_place` gave in the run that this one takes over from."""
 
@@ -93,7 +106,7 @@ class Location:
     async def wait_for_turn(self) -> None:
         """Two runs that report the changes of one checkout would each report the other's."""
         options = self._options
-        if not (tracker := _tracker(options, self.run_dir, self.earlier_commits)):
+        if not (tracker := _tracker(options, self.run_dir, self.start, self.earlier_commits)):
             return
         from .checkout_lock import CheckoutLock
 

@@ -207,6 +207,7 @@ def _spawn(argv: list[str], env: dict[str, str]) -> int:
             os.setsid()
             for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(ignored_by_python, signal.SIG_DFL)
+            take_attributes(env)
             os.execve(argv[0], argv, env)
         except (OSError, ValueError) as error:
             os.write(write_end, b"%d" % getattr(error, "errno", errno.EINVAL))
@@ -219,6 +220,23 @@ def _spawn(argv: list[str], env: dict[str, str]) -> int:
         os.waitpid(pid, 0)
         raise OSError(int(failure), os.strerror(int(failure)))
     return pid
+
+
+def take_attributes(env: dict[str, str]) -> None:
+    """Become as like the command that made a job as we may. attributes.py has the format."""
+    if not (text := env.pop("ADK_EXEC_PROCESS", None)):
+        return
+    import resource
+
+    umask, niceness, *limits = map(int, text.split())
+    os.umask(umask)
+    os.nice(max(0, niceness - os.nice(0)))
+    for number, *wanted in zip(*[iter(limits)] * 3, strict=True):
+        ceiling, unlimited = resource.getrlimit(number)[1], resource.RLIM_INFINITY
+        soft, hard = (
+            min({limit, ceiling} - {unlimited}, default=unlimited) for limit in wanted
+        )
+        resource.setrlimit(number, (soft, hard))
 
 
 def clean_up(argv: list[str], env: dict[str, str]) -> None:

@@ -14,6 +14,7 @@ from ..options import Option, Options, as_keywords
 from ..options.functional import NeutralOption
 from ..options.keywords import CallKeywords, RunnerKeywords, RunOptions
 from ..options.types import SchemaSource, SchemaType, Words
+from ..places.location import StartingFiles
 from ..places.option_checks import checked_backend
 from ..process import one_at_a_time
 from ..results import OutputT, Result
@@ -41,6 +42,7 @@ class ExecRunner(RunMethods[OutputT]):
 
     _pool: ProcessPool | None = None
     _leaves_files = True
+    _start = StartingFiles()
 
     @overload
     def __init__(
@@ -200,6 +202,11 @@ class ExecRunner(RunMethods[OutputT]):
         runner._pool, runner._leaves_files = pool, leaves_files
         return runner
 
+    def _starting_from(self, start: StartingFiles) -> Self:
+        runner = copy.copy(self)
+        runner._start = start
+        return runner
+
     def _portal(self) -> Portal:
         return Portal()
 
@@ -212,9 +219,10 @@ class ExecRunner(RunMethods[OutputT]):
     ) -> Result:
         options = self.options.updated(**given) if given else self.options
         if self._pool is None:
-            return await run_once(task, options, listener, control)
+            return await run_once(task, options, listener, control, self._start)
         await one_at_a_time()
         plan = Plan(task, options, leaves_files=self._leaves_files)
+        plan.location.start = self._start
         async with self._pool.resources(options) as resources:
             try:
                 return await run_plan(plan, resources, listener, control)

@@ -60,3 +60,7 @@ class Invocation(Generic[SchemaT]):
             input_json: str | None = None,
         ) -> None: ...
         def __init__(self, *fields: Any, **named: Any) -> None: ...
+
+
+class PromptOnly(Invocation[Any]):
+    """A backend's task that has no input, whatever files the run directory has."""

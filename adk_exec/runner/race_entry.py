@@ -18,6 +18,7 @@ from ..events import Emit, Event, Finished, RaceEvent, RaceStatus, UsageUpdate
 from ..options import Options
 from ..places import Location, piped
 from ..places.base import CloseResult
+from ..places.location import StartingFiles
 from ..process import one_at_a_time
 from ..results import Changes, Result
 from ..usage import Billed, Usage
@@ -40,14 +41,11 @@ def check_for_race(options: Options) -> None:
 class _EntryLocation(Location):
     """It holds back its notes, as it is not yet known whether the work will stay."""
 
-    start: Snapshot | None = None
     changes: Changes | None = None
     notes: tuple[str, ...] = ()
     is_open = is_closing = False
 
     async def open(self, scratch: Path) -> None:
-        assert isinstance(self._tracker, Worktree)
-        self._tracker.start = self.start
         await super().open(scratch)
         self.is_open = True
 
@@ -188,7 +186,7 @@ async def prepare_entries(
     except TimeoutError:
         raise RunTimeoutError(f"timed out after {max(limits):g} s before the race began") from None
     for entry in entries:
-        entry.plan.piped, entry.location.start = read, start
+        entry.plan.piped, entry.location.start = read, StartingFiles(start)
     return entries
 
 

@@ -16,6 +16,7 @@ from ..options import Option, Options, as_keywords
 from ..options.functional import NeutralOption
 from ..options.keywords import CallKeywords, RunOptions
 from ..options.types import SchemaType
+from ..places.location import StartingFiles
 from ..process import one_at_a_time
 from ..results import OutputT, Result
 from .attempts import AttemptLoop
@@ -130,11 +131,13 @@ class RunMethods(ABC, Generic[OutputT]):
 
 
 async def run_once(
-    task: Invocation | str, options: Options, listener: Emit | None, control: Control | None
+    task: Invocation | str, options: Options, listener: Emit | None, control: Control | None, start: StartingFiles | None = None
 ) -> Result:
     await one_at_a_time()
+    plan = Plan(task, options)
+    plan.location.start = start or plan.location.start
     async with contextlib.aclosing(SessionResources()) as resources:
-        return await run_plan(Plan(task, options), resources, listener, control)
+        return await run_plan(plan, resources, listener, control)
 
 
 async def run_plan(

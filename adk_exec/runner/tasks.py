@@ -23,7 +23,7 @@ from .attachments import attach, with_readable
 from .attempt_log import Answer
 from .execution import Execution
 from .follow_up import FollowUp
-from .invocation import Invocation
+from .invocation import Invocation, PromptOnly
 from .task_files import TaskFiles
 
 
@@ -81,13 +81,14 @@ class TypedTask:
         self._is_given = (
             isinstance(task, str) or task.input is not None or task.input_json is not None
         )
-        self._files = TaskFiles(
-            options, run_dir, has_input=self._is_given, leaves_files=leaves_files
-        )
+        has_input = self._is_given or isinstance(task, PromptOnly)
+        self._files = TaskFiles(options, run_dir, has_input=has_input, leaves_files=leaves_files)
         self.notices = self._files.notices
 
     def read_input(self, *, may_have_none: bool) -> None:
         """Raises InputError. This validates, so it may take long."""
+        if isinstance(self._task, PromptOnly):
+            return
         path = self._files.paths.input
         if not (self._is_given or path.is_file()):
             if may_have_none:

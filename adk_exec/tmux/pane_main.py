@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..process.guard_main import MARKER, Guard, clean_up
+    from ..process.guard_main import MARKER, Guard, clean_up, take_attributes
 else:  # By path, as no package can be imported yet.
     sys.path.append(str(Path(__file__).parents[1] / "process"))
-    from guard_main import MARKER, Guard, clean_up
+    from guard_main import MARKER, Guard, clean_up, take_attributes
 
     sys.path.pop()
 
@@ -61,6 +61,7 @@ def _exec_tui(argv: list[str], env: dict[str, str], cwd: str) -> int:
         for number in (signal.SIGTTOU, signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
         os.chdir(cwd)
+        take_attributes(env)
         os.execve(argv[0], argv, env)
     except OSError as error:
         print(f"{argv[0]} cannot be started: {error.strerror}", flush=True)

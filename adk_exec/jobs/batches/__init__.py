@@ -1,7 +1,7 @@
 """One task over many inputs, resumable and spread over the workers."""
 
 from .api import aretry, arun, retry, run
-from .management import acancel, alist_all, astatus, cancel, list_all, status
+from .management import acancel, alist_all, aremove, astatus, cancel, list_all, remove, status
 from .records import Batch, Item
 
 __all__ = [
@@ -9,11 +9,13 @@ __all__ = [
     "Item",
     "acancel",
     "alist_all",
+    "aremove",
     "aretry",
     "arun",
     "astatus",
     "cancel",
     "list_all",
+    "remove",
     "retry",
     "run",
     "status",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import os
 import re
 from collections.abc import Iterable
@@ -11,20 +12,23 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ..._sync import blocking, in_thread
+from ..._sync import blocking, in_detached_thread
 from ...contract import Schema, time_limit
 from ...errors import ConfigError
 from ...options import checks
 from ...runner import ExecRunner
-from .. import stored, transfer, workers
+from .. import stored, workers
 from ..database import Row, database
+from ..local_worker import environment_with
 from . import template
-from .concurrency import lock_by_name
-from .inputs import read_inputs
-from .records import Batch, batches, items
-from .registration import register
+from .concurrency import find_by_name, lock_by_name
+from .inputs import checked_layout, read_inputs
+from .records import Batch, Format, batches, items
+from .registration import register, take_over
 from .results_file import results_path
 from .waiting import OnProgress, run_to_end
+
+_log = logging.getLogger("adk_exec")
 
 
 async def arun(
@@ -37,55 +41,87 @@ async def arun(
     max_cost: float | None = None,
     restart: bool = False,
     on_progress: OnProgress | None = None,
+    prompt_template: str | None = None,
+    format: Format | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    skip_rows: int | None = None,
+    quotes: bool | None = None,
+    update_env: bool = False,
 ) -> Batch:
     """Run each input, or resume the batch of this name, and wait for the end.
 
         batch = batches.run(runner, "tickets.csv", out="results.jsonl", concurrency=8)
         print(batch.ok, batch.failed)
 
-    `inputs` is the path of a JSON Lines or CSV file, or the values themselves. With no `name`,
+    `inputs` is the path of a JSON or CSV file, or the values themselves. With no `name`,
     `out` identifies the batch. No item starts once the batch has cost `max_cost` dollars, and
     `restart` discards its earlier results. Ctrl-C or cancellation stops the batch, which can be
     resumed.
+
+    `prompt_template` gets each row's values in place of `{column}`. `format` is that of `out`.
+    `encoding`, `delimiter`, `skip_rows` and `quotes` say how to read a file that is ambiguous.
+    `update_env` lets a batch go on with other values of its variables.
     """
     source = Path(inputs) if isinstance(inputs, str | os.PathLike) else inputs
     results = results_path(Path(out), source) if out is not None else None
     settings = _checked_settings(name, results, concurrency, max_cost)
-    settings |= {"prompt_template": None, "format": None}
+    settings |= {"prompt_template": prompt_template, "format": _checked_format(format, results)}
+    layout = checked_layout(encoding, delimiter, skip_rows, quotes)
     options = runner.options.updated(input_schema=runner.options.input_schema or {})
     for flag in options.given().keys() & {"session", "resume"}:
         raise ConfigError(f"{flag} is not for a batch, whose items run side by side")
     job, schema = stored.store(options), options.input_schema or Schema({})
-    texts = await time_limit.off_loop(lambda: read_inputs(source, schema))
+    texts = await time_limit.off_loop(lambda: read_inputs(source, schema, layout))
     if max_cost is not None and not options.backend:
         raise ConfigError("a cost cap needs a backend: a literal command reports no cost")
     # A mistake that would fail every item is reported once, now.
-    first, checker = template.invocation(None, texts[0]), ExecRunner(**options.given())
-    await time_limit.off_loop(lambda: checker.check(first, max_cost=max_cost))
-    db = await in_thread(database)
-    row = await in_thread(register, db, settings, job, texts, restart)
-    await in_thread(transfer.send, db, f"batch/{row.id}", options)
-    return await run_to_end(db, row, options, settings, on_progress)
+    if prompt_template is not None:
+        prompt_template = settings["prompt_template"] = stored.storable(prompt_template)
+    await time_limit.off_loop(lambda: template.check(prompt_template, options.prompt, texts, schema))
+    first, keywords = template.task_of(prompt_template, texts[0], options.given())
+    await time_limit.off_loop(lambda: ExecRunner(**keywords).check(first, max_cost=max_cost))
+    db, variables = await in_detached_thread(database), stored.variables_of(options)
+    environment = environment_with(db, variables)
+    row = await register(db, settings, job, variables, texts, restart=restart, update_env=update_env)
+    return await run_to_end(db, row, environment, options.output_schema, settings, on_progress)
 
 
-async def aretry(name: str, *, on_progress: OnProgress | None = None) -> Batch:
-    """Run the failed and unfinished items again, wait, and write the results file anew."""
-    db = await in_thread(database)
+async def aretry(
+    name: str, *, on_progress: OnProgress | None = None, update_env: bool = False
+) -> Batch:
+    """Run the failed and unfinished items again, wait, and write the results file anew.
+
+    The batch's variables must have the values that it was begun with, unless you give `update_env`.
+    """
+    db = await in_detached_thread(database)
+    row = await db.arun(lambda connection: find_by_name(connection, name))
+    if row.ok < row.total:
+        variables = stored.values_here(row.job, f"the batch {name}") if db.is_local or update_env else None
+        await take_over(db, row, variables, update_env=update_env)
 
     def reset(connection: sa.Connection) -> Row:
         batch = lock_by_name(connection, name)
         failed = items.update().where(items.c.batch == batch.id, items.c.status == "failed")
         connection.execute(failed.values(status="waiting", error=sa.null(), usage=sa.null()))
-        state = "cancelled" if batch.state == "finished" else batch.state
+        state = "cancelled" if batch.state == "finished" and batch.failed else batch.state
         connection.execute(
             batches.update().where(batches.c.id == batch.id).values(failed=0, state=state)
         )
-        return batch
+        return find_by_name(connection, name)
 
-    return await run_to_end(db, await db.arun(reset), None, {}, on_progress)
+    return await run_to_end(db, await db.arun(reset), dict(os.environ), None, {}, on_progress)
 
 
 run, retry = blocking(arun), blocking(aretry)
+
+
+def _checked_format(format: Format | None, out: Path | None) -> Format:
+    if format not in (None, "jsonl", "csv"):
+        raise ConfigError(f"format must be jsonl or csv, not {format!r}")
+    if format is None and out and out.suffix.lower() == ".csv":
+        _log.warning("%s will hold JSON Lines; --format csv writes a spreadsheet", out.name)
+    return format or "jsonl"
 
 
 def _checked_settings(

@@ -1,33 +1,59 @@
-"""A batch's inputs, from JSON Lines or CSV, each checked before any is run."""
+"""A batch's inputs, from JSON or CSV, each checked before any is run."""
 
 from __future__ import annotations
 
-import csv
 import io
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from ...contract import DocumentError, Schema, read_path, strict_json
-from ...errors import InputError, shorten
-from ...limits import DOCUMENT_BYTES
+from ...errors import ConfigError, InputError, shorten
+from .csv_table import Layout, read_table
 
-Rows = Iterator[tuple[int, str | DocumentError]]
-"""Each row's line number, and its JSON text or what is wrong with it."""
+Rows = Iterator[tuple[str, str | DocumentError]]
+"""Where each row is, and its JSON text or what is wrong with it."""
 
 _MOST_PROBLEMS = 10
-_SEPARATORS = ",;\t|"
+_log = logging.getLogger("adk_exec")
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?")
 
 
-def read_inputs(source: Path | Iterable[Any], schema: Schema) -> list[str]:
+def checked_layout(
+    encoding: str | None, delimiter: str | None, skip_rows: int | None, quotes: bool | None
+) -> Layout:
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise ConfigError(f"there is no encoding named {encoding!r}; try cp1252 or utf-16") from None
+    delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+        raise ConfigError(f"delimiter must be one character or the word tab, not {delimiter!r}")
+    if skip_rows is not None and skip_rows < 0:
+        raise ConfigError(f"skip_rows must be 0 or more, not {skip_rows}")
+    return Layout(encoding, delimiter, skip_rows, quotes)
+
+
+def columns_of(row: str) -> dict[str, str]:
+    """The JSON text of each of a row's columns. A row that is no object has one, named input."""
+    if not row.lstrip().startswith("{"):
+        return {"input": row.strip()}
+    return {str(name): value for name, value in strict_json.members(row)}
+
+
+def declared_columns(schema: Schema) -> list[str]:
+    return list(_resolved(schema.document, schema).get("properties", {}))
+
+
+def read_inputs(source: Path | Iterable[Any], schema: Schema, layout: Layout | None = None) -> list[str]:
     """Each input as JSON text, from a file or from values that can be written as JSON."""
-    name, unit = (str(source), "line") if isinstance(source, Path) else ("the inputs", "item")
+    name = str(source) if isinstance(source, Path) else "the inputs"
     inputs, problems = [], []
     try:
-        for number, row in (
-            _read_file(source, schema) if isinstance(source, Path) else _read_values(source)
+        for place, row in (
+            _read_file(source, schema, layout or Layout()) if isinstance(source, Path) else _read_values(source)
         ):
             try:
                 if isinstance(row, DocumentError):
@@ -35,7 +61,7 @@ def read_inputs(source: Path | Iterable[Any], schema: Schema) -> list[str]:
                 schema.load(row)
                 inputs.append(strict_json.encode(row).decode())
             except DocumentError as problem:
-                problems.append(f"{unit} {number} {problem}")
+                problems.append(f"{place} {problem}")
     except DocumentError as problem:
         raise InputError(f"{name} {problem}") from None
     if problems:
@@ -50,66 +76,59 @@ def read_inputs(source: Path | Iterable[Any], schema: Schema) -> list[str]:
 def _read_values(values: Iterable[Any]) -> Rows:
     for number, value in enumerate(values):
         try:
-            yield number, strict_json.dump(value)
+            yield f"item {number}", strict_json.dump(value)
         except DocumentError as problem:
-            yield number, problem
+            yield f"item {number}", problem
 
 
-def _read_file(path: Path, schema: Schema) -> Rows:
-    text, suffix = read_path(path), path.suffix.lower()
-    is_json = suffix in (".jsonl", ".ndjson", ".json") or re.match(r"\s*[{\[]", text)
-    if suffix in (".csv", ".tsv") or not is_json:
-        return _read_csv(text, schema)
-    whole = text.strip()
-    # On a single line it could be one row, which is unlikely to be meant by a .json file.
-    if whole.startswith("[") and (suffix == ".json" or "\n" in whole) and _is_json(whole):
-        raise DocumentError(
-            "is one JSON array; put each row on a line of its own, as `jq -c '.[]'` does"
-        )
-    lines = enumerate(io.StringIO(text, newline=None), start=1)
-    return ((number, line.strip()) for number, line in lines if line.strip())
-
-
-def _read_csv(text: str, schema: Schema) -> Rows:
-    csv.field_size_limit(max(csv.field_size_limit(), DOCUMENT_BYTES))
-    declared = re.match(r'"?sep=(.)"?\r?\n', text, re.I)  # Excel's way to name the separator.
-    if declared:
-        text = "\n" + text[declared.end() :]
-    separator = declared[1] if declared else _separator(text)
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
-    )
-    columns: list[str] | None = None
-    properties = _resolved(schema.document, schema).get("properties", {})
-    line = 1
+def _read_file(path: Path, schema: Schema, layout: Layout) -> Rows:
     try:
-        for cells in reader:
-            number, line = line, reader.line_num + 1
-            if not any(cell.strip() for cell in cells):
-                continue
-            if columns is None:
-                columns, header = _columns(cells, properties), number
-                continue
-            named = len([name for name in columns if name])
-            unnamed = [
-                cell
-                for name, cell in zip([*columns, *[""] * len(cells)], cells, strict=False)
-                if not name
-            ]
-            if any(cell.strip() for cell in unnamed) or len(cells) - len(unnamed) < named:
-                expected = f"the header names {named} (on line {header})"
-                yield number, DocumentError(f"has {len(cells)} cells, and {expected}")
-                continue
-            yield number, _row(zip(columns, cells, strict=False), properties, schema)
-    except csv.Error as error:
-        yield line, DocumentError(f"is not valid CSV: {error}")
+        text = read_path(path, layout.encoding).removeprefix("\ufeff")
+    except strict_json.NotText:
+        raise DocumentError(
+            f"is not {layout.encoding or 'UTF-8'} text; save it as UTF-8, or name its encoding, as "
+            "in --encoding cp1252 for a file from Excel on Windows"
+        ) from None
+    suffix, lines = path.suffix.lower(), io.StringIO(text, newline=None).readlines()
+    lines[: layout.skip_rows or 0] = ["\n"] * min(layout.skip_rows or 0, len(lines))
+    whole = "".join(lines).strip()
+    is_json = suffix in (".jsonl", ".ndjson", ".json") or whole.startswith(("{", "["))
+    if suffix in (".csv", ".tsv") or layout.delimiter or not is_json:
+        return _read_csv(text, suffix, schema, layout)
+    if whole.startswith("[") and _is_array_of_rows(path, whole, schema):
+        return ((f"item {n}", row) for n, (_, row) in enumerate(strict_json.members(whole)))
+    return ((f"line {n}", line.strip()) for n, line in enumerate(lines, start=1) if line.strip())
 
 
-def _separator(text: str) -> str:
-    header = re.sub(
-        r'"[^"]*"', "", re.split(r"[\r\n]", text.lstrip(f"{_SEPARATORS} \r\n"), maxsplit=1)[0]
-    )
-    return max(_SEPARATORS, key=header.count)
+def _is_array_of_rows(path: Path, text: str, schema: Schema) -> bool:
+    """In JSON Lines, an array on one line is one row."""
+    if not _is_json(text):
+        if re.match(r"\[\s*\n|\[\s*\{[^\n]*[,{]\s*\n", text):  # Its first line is no row either.
+            strict_json.parse(text)
+        return False
+    types = _types(schema.document, schema)
+    if path.suffix.lower() == ".json" or "\n" in text or (types and "array" not in types):
+        return True
+    _log.warning("%s is read as one row; to run each item of its array, name it *.json", path)
+    return False
+
+
+def _read_csv(text: str, suffix: str, schema: Schema, layout: Layout) -> Rows:
+    properties = _resolved(schema.document, schema).get("properties", {})
+    table = read_table(text, suffix, layout, properties)
+    if table.lines:
+        header, *rows = table.lines
+        columns = _columns(header.cells, properties)
+        expected = f"the header names {len(table.header)} (on line {header.number})"
+        if rows and not table.fits(rows[0]):
+            expected += "; --skip-rows leaves out a title, and --delimiter names the separator"
+        for row in rows:
+            cells = zip(columns, row.cells, strict=False)
+            problem = DocumentError(f"has {len(row.cells)} cells, and {expected}")
+            yield f"line {row.number}", _row(cells, properties, schema) if table.fits(row) else problem
+            expected = expected.partition(";")[0]
+    if table.error:
+        yield f"line {table.error[0]}", DocumentError(f"is not valid CSV: {table.error[1]}")
 
 
 def _columns(cells: list[str], properties: dict[str, Any]) -> list[str]:

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
-from ..._sync import threaded
-from ..database import database
-from .concurrency import lock_by_name, stop_items
-from .records import Batch, batches
+import sqlalchemy as sa
+
+from ..._sync import run_blocking, threaded
+from ...errors import ChangesError, ConfigError
+from .. import transfer
+from ..database import Database, Row, database
+from ..needs import needs_of
+from ..obstacles import Obstacles
+from ..submission import Submission
+from .concurrency import find_by_name, lock_batch, lock_by_name, stop_items
+from .records import Batch, batches, items, owner_of
 
 
 def status(name: str) -> Batch:
     """The batch of this name, with its progress so far."""
     db = database()
-    return Batch.of(db, db.run(lambda connection: lock_by_name(connection, name)))
+    row = db.run(lambda connection: find_by_name(connection, name))
+    if Submission.from_json(row.submission).start:
+        run_blocking(transfer.collect_or_warn(db, owner_of(row.id)))
+    return Batch.of(db, row, obstacle=obstacle_of(db, row, Obstacles(db)))
 
 
 def list_all() -> list[Batch]:
     """Every batch, the newest first."""
     db, query = database(), batches.select().order_by(batches.c.created.desc())
-    return [Batch.of(db, row) for row in db.rows(query)]
+    obstacles = Obstacles(db)
+    return [Batch.of(db, row, obstacle=obstacle_of(db, row, obstacles)) for row in db.rows(query)]
 
 
 def cancel(name: str) -> Batch:
@@ -27,4 +38,55 @@ def cancel(name: str) -> Batch:
     return status(name)
 
 
-astatus, alist_all, acancel = threaded(status), threaded(list_all), threaded(cancel)
+def remove(name: str, *, force: bool = False) -> None:
+    """Delete a batch's inputs and results from the database. Its file and its branches stay.
+
+    Without `force`, it refuses a batch that is running, or has changes with no branch yet.
+    """
+    db = database()
+
+    def find(connection: sa.Connection) -> Row:
+        if (batch := lock_by_name(connection, name)).state == "running" and not force:
+            raise ConfigError(f"the batch {name} is running; --force stops and removes it")
+        return batch
+
+    row = db.run(find)
+    try:
+        run_blocking(transfer.collect(db, owner_of(row.id)))
+    except ChangesError as error:
+        if not force:
+            raise ChangesError(f"{error}; --force deletes them") from None
+
+    def delete_same(connection: sa.Connection) -> list[str]:
+        batch = lock_batch(connection, batches.c.id == row.id)
+        return delete(connection, find(connection)) if batch else []
+
+    db.cancel(db.run(delete_same))
+    run_blocking(forget_files(db, row))
+
+
+astatus, alist_all = threaded(status), threaded(list_all)
+acancel, aremove = threaded(cancel), threaded(remove)
+
+
+def delete(connection: sa.Connection, batch: Row) -> list[str]:
+    """Delete a locked batch, and return the ids of its jobs."""
+    job_ids = stop_items(connection, batch)
+    connection.execute(items.delete().where(items.c.batch == batch.id))
+    connection.execute(batches.delete().where(batches.c.id == batch.id))
+    return job_ids
+
+
+async def forget_files(db: Database, batch: Row) -> None:
+    start = Submission.from_json(batch.submission).start
+    await transfer.forget(db, owner_of(batch.id), start.repository if start else None)
+
+
+def obstacle_of(db: Database, batch: Row, obstacles: Obstacles) -> str | None:
+    if batch.state != "running":
+        return None
+    query = sa.select(items.c.job_id, items.c.worker, items.c.starts)
+    if not (active := db.rows(query.where(items.c.batch == batch.id, items.c.status == "active"))):
+        return None  # It has just ended.
+    needed = needs_of(batch.job, Submission.from_json(batch.submission))
+    return obstacles.of([i.job_id for i in active], {i.worker for i in active if i.starts}, needed)

@@ -11,10 +11,12 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from ...contract import Schema
+from ...errors import ConfigError
 from ..database import Database, Row, metadata
 from ..leases import host_of
 
 State = Literal["running", "finished", "cancelled", "over budget"]
+Format = Literal["jsonl", "csv"]
 
 batches = sa.Table(
     "adk_exec_batches",
@@ -56,6 +58,10 @@ items = sa.Table(
 )
 
 _PAGE = 500
+
+
+def owner_of(batch_id: str) -> str:
+    return f"batch/{batch_id}"
 
 
 @dataclass(frozen=True)
@@ -105,21 +111,34 @@ class Batch:
     _schema: Schema | None = field(default=None, repr=False, compare=False)
     obstacle: str | None = None
     """What keeps a running batch from making progress."""
+    format: Format = "jsonl"
+    """That of the results file."""
 
     @classmethod
-    def of(cls, db: Database, row: Row, schema: Schema | None = None) -> Batch:
+    def of(
+        cls, db: Database, row: Row, schema: Schema | None = None, obstacle: str | None = None
+    ) -> Batch:
         counts = (row.total, row.active, row.ok, row.failed, round(row.cost, 10))
-        return cls(row.name, row.state, *counts, row.out and Path(row.out), row.id, db, schema)
+        rest = (row.id, db, schema, obstacle, row.format or "jsonl")
+        return cls(row.name, row.state, *counts, row.out and Path(row.out), *rest)
+
+    def inputs(self) -> Iterator[str]:
+        """Each row as JSON text, in order."""
+        return (row.input for row in self._rows(sa.select(items.c.input)))
 
     def items(self, *, typed: bool = True) -> Iterator[Item]:
         """The outcomes, in input order. An unfinished item has failed, with the kind `not_run`."""
         wanted = sa.select(*(column for column in items.c if column.name != "input"))
+        return (self._item(row, self._schema if typed else None) for row in self._rows(wanted))
+
+    def _rows(self, wanted: sa.Select[Any]) -> Iterator[Row]:
         for start in range(0, self.total, _PAGE):
             page = wanted.where(
                 items.c.batch == self._id, items.c.position.between(start, start + _PAGE - 1)
             )
-            for row in self._db.rows(page.order_by(items.c.position)):
-                yield self._item(row, self._schema if typed else None)
+            if not (rows := self._db.rows(page.order_by(items.c.position))):
+                raise ConfigError(f"the batch {self.name} has been removed or restarted")
+            yield from rows
 
     def _item(self, row: Row, schema: Schema | None) -> Item:
         has_ended = row.status in ("ok", "failed")

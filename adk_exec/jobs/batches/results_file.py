@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...errors import ConfigError
 from ...files import replacing
+from .csv_results import write_csv
 from .records import Batch
 
 
@@ -26,7 +27,10 @@ def write_results(batch: Batch) -> None:
         return
     try:
         with replacing(batch.out) as file:
-            file.writelines(f"{item.to_line()}\n".encode() for item in batch.items(typed=False))
+            if batch.format == "csv":
+                write_csv(batch, file)
+            else:
+                file.writelines(f"{item.to_line()}\n".encode() for item in batch.items(typed=False))
     except OSError as error:
         raise ConfigError(
             f"cannot write {batch.out}: {error.strerror}. The results are kept: run the batch again"

@@ -6,14 +6,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...errors import CrashError, ExecError, RunError
+from ...errors import CrashError, ExecError
 from ...results import Result
 from .. import stored, transfer
 from ..context import MOST_STARTS, JobContext
 from ..database import Row
+from ..leases import with_host
+from ..submission import Submission
 from . import template
 from .concurrency import lock_batch, update_and_enqueue
-from .records import batches, items
+from .records import batches, items, owner_of
 
 # Built once: building a statement costs more than running it.
 _IS_CURRENT = sa.and_(
@@ -42,18 +44,21 @@ async def run_item(context: JobContext, batch_id: str, position: int, job_id: st
     if (item := await context.db.arun(begin)) is None:
         return
     outcome: dict[str, Any] = {"status": "waiting", "job_id": None}
-    result: Result | None = None
+    submission = Submission.from_json(item.submission)
+    files = transfer.JobFiles(context.db, owner_of(batch_id), submission)
     # The cap may have been reached while the item waited for a worker's slot.
     if item.max_cost is None or item.cost < item.max_cost:
-        async with context.job_environment(batch_id, item.job):
-            outcome, result = await _outcome(context, item)
-    if result:
-        outcome |= {
-            "usage": result.usage.to_json(),
-            "branch": result.changes and result.changes.branch,
-        }
+        async with context.job_environment(item.job, submission, batch_id):
+            outcome = await _outcome(context, item, submission, files)
+    if result := files.result:
+        outcome |= {"usage": result.usage.to_json(), "branch": files.branch}
     cost = result.usage.known_cost if result else 0
-    await context.db.arun(lambda connection: _finish(context, connection, which, outcome, cost))
+
+    def finish(connection: sa.Connection) -> None:
+        if _finish(context, connection, which, outcome, cost):
+            files.upload.record(connection)
+
+    await context.db.arun(finish)
 
 
 async def fail_item(
@@ -62,25 +67,25 @@ async def fail_item(
     which = {"of": batch_id, "at": position, "by": job_id}
 
     def fail(connection: sa.Connection) -> None:
-        lock_batch(
-            connection, batches.c.id == batch_id
-        )  # Always before the item, against deadlock.
+        lock_batch(connection, batches.c.id == batch_id)  # Before the item, against deadlock.
         connection.execute(_BEGIN, which | {"worker": context.worker})
         _finish(context, connection, which, _failure("crash", cause), 0)
 
     await context.db.arun(fail)
 
 
-async def _outcome(context: JobContext, item: Row) -> tuple[dict[str, Any], Result | None]:
+async def _outcome(
+    context: JobContext, item: Row, submission: Submission, files: transfer.JobFiles
+) -> dict[str, Any]:
     try:
-        result = await _run(context, item)
+        result = await _run(context, item, submission, files)
     except Exception as error:
         kind, message = (
             (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
         )
-        partial = error.result if isinstance(error, RunError) else None
-        return _failure(kind, stored.storable(stored.masker(item.job).masked(message))), partial
-    return {"status": "ok", "output": _encodable(result.output_json or "")}, result
+        masked = stored.storable(stored.masker(item.job).masked(message))
+        return _failure(kind, with_host(masked, context.db))
+    return {"status": "ok", "output": _encodable(result.output_json or "")}
 
 
 def _failure(kind: str, message: str) -> dict[str, Any]:
@@ -93,7 +98,8 @@ def _finish(
     which: dict[str, Any],
     outcome: dict[str, Any],
     cost: float,
-) -> None:
+) -> bool:
+    """False if the item is no longer this worker's."""
     batch, status = lock_batch(connection, batches.c.id == which["of"]), outcome["status"]
     if status == "failed":  # A stalled worker may itself have caused the failure, by a timeout.
         context.check_lease(connection)
@@ -103,19 +109,19 @@ def _finish(
         if status == "waiting":  # It may be enqueued again, which needs a new job id.
             counted["round"] = batch.round + 1
         update_and_enqueue(context.db, connection, batch, **counted)
+        return True
+    return False
 
 
-async def _run(context: JobContext, item: Row) -> Result:
+async def _run(context: JobContext, item: Row, submission: Submission, files: transfer.JobFiles) -> Result:
     if item.starts > MOST_STARTS:
         raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
-    options: dict[str, Any] = stored.restore(item.job)
+    options: dict[str, Any] = stored.restore(item.job, submission)
     if item.max_cost is not None:  # No item may spend more than the batch has left.
         left = item.max_cost - item.cost
         options["max_cost"] = min(left, options.get("max_cost", left))
-    task = template.invocation(item.prompt_template, item.input)
-    return await transfer.run(
-        context.db,
-        f"batch/{item.id}",
+    task, options = template.task_of(item.prompt_template, item.input, options)
+    return await files.run(
         options,
         lambda runner, _: runner._using(context.pool, leaves_files=False).arun(task),
     )

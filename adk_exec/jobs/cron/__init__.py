@@ -23,6 +23,7 @@ from .api import (
     stop,
 )
 from .records import CronExecution, CronJob
+from .running_now import arun, run
 
 # The names that were released first.
 Execution = CronExecution
@@ -41,6 +42,7 @@ __all__ = [
     "apause",
     "aremove",
     "aresume",
+    "arun",
     "astart",
     "astatus",
     "astop",
@@ -50,6 +52,7 @@ __all__ = [
     "pause",
     "remove",
     "resume",
+    "run",
     "start",
     "status",
     "stop",

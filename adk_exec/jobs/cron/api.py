@@ -12,16 +12,18 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from ... import settings
-from ..._sync import threaded
-from ...errors import ConfigError, DatabaseError, unknown
+from ..._sync import run_blocking, threaded
+from ...errors import ChangesError, ConfigError, DatabaseError
 from ...options import checks
 from ...runner import ExecRunner, Invocation
 from .. import leases, stored, transfer
 from ..database import Database, Row, database
-from ..local_worker import ensure_worker
-from . import transitions
-from .records import CronExecution, CronJob, history, jobs
+from ..local_worker import Environments, LocalWorker, ensure_worker
+from ..obstacles import Obstacles
+from ..submission import Submission
+from . import handover, transitions
+from .lookup import describe, find_by_name, has_name, lock_by_name, scope
+from .records import CronExecution, CronJob, history, jobs, owner_of
 from .task import split_task
 from .timing import Timing
 
@@ -59,12 +61,13 @@ def add(
         raise ConfigError(f"name {problem}") from None
     for flag in options.given().keys() & {"session", "resume"}:
         raise ConfigError(f"--{flag} cannot be used in a cron job, which starts afresh each time")
-    for variable, value in stored.variables_of(options).items():
+    for variable, value in (variables := stored.variables_of(options)).items():
         if os.environ.get(variable) != value:
             raise ConfigError(
                 f"a cron job stores no value for {variable}: export it, and give only its name"
             )
-    row = {"id": job_id, "scope": _scope(), "name": name, "options": stored.store(options)}
+    job = stored.store(options)
+    row = {"id": job_id, "scope": scope(), "name": name, "options": job}
     row |= {"task": dataclasses.asdict(stored_task), "timing": dataclasses.asdict(timing)}
     # A mistake that would fail every execution is reported now.
     ExecRunner(**options.given()).check(stored_task.load(stored_task.prompt_path))
@@ -72,14 +75,17 @@ def add(
 
     def register(connection: sa.Connection) -> None:
         if not transitions.lock_jobs(connection, jobs.c.id == job_id):
-            connection.execute(jobs.insert().values(state="active", **row))
+            connection.execute(jobs.insert().values(state="active", submission=submission.to_json(), **row))
+            upload.record(connection)
         _schedule_all(db, connection)
 
     taken = ConfigError(f"there is already a cron job named {name}; remove it, or choose another")
-    if db.rows(sa.select(jobs.c.id).where(_has_name(name))):
+    if db.rows(sa.select(jobs.c.id).where(has_name(name))):
         raise taken
-    transfer.send(db, f"cron/{job_id}", options, stored_task.prompt_path)
-    ensure_worker(db, job_id)
+    submission = Submission.of_this_process(variables, is_local=db.is_local)
+    sending = transfer.send(db, owner_of(job_id), job, submission, stored_task.prompt_file)
+    submission, upload = run_blocking(sending)
+    ensure_worker(db, {job_id: dict(os.environ)})
     try:
         db.run(register)
     except sa.exc.IntegrityError:
@@ -89,31 +95,27 @@ def add(
 
 def list_all() -> list[CronJob]:
     """Every cron job, sorted by name."""
-    return database().run(lambda connection: _read_jobs(connection, jobs.c.scope == _scope()))
+    db, query = database(), jobs.select().where(jobs.c.scope == scope()).order_by(jobs.c.name)
+    obstacles = Obstacles(db)
+    return [describe(db, job, obstacles) for job in db.rows(query)]
 
 
 def status(name: str) -> CronJob:
     """The cron job of this name, with its state and its next and last runs."""
-
-    def read(connection: sa.Connection) -> CronJob:
-        return _read_jobs(connection, jobs.c.id == _lock_by_name(connection, name).id)[0]
-
-    return database().run(read)
+    db = database()
+    return describe(db, db.run(lambda connection: find_by_name(connection, name)), Obstacles(db))
 
 
 def executions(name: str, last: int = transitions.KEPT_EXECUTIONS) -> list[CronExecution]:
     """A job's `last` executions, the newest first, including one that is running."""
-
-    def read(connection: sa.Connection) -> list[CronExecution]:
-        begun = history.select().where(history.c.job == _lock_by_name(connection, name).id)
-        begun = begun.where(history.c.status != "queued").order_by(history.c.number.desc())
-        most = max(0, min(last, transitions.KEPT_EXECUTIONS))
-        return [CronExecution.of(row) for row in connection.execute(begun.limit(most))]
-
     db = database()
-    found = db.run(read)
-    transfer.collect(db, f"cron/{db.run(lambda connection: _lock_by_name(connection, name)).id}")
-    return found
+    job = db.run(lambda connection: find_by_name(connection, name))
+    begun = history.select().where(history.c.job == job.id, history.c.status != "queued")
+    most = max(0, min(last, transitions.KEPT_EXECUTIONS))
+    found = db.rows(begun.order_by(history.c.number.desc()).limit(most))
+    if Submission.from_json(job.submission).start:
+        run_blocking(transfer.collect_or_warn(db, owner_of(job.id)))
+    return [CronExecution.of(row) for row in found]
 
 
 def pause(name: str) -> CronJob:
@@ -127,14 +129,14 @@ def resume(name: str) -> CronJob:
     db = database()
 
     def activate(connection: sa.Connection) -> None:
-        if (job := _lock_by_name(connection, name)).state != "active":
+        if (job := lock_by_name(connection, name)).state != "active":
             transitions.update_job(connection, job, state="active", due=None)
             if not transitions.is_stopped(connection, job.scope):
                 transitions.schedule_tick(db, connection, job)
 
-    job = db.run(lambda connection: _lock_by_name(connection, name))
+    job = db.run(lambda connection: lock_by_name(connection, name))
     if not db.run(lambda connection: transitions.is_stopped(connection, job.scope)):
-        _send_environment(db, job)
+        ensure_worker(db, handover.environment_for(db, job))
     db.run(activate)
     return status(name)
 
@@ -149,11 +151,14 @@ def kill(name: str) -> CronJob:
 
 
 def remove(name: str, *, force: bool = False) -> None:
-    """Delete the job and its executions. If one is running, `force` kills it first."""
+    """Delete the job and its executions. If one is running, `force` kills it first.
+
+    Without `force`, it also refuses a job whose changes have no branch yet.
+    """
     db = database()
 
     def delete(connection: sa.Connection) -> list[str]:
-        job = _lock_by_name(connection, name)
+        job = lock_by_name(connection, name)
         ticks = transitions.unschedule(db, connection, job)
         if transitions.unfinished_execution(connection, job):
             raise ConfigError(f"the cron job {name} is running; --force kills and removes it")
@@ -163,14 +168,32 @@ def remove(name: str, *, force: bool = False) -> None:
 
     if force:
         kill(name)
+    job = db.run(lambda connection: find_by_name(connection, name))
+    try:
+        run_blocking(transfer.collect(db, owner_of(job.id)))
+    except ChangesError as error:
+        if not force:
+            raise ChangesError(f"{error}; --force deletes them") from None
     db.cancel(db.run(delete))
+    start = Submission.from_json(job.submission).start
+    run_blocking(transfer.forget(db, owner_of(job.id), start.repository if start else None))
 
 
-def start() -> list[CronJob]:
-    """Undo `stop`. With SQLite, also start the worker and give it our environment for each job."""
-    db = database()
-    for job in db.rows(jobs.select().where(jobs.c.scope == _scope())):
-        _send_environment(db, job)
+def start(*, update_env: bool = False) -> list[CronJob]:
+    """Undo `stop`, and give the workers our environment (SQLite) or our files (PostgreSQL) anew.
+
+    With `update_env`, each job's variables get the values that they have here, if those are others.
+    """
+    db, environments = database(), Environments()
+    for job in (ours := db.rows(jobs.select().where(jobs.c.scope == scope()))):
+        try:
+            job, dropped = run_blocking(handover.refresh(db, job, update_env=update_env))
+            db.cancel(dropped)
+        except (ConfigError, ChangesError) as error:  # The other jobs must start all the same.
+            _log.warning("the cron job %s keeps its earlier files: %s", job.name, error)
+        environments |= handover.environment_for(db, job)
+    if ours:
+        ensure_worker(db, environments)
     _recover_broken(db)
     db.run(lambda connection: _schedule_all(db, connection))
     return list_all()
@@ -178,11 +201,11 @@ def start() -> list[CronJob]:
 
 def stop() -> list[CronJob]:
     """Start no executions until `start` or `add`. Running ones, and other kinds of job, go on."""
-    db, scope = database(), _scope()
+    db = database()
 
     def unschedule_all(connection: sa.Connection) -> list[str]:
-        ours = transitions.lock_jobs(connection, jobs.c.scope == scope)
-        transitions.set_stopped(connection, scope, True)
+        ours = transitions.lock_jobs(connection, jobs.c.scope == scope())
+        transitions.set_stopped(connection, scope(), True)
         return [tick for job in ours for tick in transitions.unschedule(db, connection, job)]
 
     with contextlib.suppress(sa.exc.IntegrityError):  # Another command has just stopped it.
@@ -195,41 +218,9 @@ aexecutions, apause, aresume = threaded(executions), threaded(pause), threaded(r
 akill, aremove, astart, astop = threaded(kill), threaded(remove), threaded(start), threaded(stop)
 
 
-def _scope() -> str:
-    """The cron directory's path, which selects a set of jobs in the database."""
-    if (found := settings.setting("CRON_DIR")) is None:
-        return ""
-    return stored.storable(os.path.abspath(os.path.expanduser(found[1])))  # noqa: PTH100, PTH111
-
-
-def _has_name(name: str) -> sa.ColumnElement[bool]:
-    return (jobs.c.scope == _scope()) & (jobs.c.name == stored.storable(name))
-
-
-def _lock_by_name(connection: sa.Connection, name: str) -> Row:
-    for job in transitions.lock_jobs(connection, _has_name(name)):
-        return job
-    known = connection.scalars(sa.select(jobs.c.name).where(jobs.c.scope == _scope())).all()
-    raise ConfigError(unknown("cron job", name, known) if known else "there are no cron jobs")
-
-
-def _read_jobs(connection: sa.Connection, which: sa.ColumnElement[bool]) -> list[CronJob]:
-    is_stopped = transitions.is_stopped(connection, _scope())
-    latest = sa.select(history.c.status, history.c.started, history.c.ended, history.c.exit_code)
-    latest = latest.order_by(history.c.number.desc()).limit(3)
-    return [
-        CronJob.of(
-            job,
-            list(connection.execute(latest.where(history.c.job == job.id))),
-            is_stopped=is_stopped,
-        )
-        for job in connection.execute(jobs.select().where(which).order_by(jobs.c.name)).all()
-    ]
-
-
 def _schedule_all(db: Database, connection: sa.Connection) -> None:
-    ours = transitions.lock_jobs(connection, jobs.c.scope == _scope())
-    transitions.set_stopped(connection, _scope(), False)
+    ours = transitions.lock_jobs(connection, jobs.c.scope == scope())
+    transitions.set_stopped(connection, scope(), False)
     for job in ours:
         if job.state == "active" and not job.tick_id:
             transitions.schedule_tick(db, connection, job, job.due)
@@ -237,24 +228,16 @@ def _schedule_all(db: Database, connection: sa.Connection) -> None:
 
 def _recover_broken(db: Database) -> None:
     def recover(connection: sa.Connection) -> None:
-        for job in transitions.lock_jobs(connection, jobs.c.scope == _scope()):
+        for job in transitions.lock_jobs(connection, jobs.c.scope == scope()):
             transitions.recover(db, connection, job, broken)
 
     if broken := db.broken():
         db.run(recover)
 
 
-def _send_environment(db: Database, job: Row) -> None:
-    """Send ours unless it lacks one of the job's variables, which the worker's copy may have."""
-    missing = sorted(stored.variable_names(job.options) - os.environ.keys())
-    if missing and db.is_local:
-        _log.warning("the cron job %s needs %s, not set here", job.name, ", ".join(missing))
-    ensure_worker(db, None if missing else job.id)
-
-
 def _suspend(db: Database, name: str, state: Literal["paused", "disabled"]) -> Row:
     def suspend(connection: sa.Connection) -> tuple[Row, list[str]]:
-        job = _lock_by_name(connection, name)
+        job = lock_by_name(connection, name)
         ticks = transitions.unschedule(db, connection, job)
         transitions.update_job(connection, job, state=state, due=None)
         if state == "disabled":
@@ -281,11 +264,12 @@ def _wait_until_killed(db: Database, killed: Row) -> None:
         )
         return connection.execute(sa.select(history.c.number).where(still_running)).first() is None
 
-    deadline = time.monotonic() + _KILL_SECONDS
+    deadline, worker = time.monotonic() + _KILL_SECONDS, LocalWorker({})
     while not db.run(has_ended):
         if time.monotonic() > deadline:
             raise DatabaseError(
                 f"the cron job {killed.name} is disabled, but its worker has not ended the run"
             )
-        ensure_worker(db)  # If it has died, its replacement ends its lease early.
+        if db.is_local:
+            worker.reach()  # If it has died, its replacement ends its lease early.
         time.sleep(0.2)

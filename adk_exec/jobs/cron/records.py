@@ -51,6 +51,10 @@ history = sa.Table(
 )
 
 
+def owner_of(job_id: str) -> str:
+    return f"cron/{job_id}"
+
+
 @dataclass(frozen=True)
 class CronJob:
     """A cron job, as it was when it was read."""
@@ -74,7 +78,7 @@ class CronJob:
     """What keeps a job that is due from making progress."""
 
     @classmethod
-    def of(cls, row: Row, recent: list[Row], *, is_stopped: bool) -> CronJob:
+    def of(cls, row: Row, recent: list[Row], obstacle: str | None, *, is_stopped: bool) -> CronJob:
         """`recent` has its executions, the newest first."""
         statuses = {run.status for run in recent}
         return cls(
@@ -90,6 +94,7 @@ class CronJob:
             text=row.task["text"],
             input_json=row.task["input_json"],
             prompt_file=row.task["prompt_file"] and Path(row.task["prompt_file"]),
+            obstacle=obstacle,
         )
 
 

@@ -12,7 +12,9 @@ import sqlalchemy as sa
 
 from ...errors import ConfigError
 from ..database import Database, Row, facts
+from ..needs import needs_of
 from ..stored import storable
+from ..submission import Submission
 from .records import history, jobs
 from .timing import Timing
 
@@ -57,11 +59,16 @@ def schedule_tick(
 
 def unschedule(db: Database, connection: sa.Connection, job: Row) -> list[str]:
     """Drop the job's next tick and any queued execution, and return the ids to cancel."""
-    queued = history.delete().where(history.c.job == job.id, history.c.status == "queued")
-    was_due = connection.execute(queued).rowcount or job.is_pending
-    due = clock(db, connection) if was_due else job.due
+    dropped = drop_queued(connection, job)
+    due = clock(db, connection) if dropped or job.is_pending else job.due
     update_job(connection, job, due=due, tick_id=None, is_pending=False)
-    return [job.tick_id] if job.tick_id else []
+    return dropped + ([job.tick_id] if job.tick_id else [])
+
+
+def drop_queued(connection: sa.Connection, job: Row) -> list[str]:
+    """Drop the execution that has not begun, if there is one, and return the id to cancel."""
+    queued = history.delete().where(history.c.job == job.id, history.c.status == "queued")
+    return [execution_id(job, job.newest)] if connection.execute(queued).rowcount else []
 
 
 def unfinished_execution(connection: sa.Connection, job: Row) -> Row | None:
@@ -82,7 +89,8 @@ def request_execution(db: Database, connection: sa.Connection, job: Row) -> None
     connection.execute(history.insert().values(job=job.id, number=number, status="queued", log=""))
     # By name and not by id, so that a job which replaces another waits for that one's agent.
     partition = f"cron/{job.scope}/{job.name}"
-    db.enqueue(connection, _execution_id(job, number), "cron", job.id, number, partition=partition)
+    needed, id = needs_of(job.options, Submission.from_json(job.submission)), execution_id(job, number)
+    db.enqueue(connection, id, "cron", job.id, number, partition=partition, needed=needed)
 
 
 def finish_execution(
@@ -91,16 +99,20 @@ def finish_execution(
     job: Row,
     which: sa.ColumnElement[bool],
     outcome: dict[str, Any],
-) -> None:
-    """Record the end of an execution, prune the old ones, and start the pending one."""
+) -> bool:
+    """Record the end of an execution, prune the old ones, and start the pending one.
+
+    False if no such execution was running.
+    """
     ours = history.c.job == job.id
     running = history.update().where(ours, which, history.c.status == "running")
-    if connection.execute(running.values(ended=db.now, **outcome)).rowcount:
+    if has_ended := bool(connection.execute(running.values(ended=db.now, **outcome)).rowcount):
         kept = sa.select(history.c.number).where(ours).order_by(history.c.number.desc())
         oldest = min(connection.scalars(kept.limit(KEPT_EXECUTIONS)))
         connection.execute(history.delete().where(ours, history.c.number < oldest))
         if job.is_pending:
             request_execution(db, connection, job)
+    return has_ended
 
 
 def disable(db: Database, connection: sa.Connection, job: Row, error: ConfigError) -> None:
@@ -119,7 +131,7 @@ def recover(db: Database, connection: sa.Connection, job: Row, broken: dict[str,
     if job.tick_id in broken:
         schedule_tick(db, connection, job, job.due)
     current = unfinished_execution(connection, job)
-    if current and (cause := broken.get(_execution_id(job, current.number))):
+    if current and (cause := broken.get(execution_id(job, current.number))):
         this = (history.c.job == job.id) & (history.c.number == current.number)
         started = sa.func.coalesce(history.c.started, db.now)
         connection.execute(history.update().where(this).values(status="running", started=started))
@@ -127,7 +139,7 @@ def recover(db: Database, connection: sa.Connection, job: Row, broken: dict[str,
         finish_execution(db, connection, job, this, failure | {"error": storable(cause)})
 
 
-def _execution_id(job: Row, number: int) -> str:
+def execution_id(job: Row, number: int) -> str:
     return f"cron/{job.id}/{number:09}"
 
 

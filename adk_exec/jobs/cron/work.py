@@ -9,16 +9,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...errors import ConfigError, CrashError, ExecError, RunError, exit_code_for, shorten
+from ...errors import ConfigError, CrashError, ExecError, exit_code_for, shorten
 from ...events import CheckFinished, Event, Notice
 from ...results import Result
 from ...runner import ExecRunner
 from .. import stored, transfer
 from ..context import MOST_STARTS, JobContext
 from ..database import Database, Row
+from ..leases import with_host
+from ..submission import Submission
 from . import transitions
 from .log import MOST_CHARACTERS, ExecutionLog
-from .records import history, jobs
+from .records import history, jobs, owner_of
 from .task import StoredTask
 from .timing import Timing
 
@@ -64,9 +66,11 @@ async def execute(context: JobContext, job_id: str, number: int) -> None:
     if (begun := await db.arun(begin)) is None:
         return
     job, starts = begun
-    async with context.job_environment(job_id, job.options):
+    submission = Submission.from_json(job.submission)
+    files = transfer.JobFiles(db, owner_of(job_id), submission, follows_edits=True)
+    async with context.job_environment(job.options, submission, job_id):
         log = ExecutionLog(stored.masker(job.options))
-        running = asyncio.create_task(_outcome(db, job, starts, log))
+        running = asyncio.create_task(_outcome(db, job, starts, log, files))
         try:
             await _watch(context, running, is_ours, log)
         finally:
@@ -78,7 +82,8 @@ async def execute(context: JobContext, job_id: str, number: int) -> None:
 
     def finish_execution(connection: sa.Connection) -> None:
         for now in transitions.lock_jobs(connection, jobs.c.id == job_id):
-            transitions.finish_execution(db, connection, now, is_ours, outcome)
+            if transitions.finish_execution(db, connection, now, is_ours, outcome):
+                files.upload.record(connection)
 
     await db.arun(finish_execution)
 
@@ -107,7 +112,7 @@ async def _watch(
         saved = text
 
 
-async def _outcome(db: Database, job: Row, starts: int, log: ExecutionLog) -> dict[str, Any]:
+async def _outcome(db: Database, job: Row, starts: int, log: ExecutionLog, files: transfer.JobFiles) -> dict[str, Any]:
     def masked(text: str) -> str:
         return shorten(stored.storable(log.masker.masked(text)), MOST_CHARACTERS)
 
@@ -115,14 +120,14 @@ async def _outcome(db: Database, job: Row, starts: int, log: ExecutionLog) -> di
     result: Result | None
     outcome: dict[str, Any] = {"status": "ok", "exit_code": 0}
     try:
-        result = await _run(db, job, task, starts, log)
+        result = await _run(job, task, starts, log, files)
     except Exception as error:
-        result = error.result if isinstance(error, RunError) else None
+        result = files.result
         kind, text = (
             (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
         )
         outcome = {"status": "failed", "exit_code": exit_code_for(error)}
-        outcome |= {"error": masked(text), "error_kind": kind}
+        outcome |= {"error": with_host(masked(text), db), "error_kind": kind}
         if result:  # Its last message is progress, and not an answer.
             outcome["final_message"] = masked(result.final_message)
         log.line(f"adk-exec: {text}")
@@ -133,13 +138,13 @@ async def _outcome(db: Database, job: Row, starts: int, log: ExecutionLog) -> di
         outcome["output_json"] = result.output_json and stored.storable(result.output_json)
     if result:
         outcome["usage"] = result.usage.to_json()
-        outcome["branch"] = result.changes and result.changes.branch
+        outcome["branch"] = files.branch
         if task.logs_usage:
             log.line(json.dumps({"usage": outcome["usage"]}))
     return outcome
 
 
-async def _run(db: Database, job: Row, task: StoredTask, starts: int, log: ExecutionLog) -> Result:
+async def _run(job: Row, task: StoredTask, starts: int, log: ExecutionLog, files: transfer.JobFiles) -> Result:
     def show(event: Event) -> None:
         if isinstance(event, Notice) and event.level == "warning":
             log.line(f"adk-exec: {event.text}")
@@ -150,6 +155,10 @@ async def _run(db: Database, job: Row, task: StoredTask, starts: int, log: Execu
         raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
     if starts > 1:
         log.line("adk-exec: its worker stopped, so this execution has started again")
+    submission = Submission.from_json(job.submission)
+    if submission.start and not files.is_live:
+        taken = f"as they were on {submission.host} at {submission.start.taken}"
+        log.line(f"adk-exec: the job's files are {taken}")
 
     async def work(runner: ExecRunner, prompt_file: Path | None) -> Result:
         return await runner.arun(
@@ -160,7 +169,6 @@ async def _run(db: Database, job: Row, task: StoredTask, starts: int, log: Execu
         )
 
     try:
-        keywords = stored.restore(job.options)
-        return await transfer.run(db, f"cron/{job.id}", keywords, work, task.prompt_path)
+        return await files.run(stored.restore(job.options, submission), work, task.prompt_path)
     finally:
         log.end_streams()

@@ -18,6 +18,7 @@ from .display import render, replies, strip_control_chars, transcript
 from .foreground import astart, start
 from .mailbox import relay
 from .records import STATUSES, Coordination, Message, Node, Status, TeamRun
+from .stopping import acancel, aremove, cancel, remove
 
 # The names that were released first.
 Run = TeamRun
@@ -31,13 +32,16 @@ __all__ = [
     "Run",
     "Status",
     "TeamRun",
+    "acancel",
     "alist_all",
     "amark",
     "amessage",
     "amessages",
+    "aremove",
     "astart",
     "aview",
     "await_run",
+    "cancel",
     "draw",
     "inert",
     "list_all",
@@ -45,6 +49,7 @@ __all__ = [
     "message",
     "messages",
     "relay",
+    "remove",
     "render",
     "replies",
     "start",

@@ -6,27 +6,30 @@ import asyncio
 import contextlib
 import logging
 import os
-import time
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
+import threading
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
 from datetime import timedelta
 
 import sqlalchemy as sa
 
-from ... import errors
-from ..._sync import blocking, in_thread, threaded
+from ... import errors, settings
+from ..._sync import blocking, ends_within, in_detached_thread, run_blocking, threaded
 from ...errors import ConfigError, ExecError, InputError, RunError, RunTimeoutError, unknown
-from ...options import Options, check_option
-from .. import stored, transfer, workers
+from ...options import check_option
+from ...process import attributes
+from .. import stored, transfer
 from ..database import Database, Row, database
-from ..local_worker import ensure_worker
+from ..local_worker import Environments, ensure_worker, environment_with
+from ..obstacles import Obstacles
+from ..submission import Submission
+from ..watching import CLEAN_UP_SECONDS, POLL_SECONDS, ObstacleReporter, keeping_worker
 from . import transactions
-from .records import STATUSES, Message, Node, Status, TeamRun, message_table, nodes
+from .records import STATUSES, Message, Node, Status, TeamRun, message_table, nodes, owner_of
 
 Timeout = float | str | timedelta | None
 
 RUN_VARIABLE, NODE_VARIABLE = "ADK_EXEC_RUN", "ADK_EXEC_NODE"
-POLL_SECONDS = 0.2
 _ERRORS = {
     error.kind: error
     for error in vars(errors).values()
@@ -50,7 +53,12 @@ def view(run: str) -> TeamRun:
     """The team run of this name, with the status of each node."""
     db = database()
     transactions.fail_abandoned(db)
-    return _read_run(db, run)
+    found = _read_run(db, run)
+    if not (db.is_local or db.is_in_worker):
+        for row in db.rows(nodes.select().where(nodes.c.run == run)):
+            if row.job.get("worktree") and Submission.from_json(row.submission).is_from_here:
+                run_blocking(transfer.collect_or_warn(db, owner_of(run, row.name)))
+    return found
 
 
 def messages(run: str, node: str) -> list[Message]:
@@ -84,10 +92,21 @@ async def amessage(
     Ctrl-C or cancellation withdraws the message. After a timeout it is still delivered.
     """
     caller, id = await Caller.of_this_process(run), os.urandom(8).hex()
+    is_withdrawn = threading.Event()
+
+    def withdraw() -> None:
+        # By the node's lock, this comes after a transaction that is storing the message.
+        caller.db.run(lambda connection: transactions.lock_node(connection, run, node))
+        transactions.cancel_messages(caller.db, message_table.c.id == id)
+
     try:
-        return await caller.message(node, prompt, wait=wait, timeout=timeout, id=id)
+        return await caller.message(
+            node, prompt, wait=wait, timeout=timeout, id=id, is_withdrawn=is_withdrawn
+        )
     except asyncio.CancelledError:
-        await in_thread(transactions.cancel_messages, caller.db, message_table.c.id == id)
+        is_withdrawn.set()
+        if not await ends_within(CLEAN_UP_SECONDS, withdraw):
+            _log.warning("the database does not answer, so the message may still be delivered")
         raise
 
 
@@ -116,60 +135,81 @@ class Caller:
     db: Database
     run: str
     name: str | None
-    options: Options | None = None
-    is_in_worker: bool = False
-    _worker_checked: float | None = None
-    _has_warned: bool = False
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Those that a lead in the foreground was given."""
 
     @classmethod
     async def of_this_process(cls, run: str) -> Caller:
         is_inside = os.environ.get(RUN_VARIABLE) == run
         name = os.environ.get(NODE_VARIABLE) if is_inside else None
-        return cls(await in_thread(database), run, name)
+        return cls(await in_detached_thread(database), run, name)
 
     async def message(
-        self, node: str, prompt: str, *, wait: bool, timeout: Timeout = None, id: str | None = None
+        self,
+        node: str,
+        prompt: str,
+        *,
+        wait: bool,
+        timeout: Timeout = None,
+        id: str | None = None,
+        is_withdrawn: threading.Event | None = None,
     ) -> Message:
         if not isinstance(prompt, str) or not prompt.strip():
             raise InputError("there is nothing to send: the prompt must be text that is not blank")
-        seconds, id = check_option("timeout", timeout), id or os.urandom(8).hex()
+        db, seconds, id = self.db, check_option("timeout", timeout), id or os.urandom(8).hex()
         if node not in (known := (await aview(self.run)).nodes):
             raise ConfigError(unknown("node", node, known))
         if wait and node in self._blocked_nodes(known):
             raise ConfigError(f"{node} cannot reply until {self.name}'s turn is over; use --async")
+        environments = self._environments(id)
+        submission, upload = await self._submission_for(node, environments[id])
 
         def send(connection: sa.Connection) -> Row:
             fields = {"sender": self.name, "prompt": stored.storable(prompt), "state": "queued"}
             receiver = transactions.lock_existing(connection, self.run, node)
-            return transactions.add_message(self.db, connection, receiver, id, **fields)
+            if is_withdrawn and is_withdrawn.is_set():  # Its thread has outlasted a cancellation.
+                raise ConfigError("the message is withdrawn")
+            upload.record(connection)
+            return transactions.add_message(
+                db, connection, receiver, id, submission=submission.to_json(), **fields
+            )
 
-        await in_thread(transfer.refresh, self.db, f"team/{self.run}/{node}")
-        await self._ensure_worker()
-        sending = asyncio.ensure_future(self.db.arun(send))
-        try:
-            sent = Message.of(await asyncio.shield(sending))
-        finally:
-            await asyncio.wait([sending])  # So that a cancellation finds the message stored.
-        query = message_table.select().where(message_table.c.id == id)
-        async with _time_limit(seconds, f"{node} has not replied yet, and keeps the message"):
-            while wait and sent.state in ("queued", "running"):
+        await in_detached_thread(ensure_worker, db, environments)
+        sent = Message.of(await db.arun(send))
+        if not wait:
+            return sent
+        query, reporter = message_table.select().where(message_table.c.id == id), ObstacleReporter(node)
+        async with (
+            _time_limit(seconds, f"{node} has not replied yet, and keeps the message"),
+            keeping_worker(db, environments),
+        ):
+            while sent.state in ("queued", "running"):
                 await asyncio.sleep(POLL_SECONDS)
-                await self._ensure_worker()
-                sent = Message.of((await in_thread(self.db.rows, query))[0])
-        await in_thread(transfer.collect, self.db, f"team/{self.run}/{node}")
+                if not (found := await db.arows(query)):
+                    raise ConfigError(f"the run {self.run} has been removed")
+                sent = Message.of(found[0])
+                reporter.see(await in_detached_thread(_obstacle_of, db, self.run, node, Obstacles(db)))
+        await transfer.collect(db, owner_of(self.run, node))
         if sent.state == "failed":
             raise _ERRORS.get(sent.error_kind or "", RunError)(f"{node}: {sent.error}")
         return sent
 
     async def wait(self, timeout: Timeout = None) -> TeamRun:
-        async with _time_limit(check_option("timeout", timeout), f"{self.run} is still at work"):
+        reporters: dict[str, ObstacleReporter] = {}
+        async with (
+            _time_limit(check_option("timeout", timeout), f"{self.run} is still at work"),
+            contextlib.AsyncExitStack() as stack,
+        ):
             while True:
                 team = (await aview(self.run)).nodes
                 blocked = self._blocked_nodes(team)
                 others = {name: node for name, node in team.items() if name not in blocked}
                 if not any(node.is_active for node in others.values()):
                     return TeamRun(self.run, others)
-                await self._ensure_worker()
+                if not reporters:
+                    await stack.enter_async_context(keeping_worker(self.db, self._environments()))
+                for name, node in others.items():
+                    reporters.setdefault(name, ObstacleReporter(name)).see(node.obstacle)
                 await asyncio.sleep(POLL_SECONDS)
 
     def _blocked_nodes(self, team: dict[str, Node]) -> set[str | None]:
@@ -177,21 +217,45 @@ class Caller:
         itself = team.get(self.name or "")
         return {itself.name, itself.lead} if itself else set()
 
-    async def _ensure_worker(self) -> None:
-        if self.is_in_worker or (
-            self._worker_checked and time.monotonic() - self._worker_checked < 1
-        ):
-            return
-        await in_thread(ensure_worker, self.db, environment_key(self.run, self.name), self.options)
-        self._worker_checked = time.monotonic()
-        if not (self.db.is_local or self._has_warned or await workers.alist_all()):
-            self._has_warned = True
-            _log.warning("no worker is running; messages wait for `adk-exec worker`")
+    def _environments(self, *message_ids: str) -> Environments:
+        environment = environment_with(self.db, self.variables)
+        return dict.fromkeys([environment_key(self.run, self.name), *message_ids], environment)
+
+    async def _submission_for(
+        self, node: str, environment: Mapping[str, str]
+    ) -> tuple[Submission, transfer.Upload]:
+        db = self.db
+        if db.is_in_worker:
+            process = settings.environment().get(attributes.VARIABLE)
+            return Submission(process=process), transfer.Upload(db)
+        [row] = await db.arows(nodes.select().where(transactions.is_node(self.run, node)))
+        defined = Submission.from_json(row.submission)
+        if db.is_local and (differing := defined.differing(environment)):
+            raise ConfigError(
+                f"{node} was started with a value of {', '.join(differing)} that this command "
+                "does not have; export that value, or start the node again with another"
+            )
+        submission = Submission.of_this_process({}, is_local=db.is_local)
+        if row.job.get("worktree") and defined.is_from_here:
+            return await transfer.send(db, owner_of(self.run, node), row.job, submission)
+        return submission, transfer.Upload(db)
 
 
 def _read_run(db: Database, run: str) -> TeamRun:
-    rows = db.run(lambda connection: transactions.team_nodes(connection, run))
-    return TeamRun(run, {row.name: Node.of(row) for row in rows})
+    rows, obstacles = db.run(lambda c: transactions.team_nodes(c, run)), Obstacles(db)
+    waiting = (row.name for row in rows if row.status in ("starting", "busy"))
+    causes = {name: _obstacle_of(db, run, name, obstacles) for name in waiting}
+    return TeamRun(run, {row.name: Node.of(row, causes.get(row.name)) for row in rows})
+
+
+def _obstacle_of(db: Database, run: str, name: str, obstacles: Obstacles) -> str | None:
+    message = db.run(lambda connection: transactions.oldest_open(connection, run, name))
+    if message is None or message.pid is not None:
+        return None
+    for node in db.rows(nodes.select().where(transactions.is_node(run, name))):
+        needed = transactions.needs_of_message(node, message)
+        return obstacles.of([transactions.job_id(message)], [message.worker], needed)
+    return None
 
 
 @contextlib.asynccontextmanager

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ...errors import shorten
+from ...usage import format_cost
+from ..machine import host_name
 from .records import Message, Node, TeamRun
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -31,8 +33,9 @@ def transcript(messages: Sequence[Message]) -> str:
     """A node's messages and its replies to them, as text."""
     parts = []
     for message in messages:
+        where = f" on {message.host}" if message.host not in (None, host_name()) else ""
         parts.append(_quoted(f"{message.number}. from {message.sender or 'you'}", message.prompt))
-        parts.append(_quoted(f"{message.number}. {message.state}", message.reply or message.error))
+        parts.append(_quoted(f"{message.number}. {message.state}{where}", message.reply or message.error))
     return strip_control_chars("\n".join(parts) or "no messages")
 
 
@@ -53,10 +56,12 @@ def _tree_lines(run: TeamRun, lead: str | None, indent: str) -> Iterator[str]:
 
 
 def _details(node: Node) -> Iterator[str]:
+    if node.obstacle:
+        yield f"waiting: {node.obstacle}"
     if node.last_message:
         yield f"last: {shorten(' '.join(node.last_message.split()), 100)}"
     if node.tokens:
-        yield f"usage: {node.tokens:,} tokens" + (f", ${node.cost:.4f}" if node.cost else "")
+        yield f"usage: {node.tokens:,} tokens" + (f", {format_cost(node.cost)}" if node.cost else "")
     if node.log:
         yield f"log: {node.log}"
     if node.coordination == "tmux" and node.session:

@@ -13,15 +13,16 @@ from typing import Unpack
 import sqlalchemy as sa
 
 from ... import settings
-from ..._sync import blocking, in_thread
+from ..._sync import blocking, ends_within, in_detached_thread
 from ...config import Config
 from ...contract import time_limit
 from ...errors import ConfigError, DatabaseError, shorten
 from ...options.keywords import RunOptions
 from ...results import Result
 from ...runner import ExecRunner, Invocation
-from .. import stored, transfer
+from .. import stored
 from ..database import Database, Row, database
+from ..watching import CLEAN_UP_SECONDS
 from . import transactions
 from .api import Caller, aview
 from .lead_access import access_method
@@ -29,6 +30,7 @@ from .log import log_path
 from .membership import checked_name, plan_nodes, register_nodes
 from .records import Coordination, Node, message_table
 from .turns import NodeTurn
+from .withdrawal import sent_by, until_cancelled
 
 OnStatus = Callable[[Node], object]
 
@@ -65,15 +67,15 @@ async def astart(
     members = plan_nodes(run, options, node, team, coordination)
     name, interval = members[0].name, _status_interval()
     await time_limit.off_loop(lambda: ExecRunner(**options.given()).check(task))
-    db, id = await in_thread(database), os.urandom(8).hex()
+    db, id = await in_detached_thread(database), os.urandom(8).hex()
     lease = db.lease_seconds
-    await in_thread(transactions.fail_abandoned, db)
-    await in_thread(transfer.send, db, f"team/{run}/{name}", options)
-    environment = {**settings.environment(), **stored.variables_of(options)}
+    await in_detached_thread(transactions.fail_abandoned, db)
+    variables = stored.variables_of(options)
+    environment = {**settings.environment(), **variables}
 
     def begin(connection: sa.Connection) -> tuple[Row, Row]:
         if not connection.scalar(sa.select(message_table.c.id).where(message_table.c.id == id)):
-            register_nodes(db, connection, run, members)
+            register_nodes(db, connection, run, members, variables)
         transactions.update_node(db, connection, run, name, log=str(log_path(run, name)))
         row = transactions.lock_existing(connection, run, name)
         prompt = task if isinstance(task, str) else task.system_prompt or "a typed task"
@@ -91,25 +93,35 @@ async def astart(
         asyncio.create_task(watch.poll_every(interval)),
     ]
     with settings.using_environment(environment):  # So that the variables' values are masked.
-        turn = NodeTurn(row, message)
+        turn = NodeTurn(db, row, message)
+
+        def record(connection: sa.Connection) -> None:
+            transactions.record_outcome(db, connection, message, **turn.outcome)
+
+        def withdraw() -> None:
+            transactions.cancel_messages(db, sent_by(run, name))
+            db.run(record)
+
+        failure = None
         try:
-            return await turn.run(Caller(db, run, name, options), options, task)
+            try:
+                async with until_cancelled(db, message):
+                    result = await turn.run(Caller(db, run, name, variables), options, task)
+            except Exception as error:
+                turn.fail(failure := error)
+            finally:
+                for routine in background:
+                    routine.cancel()
+            await db.arun(record)
         except BaseException as error:
-            turn.fail(error)
-            if isinstance(error, asyncio.CancelledError):
-                sent_by_node = (message_table.c.run == run) & (message_table.c.sender == name)
-                await in_thread(transactions.cancel_messages, db, sent_by_node)
+            if not turn.has_ended:
+                turn.fail(error)
+            await ends_within(CLEAN_UP_SECONDS, withdraw)
             raise
-        finally:
-            for routine in background:
-                routine.cancel()
-            await asyncio.gather(*background, return_exceptions=True)
-            await db.arun(
-                lambda connection: transactions.record_outcome(
-                    db, connection, message, **turn.outcome
-                )
-            )
-            await watch.poll()
+    await watch.poll()
+    if failure:
+        raise failure
+    return result
 
 
 start = blocking(astart)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from ...places.location import is_disposable
 from ...runner import ExecRunner
 from .. import stored
 from ..database import Database
+from ..submission import Submission
 from . import transactions
 from .records import nodes
 
@@ -94,18 +95,22 @@ def tmux_name(run: str, node: str) -> str:
 
 
 def register_nodes(
-    db: Database, connection: sa.Connection, run: str, members: Sequence[NodeDefinition]
+    db: Database, connection: sa.Connection, run: str, members: Sequence[NodeDefinition], variables: Mapping[str, str]
 ) -> None:
     """Add these nodes. One that exists is redefined, and keeps its history."""
+    submission = Submission.of_this_process(variables, is_local=db.is_local)
     for member in members:
         old = transactions.lock_node(connection, run, member.name)
         values = {"job": member.job, "coordination": member.coordination, "leads": member.leads}
+        own = _submission_of(member, submission, is_local=db.is_local)
         if old is None:
             count = connection.scalar(sa.select(sa.func.count()).where(nodes.c.run == run))
             where = {"run": run, "name": member.name, "position": count, "lead": member.lead}
-            connection.execute(nodes.insert().values(updated=db.now, **where, **values))
+            connection.execute(nodes.insert().values(updated=db.now, submission=own.to_json(), **where, **values))
             continue
         is_same = (old.job, old.coordination) == (member.job, member.coordination)
+        before = Submission.from_json(old.submission)
+        is_same = is_same and not before.differing(variables)
         if transactions.oldest_open(connection, run, member.name) and not (member.lead and is_same):
             raise ConfigError(
                 f"{member.name} is at work in the run {run}; `adk-exec run message` queues a "
@@ -117,9 +122,18 @@ def register_nodes(
         # A lead is always a root, so that the tree has no cycle.
         lead = member.lead or (None if member.leads else old.lead)
         session = old.session if keeps_session else None
-        transactions.update_node(
-            db, connection, run, member.name, lead=lead, session=session, **values
-        )
+        if session and member.lead:  # A teammate's conversation stays on the machine that has it.
+            own = dataclasses.replace(own, bound_to=before.bound_to)
+        values |= {"lead": lead, "session": session, "submission": own.to_json()}
+        transactions.update_node(db, connection, run, member.name, **values)
+
+
+def _submission_of(member: NodeDefinition, given: Submission, *, is_local: bool) -> Submission:
+    """A node's repository is here. Only a message from here can carry a snapshot of it."""
+    digests = {name: given.digests[name] for name in stored.given_names(member.job)}
+    own = dataclasses.replace(given, digests=digests)
+    is_separate = member.job.get("worktree") or member.job.get("workspace")
+    return own.bound_here() if is_separate and not is_local else own
 
 
 def _teammates(team: Sequence[str], default_backend: str) -> Iterator[tuple[str, str, str]]:

@@ -62,6 +62,10 @@ message_table = sa.Table(
 IS_OPEN = message_table.c.state.in_(("queued", "running"))
 
 
+def owner_of(run: str, node: str) -> str:
+    return f"team/{run}/{node}"
+
+
 @dataclass(frozen=True)
 class Message:
     """A prompt that was sent to a node, with its reply or error once there is one."""
@@ -112,7 +116,7 @@ class Node:
     """What keeps its queued or running message from making progress."""
 
     @classmethod
-    def of(cls, row: Row) -> Node:
+    def of(cls, row: Row, obstacle: str | None = None) -> Node:
         return cls(
             name=row.name,
             backend=row.job["backend"],
@@ -127,6 +131,7 @@ class Node:
             cost=round(row.cost, 10),
             session=row.session,
             log=row.log and Path(row.log),
+            obstacle=obstacle,
         )
 
     @property

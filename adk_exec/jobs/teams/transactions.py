@@ -5,7 +5,9 @@ Each locks the node's row first, so that they cannot deadlock or give two messag
 
 from __future__ import annotations
 
+import dataclasses
 import socket
+from collections.abc import Sequence
 from typing import Any
 
 import psutil
@@ -14,6 +16,8 @@ import sqlalchemy as sa
 from ...errors import ConfigError, unknown
 from ...usage import Usage
 from ..database import Database, Row
+from ..needs import Need, needs_of
+from ..submission import Submission
 from .records import IS_OPEN, message_table, nodes
 
 
@@ -75,17 +79,30 @@ def add_message(db: Database, connection: sa.Connection, node: Row, id: str, **v
     update_node(db, connection, node.run, node.name, received=number, status=status)
     message = connection.execute(query).one()
     if is_queued:
-        partition = f"message/{node.run}/{node.name}"
-        db.enqueue(
-            connection,
-            _job_id(message),
-            "message",
-            node.run,
-            node.name,
-            number,
-            partition=partition,
-        )
+        enqueue(db, connection, message, job_id(message), needs_of_message(node, message))
     return message
+
+
+def enqueue(
+    db: Database, connection: sa.Connection, message: Row, id: str, needed: list[Need]
+) -> None:
+    partition, arguments = f"message/{message.run}/{message.node}", (message.run, message.node, message.number)
+    db.enqueue(connection, id, "message", *arguments, partition=partition, needed=needed)
+
+
+def submission_of(node: Row, message: Row) -> Submission:
+    """The node's, with the attributes of the command that sent the message, and its files."""
+    defined, sent = Submission.from_json(node.submission), Submission.from_json(message.submission)
+    process, bound_to = sent.process or defined.process, None if sent.start else defined.bound_to
+    return dataclasses.replace(defined, process=process, start=sent.start, bound_to=bound_to)
+
+
+def needs_of_message(node: Row, message: Row) -> list[Need]:
+    needed = needs_of(node.job, submission := submission_of(node, message))
+    if node.coordination == "tmux":  # Two hosts may share a state directory, but no tmux server.
+        needed += [("host", submission.bound_to[1])] if submission.bound_to else []
+        needed += [("program", "tmux", "/")]
+    return needed
 
 
 def record_outcome(
@@ -98,13 +115,17 @@ def record_outcome(
     usage: Usage | None = None,
     session: str | None = None,
     session_lost: bool = False,
-) -> None:
-    """Record a message's outcome, unless it has one."""
-    node = lock_existing(connection, message.run, message.node)
+) -> bool:
+    """Record a message's outcome. False if it has one, or if its run has been removed."""
+    if not (node := lock_node(connection, message.run, message.node)):
+        return False
     outcome = {"reply": reply, "error": error, "usage": usage and usage.to_json()}
     ours = message_table.update().where(message_table.c.id == message.id, IS_OPEN, *conditions)
     if not connection.execute(ours.values(state="failed" if error else "done", **outcome)).rowcount:
-        return
+        return False
+    if not db.is_local and (session or (reply is not None and node.job.get("session"))):
+        bound = Submission.from_json(node.submission).bound_here()  # The conversation is here.
+        update_node(db, connection, node.run, node.name, submission=bound.to_json())
     status = "failed" if error else "done" if node.coordination == "oneshot" else "idle"
     if following := oldest_open(connection, node.run, node.name):
         status = "busy" if following.state == "running" else "starting"
@@ -119,17 +140,23 @@ def record_outcome(
         tokens=node.tokens + (usage.tokens.total if usage else 0),
         cost=node.cost + (usage.known_cost if usage else 0),
     )
+    return True
 
 
-def cancel_messages(db: Database, which: sa.ColumnElement[bool]) -> None:
-    """Fail these messages, if they are unanswered, and stop their turns."""
-    error = {"kind": "cancelled", "message": "the command that sent the message was stopped"}
+def cancel_messages(
+    db: Database,
+    which: sa.ColumnElement[bool],
+    cause: str = "the command that sent the message was stopped",
+) -> Sequence[Row]:
+    """Fail those of these messages that are unanswered, stop their turns, and return them."""
+    error = {"kind": "cancelled", "message": cause}
     found = db.rows(
         message_table.select().where(which, IS_OPEN).order_by(message_table.c.number.desc())
     )
     for message in found:
         _fail(db, message, error)
-    db.cancel([_job_id(message) for message in found if message.pid is None])
+    db.cancel_all([job_id(message) for message in found if message.pid is None])
+    return found
 
 
 def fail_abandoned(db: Database) -> None:
@@ -158,5 +185,8 @@ def _process_is_gone(message: Row) -> bool:
         return isinstance(error, psutil.NoSuchProcess)
 
 
-def _job_id(message: Row) -> str:
-    return f"message/{message.run}/{message.node}/{message.number:09}"
+def job_id(message: Row) -> str:
+    """That of its first job, and the start of that of any later one."""
+    # A run that is removed and started again repeats the numbers. Format 1 had no such run.
+    unique = f"/{message.id}" if message.submission else ""
+    return f"message/{message.run}/{message.node}/{message.number:09}{unique}"

@@ -14,7 +14,8 @@ from ...options import Options
 from ...results import Result
 from ...runner import ExecRunner, Invocation
 from .. import stored, transfer
-from ..database import Row
+from ..database import Database, Row
+from ..leases import with_host
 from . import mailbox
 from .api import NODE_VARIABLE, RUN_VARIABLE, Caller
 from .lead_access import team_access
@@ -23,8 +24,8 @@ from .membership import tmux_name
 
 
 class NodeTurn:
-    def __init__(self, node: Row, message: Row) -> None:
-        self._node, self._masker = node, stored.masker(node.job)
+    def __init__(self, db: Database, node: Row, message: Row) -> None:
+        self._db, self._node, self._masker = db, node, stored.masker(node.job)
         self._log = NodeLog(log_path(node.run, node.name), self._masker)
         self._started_session: str | None = None
         self._has_fallen_back = False
@@ -32,7 +33,11 @@ class NodeTurn:
         """Keywords for `transactions.record_outcome`."""
         self._log.record({"type": "message", "from": message.sender, "prompt": message.prompt})
 
-    async def run(self, caller: Caller, options: Options, task: Invocation | str) -> Result:
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.outcome.keys() & {"reply", "error"})
+
+    async def run(self, caller: Caller, options: Options, task: Invocation | str, files: transfer.JobFiles | None = None) -> Result:
         node, user_callback = self._node, options.on_event
 
         async def on_event(event: Event) -> None:
@@ -53,11 +58,8 @@ class NodeTurn:
             env = self._variables(options) | added.get("env", {})
             ours = {"prompt": prompt or None, "env": env, "on_event": on_event}
             keywords = options.given() | added | ours
-            if caller.is_in_worker:
-                owner = f"team/{node.run}/{node.name}"
-                result = await transfer.run(
-                    caller.db, owner, keywords, lambda runner, _: runner.arun(task)
-                )
+            if files:
+                result = await files.run(keywords, lambda runner, _: runner.arun(task))
             else:
                 result = await ExecRunner(**keywords).arun(task)
         self._remember_session(result.session_id)
@@ -86,7 +88,7 @@ class NodeTurn:
             self.outcome["usage"] = error.result.usage
         if isinstance(error, RunError) and error.session_lost:
             self.outcome["session_lost"] = True
-        message = stored.storable(self._masker.masked(text))
+        message = with_host(stored.storable(self._masker.masked(text)), self._db)
         self.outcome["error"] = {"kind": kind, "message": message}
         self._log.end_streams()
         self._log.record({"type": "error"} | self.outcome["error"])

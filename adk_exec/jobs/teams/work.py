@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 
 import sqlalchemy as sa
 
@@ -11,26 +12,32 @@ from ..._sync import in_thread
 from ...errors import CrashError
 from ...files import locked
 from ...options import Options
-from .. import stored
+from .. import stored, transfer
 from ..context import MOST_STARTS, JobContext
 from ..database import Row
+from ..needs import Need
+from ..watching import POLL_SECONDS
 from . import transactions
-from .api import POLL_SECONDS, Caller, environment_key
+from .api import Caller, environment_key
 from .log import log_path
-from .records import message_table
+from .records import message_table, owner_of
 from .turns import NodeTurn
+from .withdrawal import until_cancelled
 
 
 async def deliver(context: JobContext, run: str, name: str, number: int) -> None:
     """Run the node's messages up to `number`, oldest first, whatever order jobs recover in."""
     db, log = context.db, log_path(run, name)
 
-    def begin(connection: sa.Connection) -> tuple[Row, Row | None]:
-        node = transactions.lock_existing(connection, run, name)
+    def begin(connection: sa.Connection) -> tuple[Row, Row] | None:
+        node = transactions.lock_node(connection, run, name)
         message = transactions.oldest_open(connection, run, name)
-        if message is None or message.number > number:
-            return node, None
+        if node is None or message is None or message.number > number:
+            return None
         if message.pid is None:
+            if context.lacks(needed := transactions.needs_of_message(node, message)):
+                _pass_on(context, connection, message, number, needed)
+                return None
             taken = {"state": "running", "worker": context.worker, "starts": message.starts + 1}
             connection.execute(
                 message_table.update().where(message_table.c.id == message.id).values(taken)
@@ -41,10 +48,8 @@ async def deliver(context: JobContext, run: str, name: str, number: int) -> None
 
     # A cancelled job frees its partition before its agent has ended.
     async with locked(log.with_suffix(".lock")):
-        while True:
-            node, message = await db.arun(begin)
-            if message is None:
-                return
+        while begun := await db.arun(begin):
+            node, message = begun
             if message.pid is None:
                 await _run_turn(context, node, message)
             else:  # The node is having a turn in the foreground.
@@ -60,35 +65,47 @@ async def fail_message(context: JobContext, cause: str, run: str, name: str, num
     )
 
     def fail(connection: sa.Connection) -> None:
-        transactions.record_outcome(
-            context.db, connection, connection.execute(query).one(), error=error
-        )
+        for message in connection.execute(query).all():
+            transactions.record_outcome(context.db, connection, message, error=error)
 
     await context.db.arun(fail)
 
 
+def _pass_on(
+    context: JobContext, connection: sa.Connection, oldest: Row, number: int, needed: list[Need]
+) -> None:
+    """Leave the job to another worker. Since it was queued, the node's conversation has begun there."""
+    is_ours = transactions.is_message_to(oldest.run, oldest.node) & (message_table.c.number == number)
+    for message in connection.execute(message_table.select().where(is_ours)).all():
+        id = f"{transactions.job_id(message)}/{os.urandom(4).hex()}"
+        transactions.enqueue(context.db, connection, message, id, needed)
+
+
 async def _run_turn(context: JobContext, node: Row, message: Row) -> None:
-    db = context.db
-    async with context.job_environment(environment_key(node.run, message.sender), node.job):
-        turn = NodeTurn(node, message)
+    db, submission = context.db, transactions.submission_of(node, message)
+    files = transfer.JobFiles(db, owner_of(node.run, node.name), submission)
+    keys = (message.id, environment_key(node.run, message.sender))
+    async with context.job_environment(node.job, submission, *keys):
+        turn = NodeTurn(db, node, message)
         try:
             if message.starts >= MOST_STARTS:
                 raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
-            options = Options().updated(**stored.restore(node.job))
-            if node.coordination == "tmux":
-                await turn.run_in_tmux(options, message.prompt)
-            else:
-                if node.leads:
-                    context.environments[environment_key(node.run, node.name)] = (
-                        settings.environment()
-                    )
-                caller = Caller(db, node.run, node.name, is_in_worker=True)
-                await turn.run(caller, options, message.prompt)
+            options = Options().updated(**stored.restore(node.job, submission))
+            async with until_cancelled(db, message):
+                if node.coordination == "tmux":
+                    await turn.run_in_tmux(options, message.prompt)
+                else:
+                    if node.leads:
+                        key = environment_key(node.run, node.name)
+                        context.environments[key] = settings.environment()
+                    await turn.run(Caller(db, node.run, node.name), options, message.prompt, files)
         except Exception as error:
             turn.fail(error)
     is_ours = message_table.c.worker == context.worker
-    await db.arun(
-        lambda connection: transactions.record_outcome(
-            db, connection, message, is_ours, **turn.outcome
-        )
-    )
+
+    def finish(connection: sa.Connection) -> None:
+        if transactions.record_outcome(db, connection, message, is_ours, **turn.outcome):
+            files.upload.record(connection)
+
+    await db.arun(finish)
+    context.environments.pop(message.id, None)

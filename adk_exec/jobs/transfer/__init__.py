@@ -1,42 +1,12 @@
-"""A job's files, on their way between machines that share only a PostgreSQL database."""
+"""A job's files, on their way between machines that share only a PostgreSQL database.
 
-from __future__ import annotations
+An owner is the batch, cron job or node whose files they are, such as `batch/<id>`.
+"""
 
-from collections.abc import Awaitable, Callable
-from pathlib import Path
-from typing import Any
-
-from ...options import Options
-from ...results import Result
-from ...runner import ExecRunner
-from ..database import Database
-
-
-def send(
-    db: Database, owner: str, options: Options, prompt_file: Path | None = None
-) -> frozenset[str]:
-    """Store the files that the jobs of `owner` start from, and name the options that they cover."""
-    return frozenset()
-
-
-def refresh(db: Database, owner: str) -> None:
-    """Send the files again as they are now, if this machine is the one that sent them."""
-
-
-async def run(
-    db: Database,
-    owner: str,
-    keywords: dict[str, Any],
-    work: Callable[[ExecRunner, Path | None], Awaitable[Result]],
-    prompt_file: Path | None = None,
-) -> Result:
-    """In a worker, call `work` with a runner and a prompt file that exist here."""
-    return await work(ExecRunner(**keywords), prompt_file)
-
-
-def collect(db: Database, owner: str) -> None:
-    """In the submitter's repository, make a branch of each change that has come back."""
-
-
-def forget(db: Database, owner: str) -> None:
-    """Delete what is stored for `owner` alone."""
+from .collecting import collect as collect
+from .collecting import collect_or_warn as collect_or_warn
+from .collecting import forget as forget
+from .running import JobFiles as JobFiles
+from .sending import adopt as adopt
+from .sending import send as send
+from .storage import Upload as Upload

@@ -1,0 +1,113 @@
+"""Making branches, in the submitter's repository, of the changes that workers have sent back."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from ... import settings
+from ...changes import objects, store
+from ...changes.checkout import Checkout
+from ...changes.recording import record_changes
+from ...changes.workspace import Workspace
+from ...errors import ChangesError, ConfigError
+from ...files import locked, locked_now
+from ..database import Database, Row
+from . import repositories, storage
+from .storage import manifests
+
+_log = logging.getLogger("adk_exec")
+
+
+async def collect(db: Database, owner: str, *, waits: bool = False) -> None:
+    """Raises ChangesError if any remain. Only if it `waits` does it outlast a workspace's run."""
+    query = sa.select(*manifests.c["id", "base", "commit", "changes"]).where(
+        manifests.c.owner == owner, manifests.c.is_uncollected, manifests.c.recorded.is_not(None)
+    )
+    if db.is_local or not await db.arows(query.limit(1)):
+        return
+    try:
+        async with locked(settings.state_directory("jobs") / f"{repositories.digest(owner)}.lock"):
+            for row in await db.arows(query.order_by(manifests.c.recorded)):
+                await _collect(db, owner, row, waits=waits)
+    except (ConfigError, OSError) as error:
+        raise ChangesError(
+            f"changes that workers made are kept in the database, and have no branch yet: {error}"
+        ) from None
+
+
+async def collect_or_warn(db: Database, owner: str) -> None:
+    try:
+        await collect(db, owner)
+    except ChangesError as error:
+        _log.warning("%s", error)
+
+
+async def forget(db: Database, owner: str, repository: str | None) -> None:
+    """Delete what is stored for `owner` alone. The branches that were collected stay."""
+    if db.is_local:
+        return
+    await storage.delete(db, manifests.c.owner == owner)
+    if repository and (checkout := await repositories.submitters(owner, repository)):
+        listing = ("for-each-ref", "--format=delete %(refname)", repositories.refs_of(owner))
+        await checkout.git("update-ref", "--stdin", stdin=await checkout.git(*listing) + "\n")
+
+
+async def _collect(db: Database, owner: str, row: Row, *, waits: bool) -> None:
+    about, this = row.changes, manifests.c.id == row.id
+    if not (checkout := await repositories.submitters(owner, about["repository"])):
+        raise ConfigError(f"they belong in {about['repository']}, where the job was submitted")
+    await storage.fetch(db, checkout, this)
+    await objects.require_whole(checkout, row.commit)
+    if about["workspace"]:
+        await _update_workspace(checkout, row, waits=waits)
+    elif store.load(about["id"]) is None:
+        await _make_branch(checkout, row)
+    # A workspace's later commits build on its earlier ones, so a new worker needs them all.
+    values = {"is_uncollected": False} | ({} if about["workspace"] else {"objects": []})
+    update = manifests.update().where(this).values(values)
+    await db.arun(lambda connection: connection.execute(update).close())
+
+
+async def _update_workspace(checkout: Checkout, row: Row, *, waits: bool) -> None:
+    workspace = Workspace(checkout.path, name := row.changes["workspace"])
+    await workspace.locate()
+    async with contextlib.AsyncExitStack() as stack:
+        if waits:
+            await stack.enter_async_context(locked(store.lock_path(workspace.lock_id)))
+        elif stack.enter_context(locked_now(store.lock_path(workspace.lock_id))) is None:
+            raise ConfigError(f"a run is using the workspace {name}")
+        with contextlib.suppress(ConfigError):  # Such as for an ignored file that is in the way.
+            now = await workspace.fast_forward(row.base, row.commit, row.changes["checks"])
+            if await checkout.includes(now, row.commit):
+                return
+    branch = await _make_branch(checkout, row)
+    _log.warning(
+        "the workspace %s has changed here too, so the work of %s is on the branch %s",
+        *(name, row.changes["host"], branch),
+    )
+
+
+async def _make_branch(checkout: Checkout, row: Row) -> str | None:
+    about = row.changes
+    if branch := store.BRANCH_PREFIX + about["id"] if row.commit != row.base else None:
+        tip = await checkout.resolve(f"refs/heads/{branch}")
+        if tip and not await checkout.includes(row.commit, tip):  # It has commits of the user's.
+            about = about | {"id": f"{about['id']}-{row.id[:6]}"}
+            branch = store.BRANCH_PREFIX + about["id"]
+        await checkout.git("branch", "--force", branch, row.commit)
+    await record_changes(
+        checkout,
+        id=about["id"],
+        kind="worktree",
+        repository=Path(about["repository"]),
+        base=row.base,
+        commit=row.commit,
+        branch=branch,
+        nested=about["nested"],
+        checks=about["checks"],
+    )
+    return branch

@@ -1,0 +1,108 @@
+"""Putting a job's starting files in the database."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+import logging
+import zlib
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ..._sync import in_thread
+from ...changes import objects, store
+from ...changes.checkout import Checkout
+from ...changes.workspace import Workspace
+from ...changes.worktree import commit_start
+from ...errors import ConfigError
+from ...files import locked, read_regular
+from ..database import Database
+from ..stored import StoredOptions
+from ..submission import Start, Submission
+from . import repositories, storage
+from .storage import Upload, manifests
+
+_log = logging.getLogger("adk_exec")
+
+
+async def send(
+    db: Database,
+    owner: str,
+    job: StoredOptions,
+    submission: Submission,
+    prompt_file: str | None = None,
+) -> tuple[Submission, Upload]:
+    """Store the files as they are now, and describe them in the submission."""
+    paths = [*job.get("files", ()), *filter(None, [prompt_file])]
+    is_separate = job.get("worktree") or job.get("workspace")
+    if db.is_local or not (paths or is_separate):
+        return submission, Upload(db)
+    checkout, start, sizes, columns = None, None, {}, {}
+    if is_separate:
+        needed_by = "workspace" if job.get("workspace") else "worktree"
+        checkout = await Checkout.around(Path(job["run_dir"]), needed_by)
+        start = await _start(checkout, job)
+        if filters := await objects.filters_of(checkout, start.commit):
+            _log.warning(
+                "the files in %s need the git filter %s, so they cannot travel, and only a "
+                "worker on this machine can run the job",
+                *(checkout.path, filters[0]),
+            )
+            return dataclasses.replace(submission.bound_here(), start=None, files={}), Upload(db)
+        ids, roots = await objects.needed_for(checkout, start.commit, start.base, is_known=False)
+        sizes = await objects.sizes(checkout, ids)
+        columns = {"base": start.base, "commit": start.commit, "roots": roots}
+    size = sum(sizes.values()) + sum(map(_size, paths))
+    storage.check_size(size, "the job's starting files", "have git ignore what it does not need")
+    files = {path: await in_thread(_read, path) for path in paths}
+    if checkout and start:
+        await repositories.keep(checkout, owner, start.commit)
+    upload = await storage.upload(db, owner, checkout, sizes, dict(files.values()), **columns)
+    names = {path: id for path, (id, _) in files.items()}
+    return dataclasses.replace(submission, start=start, files=names, bound_to=None), upload
+
+
+async def adopt(db: Database, owner: str, start: Start | None) -> None:
+    """Have the job's changes come back to the clone that is now at its repository's path."""
+    if start is None or await repositories.submitters(owner, start.repository):
+        return
+    with contextlib.suppress(ConfigError):  # `collect` says where the changes must go instead.
+        checkout = await Checkout.at(Path(start.repository))
+        is_start = (manifests.c.owner == owner) & (manifests.c.commit == start.commit)
+        await storage.fetch(db, checkout, is_start)
+        await objects.require_whole(checkout, start.commit)
+        await repositories.keep(checkout, owner, start.commit)
+
+
+async def _start(checkout: Checkout, job: StoredOptions) -> Start:
+    top, taken = str(checkout.path), datetime.now(UTC).isoformat(timespec="seconds")
+    if not job.get("workspace"):
+        snapshot = await commit_start(checkout)
+        return Start(top, snapshot.commit, snapshot.commit, [*snapshot.repositories], None, taken)
+    workspace = Workspace(Path(job["run_dir"]), job["workspace"])
+    await workspace.locate()
+    async with locked(store.lock_path(workspace.lock_id)):
+        try:
+            await workspace.open(is_nested=False)
+        except OSError as error:
+            raise ConfigError(f"cannot prepare {workspace.path}: {error}") from None
+        finally:
+            closed = await workspace.finish(())
+    if not ((changes := closed.changes) and changes.base and changes.commit):
+        raise ConfigError("; ".join(closed.notes))
+    return Start(top, changes.base, changes.commit, [], changes.branch, taken)
+
+
+def _size(path: str) -> int:
+    with contextlib.suppress(OSError):  # `_read` gives the cause.
+        return Path(path).stat().st_size
+    return 0
+
+
+def _read(path: str) -> tuple[str, bytes]:
+    try:
+        data = read_regular(Path(path))
+    except OSError as error:
+        raise ConfigError(f"cannot send {path} with the job: {error.strerror}") from None
+    return f"file-{hashlib.sha256(data).hexdigest()}", zlib.compress(data)
