@@ -43,7 +43,7 @@ def _template_flags() -> list[click.Parameter]:
 @batch.command(
     params=_template_flags(),
     epilog="\b\nExample:\n  adk-exec batch run tickets.csv --out results.jsonl -- \\\n"
-    "    codex --prompt 'Classify this ticket' --output-schema-file label.json"
+    "    codex --prompt 'Classify this ticket' --output-schema-file label.json",
 )
 @click.argument("inputs")
 @click.argument("command", nargs=-1, required=True)

@@ -18,7 +18,9 @@ from . import flags, literal, oneshot
 _TEXTS = ("prompt", "input_schema", "output_schema")
 
 
-def parse_one_shot(words: Sequence[str], also: Collection[str] = (), added: Sequence[click.Parameter] = ()) -> dict[str, Any]:
+def parse_one_shot(
+    words: Sequence[str], also: Collection[str] = (), added: Sequence[click.Parameter] = ()
+) -> dict[str, Any]:
     """The values of the run options, and of the parameters in `also` and `added`.
 
     Any other flag is refused.

@@ -76,7 +76,9 @@ async def filters_of(checkout: Checkout, commit: str) -> list[str]:
     """The filters, such as Git LFS, without which the commit's files are not the user's."""
     keys: list[str] = []
     with contextlib.suppress(ConfigError):  # It fails if there is none.
-        keys = split_names(await checkout.git("config", "-z", "--name-only", "--get-regexp", r"^filter\."))
+        keys = split_names(
+            await checkout.git("config", "-z", "--name-only", "--get-regexp", r"^filter\.")
+        )
     if not keys:
         return []
     names = await checkout.git("ls-tree", "-r", "-z", "--name-only", commit)

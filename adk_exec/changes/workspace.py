@@ -42,7 +42,9 @@ class _History:
 
 
 class Workspace(SeparateCheckout):
-    def __init__(self, run_dir: Path, name: str, copied: Sequence[str] = (), copies_from: Path | None = None) -> None:
+    def __init__(
+        self, run_dir: Path, name: str, copied: Sequence[str] = (), copies_from: Path | None = None
+    ) -> None:
         super().__init__(run_dir, copied, copies_from)
         self._name = name
         self._is_nested = False
@@ -279,7 +281,9 @@ class Workspace(SeparateCheckout):
             await self._keep(state.disk, "disk")  # Later snapshots need its files after a git gc.
         return await self._record(checkout, history.base, history.commit, await self._nested())
 
-    async def _record(self, checkout: Checkout, base: str, commit: str, nested: list[str]) -> Changes:
+    async def _record(
+        self, checkout: Checkout, base: str, commit: str, nested: list[str]
+    ) -> Changes:
         return await record_changes(
             checkout,
             id=self._id,

@@ -25,7 +25,14 @@ async def commit_start(origin: Checkout) -> Snapshot:
 
 
 class Worktree(SeparateCheckout):
-    def __init__(self, run_dir: Path, agent: str, copied: Sequence[str], copies_from: Path | None, start: Snapshot | None) -> None:
+    def __init__(
+        self,
+        run_dir: Path,
+        agent: str,
+        copied: Sequence[str],
+        copies_from: Path | None,
+        start: Snapshot | None,
+    ) -> None:
         super().__init__(run_dir, copied, copies_from)
         self._id = self.lock_id = new_id(agent)
         self._start = start

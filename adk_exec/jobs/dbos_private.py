@@ -35,7 +35,9 @@ def claim_by_version(engine: DBOS, is_wanted: Callable[[str], bool]) -> None:
         random.shuffle(wanted)
         claimed: list[str] = []
         # A claim looks at only `room` partitions, picked at random from those of all versions.
-        tries = min(_MOST_CLAIMS, math.ceil(sum(waiting.values()) / room)) if len(waiting) > 1 else 1
+        tries = (
+            min(_MOST_CLAIMS, math.ceil(sum(waiting.values()) / room)) if len(waiting) > 1 else 1
+        )
         for version in wanted * tries:
             if len(claimed) < min(room, sum(waiting[version] for version in wanted)):
                 claimed += claim(queue, executor, version, room - len(claimed), **options)

@@ -46,7 +46,7 @@ class _Connection(psycopg.Connection[Any]):
 def limit_waits(engine: sa.Engine, lease_seconds: float) -> None:
     """Have each side drop a connection once the other has gone silent."""
     silence_limit = max(lease_seconds / 2, 2)
-    defaults = {
+    defaults: dict[str, Any] = {
         "connect_timeout": min(int(silence_limit), 10),
         "keepalives_idle": 10,
         "keepalives_interval": 5,

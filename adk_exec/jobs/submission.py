@@ -57,7 +57,8 @@ class Submission:
     @classmethod
     def from_json(cls, data: Mapping[str, Any] | None) -> Self:
         values = dict(data or {})
-        return cls(**values | {"start": (start := values.get("start")) and Start(**start)})
+        start = values.pop("start", None)
+        return cls(**values, start=Start(**start) if start else None)
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

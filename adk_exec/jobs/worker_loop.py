@@ -207,7 +207,8 @@ class Worker:
         while not self._db.is_removed:
             try:
                 if not lock.hold():
-                    return self._stop("lease lost")
+                    self._stop("lease lost")
+                    return
                 await socket.keep_open()
             except (OSError, ConfigError) as error:
                 _log.warning("commands cannot reach this worker: %s", error)

@@ -70,7 +70,7 @@ def _restart(argument: str, environments: Environments) -> NoReturn:
 
 
 def _receive(descriptor: str, child: str) -> Environments:
-    with open(int(descriptor), "rb") as pipe:
+    with os.fdopen(int(descriptor), "rb") as pipe:
         environments: Environments = json.loads(pipe.read() or "{}")
     os.waitpid(int(child), 0)
     return environments

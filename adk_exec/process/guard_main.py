@@ -233,9 +233,7 @@ def take_attributes(env: dict[str, str]) -> None:
     os.nice(max(0, niceness - os.nice(0)))
     for number, *wanted in zip(*[iter(limits)] * 3, strict=True):
         ceiling, unlimited = resource.getrlimit(number)[1], resource.RLIM_INFINITY
-        soft, hard = (
-            min({limit, ceiling} - {unlimited}, default=unlimited) for limit in wanted
-        )
+        soft, hard = (min({limit, ceiling} - {unlimited}, default=unlimited) for limit in wanted)
         resource.setrlimit(number, (soft, hard))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from pathlib import Path
 from typing import Any
 
-from ..changes.checkout import Checkout, Snapshot
+from ..changes.checkout import Checkout
 from ..changes.worktree import Worktree, commit_start
 from ..contract import claims
 from ..contract.time_limit import off_loop

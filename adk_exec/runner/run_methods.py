@@ -131,7 +131,11 @@ class RunMethods(ABC, Generic[OutputT]):
 
 
 async def run_once(
-    task: Invocation | str, options: Options, listener: Emit | None, control: Control | None, start: StartingFiles | None = None
+    task: Invocation | str,
+    options: Options,
+    listener: Emit | None,
+    control: Control | None,
+    start: StartingFiles | None = None,
 ) -> Result:
     await one_at_a_time()
     plan = Plan(task, options)

@@ -78,12 +78,16 @@ async def arun(
     # A mistake that would fail every item is reported once, now.
     if prompt_template is not None:
         prompt_template = settings["prompt_template"] = stored.storable(prompt_template)
-    await time_limit.off_loop(lambda: template.check(prompt_template, options.prompt, texts, schema))
+    await time_limit.off_loop(
+        lambda: template.check(prompt_template, options.prompt, texts, schema)
+    )
     first, keywords = template.task_of(prompt_template, texts[0], options.given())
     await time_limit.off_loop(lambda: ExecRunner(**keywords).check(first, max_cost=max_cost))
     db, variables = await in_detached_thread(database), stored.variables_of(options)
     environment = environment_with(db, variables)
-    row = await register(db, settings, job, variables, texts, restart=restart, update_env=update_env)
+    row = await register(
+        db, settings, job, variables, texts, restart=restart, update_env=update_env
+    )
     return await run_to_end(db, row, environment, options.output_schema, settings, on_progress)
 
 
@@ -97,7 +101,9 @@ async def aretry(
     db = await in_detached_thread(database)
     row = await db.arun(lambda connection: find_by_name(connection, name))
     if row.ok < row.total:
-        variables = stored.values_here(row.job, f"the batch {name}") if db.is_local or update_env else None
+        variables = (
+            stored.values_here(row.job, f"the batch {name}") if db.is_local or update_env else None
+        )
         await take_over(db, row, variables, update_env=update_env)
 
     def reset(connection: sa.Connection) -> Row:

@@ -42,7 +42,9 @@ def lock_by_name(connection: sa.Connection, name: str) -> Row:
 
 
 def find_by_name(connection: sa.Connection, name: str) -> Row:
-    if batch := connection.execute(batches.select().where(batches.c.name == storable(name))).first():
+    if batch := connection.execute(
+        batches.select().where(batches.c.name == storable(name))
+    ).first():
         return batch
     known = connection.scalars(sa.select(batches.c.name)).all()
     raise ConfigError(unknown("batch", name, known) if known else "there are no batches")
@@ -63,7 +65,16 @@ def update_and_enqueue(db: Database, connection: sa.Connection, batch: Row, **ch
             job_id = f"item/{batch.id}/{position:09}/{current['round']}"
             started = {"status": "active", "job_id": job_id, "starts": 0}
             connection.execute(_CHANGE_ITEM, {"of": batch.id, "at": position} | started)
-            db.enqueue(connection, job_id, "item", batch.id, position, job_id, partition=partition, needed=needed)
+            db.enqueue(
+                connection,
+                job_id,
+                "item",
+                batch.id,
+                position,
+                job_id,
+                partition=partition,
+                needed=needed,
+            )
             changes["active"] = current["active"] = current["active"] + 1
         if not current["active"]:
             is_complete = current["ok"] + current["failed"] == current["total"]

@@ -30,7 +30,7 @@ def write_csv(batch: Batch, file: BinaryIO) -> None:
             headings.append(name)
     headings.insert(0, headings.pop(len(inputs)))
     # The byte order mark is how Excel knows UTF-8.
-    text = codecs.getwriter("utf-8-sig")(file, errors="backslashreplace")
+    text = codecs.getwriter("utf-8-sig")(file, "backslashreplace")
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
     writer.writerow(map(_inert, headings))
     for row, item in zip(batch.inputs(), batch.items(typed=False), strict=True):

@@ -8,6 +8,7 @@ import io
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ...contract import DocumentError
 from ...limits import DOCUMENT_BYTES
@@ -85,7 +86,9 @@ def read_table(text: str, suffix: str, layout: Layout, properties: Collection[st
             given, lines[position] = given or declared[1], "\n"
     lines[:skipped] = ["\n"] * skipped  # Errors give the file's own line numbers.
     usual = "\t" if suffix in (".tsv", ".tab") else ","
-    candidates = [given] if given else [usual, *(s for s in _SEPARATORS if s != usual and s in text)]
+    candidates = (
+        [given] if given else [usual, *(s for s in _SEPARATORS if s != usual and s in text)]
+    )
     tables = [_parse(lines, separator, quotes=layout.quotes) for separator in candidates]
     if layout.skip_rows is None and (below := _below_title(tables, properties)):
         tables = below
@@ -107,8 +110,10 @@ def _parse_as(lines: list[str], separator: str, *, quotes: bool) -> Table:
     header = next((line for line in lines if separator in line), "").rstrip(f"{separator} \r\n")
     # If the header has a space after every separator, that is the file's style and not its data.
     is_padded = separator != "\t" and 0 < header.count(separator) == header.count(f"{separator} ")
-    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded, quoting=quoting, strict=True)
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    reader = csv.reader(
+        lines, delimiter=separator, skipinitialspace=is_padded, quoting=quoting, strict=True
+    )
     table, number, follows_blank = Table(separator), 1, False
     try:
         for cells in reader:
@@ -158,7 +163,8 @@ def _choose(tables: list[Table], properties: Collection[str]) -> Table:
     if len(fitting := [table for table in fitting if table.names(properties) == most]) > 1:
         first, second = (_SEPARATORS[table.separator] for table in fitting[:2])
         raise DocumentError(
-            f"can be read with {first} or with {second} between its cells; say which with --delimiter"
+            f"can be read with {first} or with {second} between its cells; "
+            "say which with --delimiter"
         )
     if fitting:
         return fitting[0]

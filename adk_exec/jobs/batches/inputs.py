@@ -27,7 +27,9 @@ def checked_layout(
     try:
         "".encode(encoding or "utf-8")
     except (LookupError, ValueError):
-        raise ConfigError(f"there is no encoding named {encoding!r}; try cp1252 or utf-16") from None
+        raise ConfigError(
+            f"there is no encoding named {encoding!r}; try cp1252 or utf-16"
+        ) from None
     delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise ConfigError(f"delimiter must be one character or the word tab, not {delimiter!r}")
@@ -47,13 +49,17 @@ def declared_columns(schema: Schema) -> list[str]:
     return list(_resolved(schema.document, schema).get("properties", {}))
 
 
-def read_inputs(source: Path | Iterable[Any], schema: Schema, layout: Layout | None = None) -> list[str]:
+def read_inputs(
+    source: Path | Iterable[Any], schema: Schema, layout: Layout | None = None
+) -> list[str]:
     """Each input as JSON text, from a file or from values that can be written as JSON."""
     name = str(source) if isinstance(source, Path) else "the inputs"
     inputs, problems = [], []
     try:
         for place, row in (
-            _read_file(source, schema, layout or Layout()) if isinstance(source, Path) else _read_values(source)
+            _read_file(source, schema, layout or Layout())
+            if isinstance(source, Path)
+            else _read_values(source)
         ):
             try:
                 if isinstance(row, DocumentError):
@@ -125,7 +131,10 @@ def _read_csv(text: str, suffix: str, schema: Schema, layout: Layout) -> Rows:
         for row in rows:
             cells = zip(columns, row.cells, strict=False)
             problem = DocumentError(f"has {len(row.cells)} cells, and {expected}")
-            yield f"line {row.number}", _row(cells, properties, schema) if table.fits(row) else problem
+            yield (
+                f"line {row.number}",
+                _row(cells, properties, schema) if table.fits(row) else problem,
+            )
             expected = expected.partition(";")[0]
     if table.error:
         yield f"line {table.error[0]}", DocumentError(f"is not valid CSV: {table.error[1]}")

@@ -119,8 +119,8 @@ class Batch:
         cls, db: Database, row: Row, schema: Schema | None = None, obstacle: str | None = None
     ) -> Batch:
         counts = (row.total, row.active, row.ok, row.failed, round(row.cost, 10))
-        rest = (row.id, db, schema, obstacle, row.format or "jsonl")
-        return cls(row.name, row.state, *counts, row.out and Path(row.out), *rest)
+        rest = (row.out and Path(row.out), row.id, db, schema, obstacle)
+        return cls(row.name, row.state, *counts, *rest, format=row.format or "jsonl")
 
     def inputs(self) -> Iterator[str]:
         """Each row as JSON text, in order."""

@@ -74,7 +74,7 @@ async def register(
 async def take_over(
     db: Database, batch: Row, variables: Mapping[str, str] | None, *, update_env: bool
 ) -> Row:
-    """Make this command the batch's own. With no `variables`, the workers must have their values."""
+    """Make this command the batch's own. With no `variables`, it has no values to give."""
     old = Submission.from_json(batch.submission)
     differing = [] if variables is None else old.differing(variables)
     if differing and not update_env:

@@ -22,7 +22,9 @@ def check(template: str | None, prompt: str | None, rows: Sequence[str], schema:
     """Refuse a template that some row cannot fill, and warn of a prompt that looks like one."""
     for name in _fields(prompt or ""):
         if name in columns_of(rows[0]):
-            _log.warning("--prompt keeps {%s} as typed; --prompt-template fills it from the row", name)
+            _log.warning(
+                "--prompt keeps {%s} as typed; --prompt-template fills it from the row", name
+            )
             break
     if template is None:
         return
@@ -39,7 +41,9 @@ def check(template: str | None, prompt: str | None, rows: Sequence[str], schema:
             )
 
 
-def task_of(template: str | None, row: str, keywords: dict[str, Any]) -> tuple[Invocation, dict[str, Any]]:
+def task_of(
+    template: str | None, row: str, keywords: dict[str, Any]
+) -> tuple[Invocation, dict[str, Any]]:
     """The item's task, and the runner's keywords for it."""
     if template is None:
         return Invocation(input_json=row), keywords

@@ -113,7 +113,9 @@ def _finish(
     return False
 
 
-async def _run(context: JobContext, item: Row, submission: Submission, files: transfer.JobFiles) -> Result:
+async def _run(
+    context: JobContext, item: Row, submission: Submission, files: transfer.JobFiles
+) -> Result:
     if item.starts > MOST_STARTS:
         raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
     options: dict[str, Any] = stored.restore(item.job, submission)

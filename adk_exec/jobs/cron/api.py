@@ -75,7 +75,9 @@ def add(
 
     def register(connection: sa.Connection) -> None:
         if not transitions.lock_jobs(connection, jobs.c.id == job_id):
-            connection.execute(jobs.insert().values(state="active", submission=submission.to_json(), **row))
+            connection.execute(
+                jobs.insert().values(state="active", submission=submission.to_json(), **row)
+            )
             upload.record(connection)
         _schedule_all(db, connection)
 

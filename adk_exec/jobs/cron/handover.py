@@ -40,7 +40,9 @@ async def refresh(db: Database, job: Row, *, update_env: bool = False) -> tuple[
     if submission.is_from_here:
         await transfer.collect(db, owner_of(job.id), waits=True)
         prompt_file = job.task["prompt_file"]
-        submission, upload = await transfer.send(db, owner_of(job.id), job.options, submission, prompt_file)
+        submission, upload = await transfer.send(
+            db, owner_of(job.id), job.options, submission, prompt_file
+        )
     is_changed = False
     if update_env and not stored.variable_names(job.options) - os.environ.keys():
         values = stored.values_here(job.options, f"the cron job {job.name}")

@@ -89,7 +89,10 @@ def request_execution(db: Database, connection: sa.Connection, job: Row) -> None
     connection.execute(history.insert().values(job=job.id, number=number, status="queued", log=""))
     # By name and not by id, so that a job which replaces another waits for that one's agent.
     partition = f"cron/{job.scope}/{job.name}"
-    needed, id = needs_of(job.options, Submission.from_json(job.submission)), execution_id(job, number)
+    needed, id = (
+        needs_of(job.options, Submission.from_json(job.submission)),
+        execution_id(job, number),
+    )
     db.enqueue(connection, id, "cron", job.id, number, partition=partition, needed=needed)
 
 

@@ -112,7 +112,9 @@ async def _watch(
         saved = text
 
 
-async def _outcome(db: Database, job: Row, starts: int, log: ExecutionLog, files: transfer.JobFiles) -> dict[str, Any]:
+async def _outcome(
+    db: Database, job: Row, starts: int, log: ExecutionLog, files: transfer.JobFiles
+) -> dict[str, Any]:
     def masked(text: str) -> str:
         return shorten(stored.storable(log.masker.masked(text)), MOST_CHARACTERS)
 
@@ -144,7 +146,9 @@ async def _outcome(db: Database, job: Row, starts: int, log: ExecutionLog, files
     return outcome
 
 
-async def _run(job: Row, task: StoredTask, starts: int, log: ExecutionLog, files: transfer.JobFiles) -> Result:
+async def _run(
+    job: Row, task: StoredTask, starts: int, log: ExecutionLog, files: transfer.JobFiles
+) -> Result:
     def show(event: Event) -> None:
         if isinstance(event, Notice) and event.level == "warning":
             log.line(f"adk-exec: {event.text}")

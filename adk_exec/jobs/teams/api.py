@@ -178,7 +178,10 @@ class Caller:
         sent = Message.of(await db.arun(send))
         if not wait:
             return sent
-        query, reporter = message_table.select().where(message_table.c.id == id), ObstacleReporter(node)
+        query, reporter = (
+            message_table.select().where(message_table.c.id == id),
+            ObstacleReporter(node),
+        )
         async with (
             _time_limit(seconds, f"{node} has not replied yet, and keeps the message"),
             keeping_worker(db, environments),
@@ -188,7 +191,9 @@ class Caller:
                 if not (found := await db.arows(query)):
                     raise ConfigError(f"the run {self.run} has been removed")
                 sent = Message.of(found[0])
-                reporter.see(await in_detached_thread(_obstacle_of, db, self.run, node, Obstacles(db)))
+                reporter.see(
+                    await in_detached_thread(_obstacle_of, db, self.run, node, Obstacles(db))
+                )
         await transfer.collect(db, owner_of(self.run, node))
         if sent.state == "failed":
             raise _ERRORS.get(sent.error_kind or "", RunError)(f"{node}: {sent.error}")

@@ -35,7 +35,9 @@ def transcript(messages: Sequence[Message]) -> str:
     for message in messages:
         where = f" on {message.host}" if message.host not in (None, host_name()) else ""
         parts.append(_quoted(f"{message.number}. from {message.sender or 'you'}", message.prompt))
-        parts.append(_quoted(f"{message.number}. {message.state}{where}", message.reply or message.error))
+        parts.append(
+            _quoted(f"{message.number}. {message.state}{where}", message.reply or message.error)
+        )
     return strip_control_chars("\n".join(parts) or "no messages")
 
 
@@ -61,7 +63,9 @@ def _details(node: Node) -> Iterator[str]:
     if node.last_message:
         yield f"last: {shorten(' '.join(node.last_message.split()), 100)}"
     if node.tokens:
-        yield f"usage: {node.tokens:,} tokens" + (f", {format_cost(node.cost)}" if node.cost else "")
+        yield f"usage: {node.tokens:,} tokens" + (
+            f", {format_cost(node.cost)}" if node.cost else ""
+        )
     if node.log:
         yield f"log: {node.log}"
     if node.coordination == "tmux" and node.session:

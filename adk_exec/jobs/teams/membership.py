@@ -95,7 +95,11 @@ def tmux_name(run: str, node: str) -> str:
 
 
 def register_nodes(
-    db: Database, connection: sa.Connection, run: str, members: Sequence[NodeDefinition], variables: Mapping[str, str]
+    db: Database,
+    connection: sa.Connection,
+    run: str,
+    members: Sequence[NodeDefinition],
+    variables: Mapping[str, str],
 ) -> None:
     """Add these nodes. One that exists is redefined, and keeps its history."""
     submission = Submission.of_this_process(variables, is_local=db.is_local)
@@ -106,7 +110,9 @@ def register_nodes(
         if old is None:
             count = connection.scalar(sa.select(sa.func.count()).where(nodes.c.run == run))
             where = {"run": run, "name": member.name, "position": count, "lead": member.lead}
-            connection.execute(nodes.insert().values(updated=db.now, submission=own.to_json(), **where, **values))
+            connection.execute(
+                nodes.insert().values(updated=db.now, submission=own.to_json(), **where, **values)
+            )
             continue
         is_same = (old.job, old.coordination) == (member.job, member.coordination)
         before = Submission.from_json(old.submission)

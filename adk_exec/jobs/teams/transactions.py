@@ -86,7 +86,10 @@ def add_message(db: Database, connection: sa.Connection, node: Row, id: str, **v
 def enqueue(
     db: Database, connection: sa.Connection, message: Row, id: str, needed: list[Need]
 ) -> None:
-    partition, arguments = f"message/{message.run}/{message.node}", (message.run, message.node, message.number)
+    partition, arguments = (
+        f"message/{message.run}/{message.node}",
+        (message.run, message.node, message.number),
+    )
     db.enqueue(connection, id, "message", *arguments, partition=partition, needed=needed)
 
 

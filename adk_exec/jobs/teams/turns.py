@@ -37,7 +37,13 @@ class NodeTurn:
     def has_ended(self) -> bool:
         return bool(self.outcome.keys() & {"reply", "error"})
 
-    async def run(self, caller: Caller, options: Options, task: Invocation | str, files: transfer.JobFiles | None = None) -> Result:
+    async def run(
+        self,
+        caller: Caller,
+        options: Options,
+        task: Invocation | str,
+        files: transfer.JobFiles | None = None,
+    ) -> Result:
         node, user_callback = self._node, options.on_event
 
         async def on_event(event: Event) -> None:

@@ -41,7 +41,9 @@ async def until_cancelled(db: Database, message: Row) -> AsyncIterator[None]:
         if not scope.expired():
             raise
         # A lead may have sent more before it was stopped.
-        await in_detached_thread(transactions.cancel_messages, db, sent_by(message.run, message.node))
+        await in_detached_thread(
+            transactions.cancel_messages, db, sent_by(message.run, message.node)
+        )
         raise RunInterruptedError(f"the turn of {message.node} was cancelled") from None
 
 

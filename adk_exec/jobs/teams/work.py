@@ -74,8 +74,10 @@ async def fail_message(context: JobContext, cause: str, run: str, name: str, num
 def _pass_on(
     context: JobContext, connection: sa.Connection, oldest: Row, number: int, needed: list[Need]
 ) -> None:
-    """Leave the job to another worker. Since it was queued, the node's conversation has begun there."""
-    is_ours = transactions.is_message_to(oldest.run, oldest.node) & (message_table.c.number == number)
+    """Leave the job to the worker where the node's conversation has begun since it was queued."""
+    is_ours = transactions.is_message_to(oldest.run, oldest.node) & (
+        message_table.c.number == number
+    )
     for message in connection.execute(message_table.select().where(is_ours)).all():
         id = f"{transactions.job_id(message)}/{os.urandom(4).hex()}"
         transactions.enqueue(context.db, connection, message, id, needed)

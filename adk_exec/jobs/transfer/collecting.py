@@ -67,8 +67,8 @@ async def _collect(db: Database, owner: str, row: Row, *, waits: bool) -> None:
     elif store.load(about["id"]) is None:
         await _make_branch(checkout, row)
     # A workspace's later commits build on its earlier ones, so a new worker needs them all.
-    values = {"is_uncollected": False} | ({} if about["workspace"] else {"objects": []})
-    update = manifests.update().where(this).values(values)
+    update = manifests.update().where(this).values(is_uncollected=False)
+    update = update if about["workspace"] else update.values(objects=[])
     await db.arun(lambda connection: connection.execute(update).close())
 
 

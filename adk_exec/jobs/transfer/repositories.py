@@ -25,7 +25,7 @@ def digest(text: str) -> str:
 
 
 def refs_of(owner: str) -> str:
-    """They keep a job's commits from git's gc. No clone has them, so they also mark the original."""
+    """They keep a job's commits from gc. No clone has them, so they also mark the original."""
     return f"refs/adk-exec/jobs/{digest(owner)}/"
 
 

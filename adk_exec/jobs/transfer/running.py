@@ -49,7 +49,9 @@ class JobFiles:
         self.branch: str | None = None
         """The branch that has the changes, or will have, in the submitter's repository."""
 
-    async def run(self, keywords: dict[str, Any], work: Work, prompt_file: Path | None = None) -> Result:
+    async def run(
+        self, keywords: dict[str, Any], work: Work, prompt_file: Path | None = None
+    ) -> Result:
         if self._submission.files and not self.is_live:
             if files := [await self._file(path) for path in keywords.get("files", ())]:
                 keywords = keywords | {"files": files}
@@ -62,7 +64,9 @@ class JobFiles:
                 raise RunDirError(f"cannot prepare the job's files: {error}") from None
         failure = None
         try:
-            self.result = await work(ExecRunner(**keywords)._starting_from(starting_files), prompt_file)
+            self.result = await work(
+                ExecRunner(**keywords)._starting_from(starting_files), prompt_file
+            )
         except RunError as error:
             self.result, failure = error.result, error
         if changes := self.result and self.result.changes:
@@ -94,7 +98,9 @@ class JobFiles:
             manifests.c.recorded.is_not(None) if workspace else manifests.c.commit == start.commit
         )
         latest = sa.select(manifests.c.base, manifests.c.commit).where(which)
-        if not (found := await self._db.arows(latest.order_by(manifests.c.recorded.desc()).limit(1))):
+        if not (
+            found := await self._db.arows(latest.order_by(manifests.c.recorded.desc()).limit(1))
+        ):
             raise ConfigError("they are no longer in the database")
         tip = found[0]
         snapshot = Snapshot(start.commit, tuple(start.nested))
@@ -116,7 +122,9 @@ class JobFiles:
             await _reset_workspace(run_dir, keywords["workspace"], tip)
         return mirror, tip, keywords, StartingFiles(snapshot, Path(start.repository))
 
-    async def _send_back(self, start: Start, checkout: Checkout, tip: Row, changes: Changes) -> None:
+    async def _send_back(
+        self, start: Start, checkout: Checkout, tip: Row, changes: Changes
+    ) -> None:
         is_mirror = str(checkout.path) != start.repository
         try:
             if not (changes.id and changes.base and changes.commit):
@@ -125,7 +133,9 @@ class JobFiles:
                 raise ConfigError("their record is gone")
             is_known = changes.base == tip.base  # Not if the user has begun the workspace anew.
             since = tip.commit if is_known else changes.base
-            ids, roots = await objects.needed_for(checkout, changes.commit, since, is_known=is_known)
+            ids, roots = await objects.needed_for(
+                checkout, changes.commit, since, is_known=is_known
+            )
             sizes = await objects.sizes(checkout, ids)
             storage.check_size(sum(sizes.values()), "they", "fetch them from there")
         except (ConfigError, OSError) as error:

@@ -100,7 +100,7 @@ async def upload(
 async def download(db: Database, ids: Sequence[str]) -> AsyncIterator[list[bytes]]:
     """The data of these objects, a few megabytes at a time."""
     lengths = sa.select(objects.c.id, sa.func.length(objects.c.data)).where(_is_among(ids))
-    if len(sizes := {id: size for id, size in await db.arows(lengths)}) < len(ids):
+    if len(sizes := dict(await db.arows(lengths))) < len(ids):
         raise DatabaseError("the job's files are no longer in the database")
     for chunk in _chunks(sizes):
         rows = await db.arows(sa.select(objects.c.data).where(_is_among(chunk)))
