@@ -1,15 +1,12 @@
 import contextlib
-import itertools
 import os
-import shutil
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 
 import psutil
-import psycopg
 import pytest
+from servers import find_programs, git, running_postgres, three_hosts
 from support import ADK_EXEC, eventually, survivors
 
 IN_CI = bool(os.environ.get("CI"))
@@ -28,61 +25,39 @@ def no_worker_is_left():
     eventually(lambda: not survivors())
 
 
-class Postgres:
-    """A server of our own, which listens only on a socket in its folder."""
-
-    def __init__(self, programs, folder):
-        self._programs, self._folder = programs, folder
-        self._environment = {"LC_ALL": "C"}
-        self._server = None
-        self._names = (f"db{n}" for n in itertools.count())
-        options = ["-D", folder, "-U", "us", "-A", "trust", "-E", "UTF8", "--no-sync"]
-        subprocess.run([programs / "initdb", *options], check=True, env=self._environment)
-
-    def start(self):
-        options = ["-D", self._folder, "-k", self._folder, "-h", "", "-F"]
-        self._server = subprocess.Popen(
-            [self._programs / "postgres", *options], env=self._environment, cwd="/"
-        )
-        eventually(self._answers)
-
-    def stop(self):
-        """As a crash would: with no checkpoint, and no goodbye to its clients."""
-        self._server.send_signal(signal.SIGQUIT)
-        self._server.wait()
-
-    @property
-    def is_running(self):
-        return self._server is not None and self._server.poll() is None
-
-    def new_database(self):
-        with self._connect() as connection:
-            connection.execute(f"CREATE DATABASE {(name := next(self._names))}")
-        return f"postgresql://us:hunter2@/{name}?host={self._folder}"
-
-    def _connect(self):
-        return psycopg.connect(host=self._folder, user="us", dbname="postgres", autocommit=True)
-
-    def _answers(self):
-        assert self.is_running
-        with contextlib.suppress(psycopg.OperationalError), self._connect():
-            return True
-
-
 @pytest.fixture(scope="session")
-def postgres_server():
-    found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
+def postgres_programs():
     refuse = pytest.fail if IN_CI else pytest.skip
-    if not found[0]:
+    if not (programs := find_programs()):
         refuse("PostgreSQL is not installed: there is no initdb")
     if os.geteuid() == 0:
         refuse("PostgreSQL does not run as root: use tests/sealed")
-    # A socket's path may have only about 100 bytes.
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        server = Postgres(Path(found[0]).resolve().parent, folder)
+    return programs
+
+
+@pytest.fixture(scope="session")
+def postgres_server(postgres_programs):
+    with running_postgres(postgres_programs) as server:
         yield server
-        if server.is_running:
-            server.stop()
+
+
+@pytest.fixture
+def cluster(postgres_programs, work):
+    """Three hosts, which share with each other and with this process only a database."""
+    if subprocess.run(["unshare", "-rn", "true"], check=False).returncode:
+        (pytest.fail if IN_CI else pytest.skip)("there are no network namespaces here")
+    with three_hosts(postgres_programs, work.parent) as hosts:
+        yield hosts
+
+
+@pytest.fixture
+def repository():
+    """The current directory, as a git repository with one commit."""
+    Path("a.txt").write_text("one\n")
+    Path(".gitignore").write_text("ignored*\n")
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-qm", "Start")
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import sys
 # In a process of its own, as DBOS is a singleton that takes over the process.
 PROBE = """
 import os, threading
-from dbos import DBOS
-from adk_exec.jobs.dbos_private import reserve_slots
+from dbos import DBOS, DBOSClient
+from adk_exec.jobs.dbos_private import *
 
 engine = DBOS(config={"name": "probe", "system_database_url": "sqlite:///probe.sqlite"})
 polls, reserved = threading.Semaphore(0), 1
@@ -29,14 +29,25 @@ while polls.acquire(blocking=False):
 was_asked = all(polls.acquire(timeout=60) for _ in range(3))
 status, reserved = handle.get_status().status, 0
 print(was_asked, status, handle.get_result(polling_interval_sec=0.05), flush=True)
+
+wanted = set()
+claim_by_version(engine, wanted.__contains__)
+options = {"queue_name": "parts", "workflow_name": "job", "queue_partition_key": "a"}
+DBOS.register_queue("parts", partition_concurrency=1, polling_interval_sec=0.05)
+client = DBOSClient(system_database_url="sqlite:///probe.sqlite")
+handle = client.enqueue(options | {"app_version": "other"})
+print(*waiting_versions(engine), is_running_here(engine, handle.workflow_id))
+requeue(engine, handle.workflow_id, "nobody", "parts")
+wanted.add("other")
+print(handle.get_result(polling_interval_sec=0.05), flush=True)
 os._exit(0)
 """
 
 
-def test_reserved_slots_hold_a_job_back():
+def test_a_worker_takes_only_the_jobs_that_it_has_room_for_and_wants():
     done = subprocess.run([sys.executable, "-c", PROBE], capture_output=True, text=True)
 
-    assert done.stdout.split() == ["True", "ENQUEUED", "ran"], (
-        "DBOS no longer limits a worker through `_active_workflows_set.count_for_queue`; "
+    assert done.stdout.split() == ["True", "ENQUEUED", "ran", "other", "False", "ran"], (
+        "DBOS has changed `_active_workflows_set` or `_sys_db`; "
         f"update adk_exec/jobs/dbos_private.py\n{done.stderr}"
     )

@@ -19,7 +19,7 @@ CHECKED = ["--verify", "test ! -e bad.txt", "--protect", "rules.txt"]
 
 
 @pytest.fixture(autouse=True)
-def repository():
+def rules():
     commit = "git -c user.name=A -c user.email=a@example.com commit -qm Start"
     subprocess.run(f"git init -q; touch rules.txt; git add .; {commit}", shell=True, check=True)
 
