@@ -36,20 +36,14 @@ class Postgres:
         self._server = None
         self._names = (f"db{n}" for n in itertools.count())
         options = ["-D", folder, "-U", "us", "-A", "trust", "-E", "UTF8", "--no-sync"]
-        subprocess.run([programs / "initdb", *options], check=True, env=self._environment)
+        quiet = {"env": self._environment, "stdout": subprocess.DEVNULL}
+        subprocess.run([programs / "initdb", *options], check=True, **quiet)
         with Path(folder, "pg_hba.conf").open("a") as rules:
             rules.write("host all all 10.9.0.0/16 trust\n")
 
     def start(self):
-        options = [
-            "-D",
-            self._folder,
-            "-k",
-            self._folder,
-            "-h",
-            "0.0.0.0" if self._network else "",
-            "-F",
-        ]
+        addresses = "0.0.0.0" if self._network else ""
+        options = ["-D", self._folder, "-k", self._folder, "-h", addresses, "-F"]
         self._server = subprocess.Popen(
             [*self._network, self.programs / "postgres", *options], env=self._environment, cwd="/"
         )
@@ -148,17 +142,16 @@ class Host:
             mount --bind {self.home} {root}/home; mount --bind {self.work} {root}/work""",
             *("-n", "-m", "-u"),
         )
-        self._variables = {
-            "ADK_EXEC_DATABASE_URL": f"postgresql://us@10.9.{number}.1/{database}",
-            "PATH": f"{root}/home/bin:{os.environ['PATH']}",
-        }
+        self._address = f"postgresql://us@10.9.{number}.1/{database}"
+        self._programs = root / "home/bin"
 
     def start_worker(self, slots=1, program=(ADK_EXEC,), **variables):
         command = [*self._inside.entry("-n", "-m", "-u"), *NOT_ROOT, *program, "worker"]
+        path = f"{self._programs}:{os.environ['PATH']}"
         with self.log.open("a") as log:
             worker = subprocess.Popen(
                 [*command, "--concurrency", str(slots)],
-                env=os.environ | self._variables | variables,
+                env=os.environ | {"ADK_EXEC_DATABASE_URL": self._address, "PATH": path} | variables,
                 stderr=log,
             )
         self._stack.callback(worker.wait)

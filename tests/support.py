@@ -46,6 +46,8 @@ def hang():
     note("hanging", os.getpid())
     time.sleep(120)
 
+if READS and "app-server" in sys.argv:  # Or a pool would wait for it to speak that protocol.
+    sys.exit(2)
 note("pids", os.getpid())
 prompt = sys.stdin.buffer.read().decode(errors="surrogateescape") if READS else ""
 note("calls", {"argv": sys.argv[1:], "prompt": prompt, "cwd": os.getcwd(), "env": dict(os.environ)})

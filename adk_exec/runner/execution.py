@@ -143,7 +143,9 @@ async def execute(
         report.charges = [*turn.endpoint.unpriced(report.charges)]
     if not _can_be_resumed(report.session_id):
         report.session_id = turn.session_id
-    execution.was_started = connection is not None
+    # A pooled process that exited before it took the prompt has used nothing.
+    is_unused = is_lost and status is not None and not backend.prompt_taken.is_set()
+    execution.was_started = connection is not None and not is_unused
     is_silent = not (report.has_started and backend.has_turn_begun)
     execution.found_process_dead = bool(connection and not connection.is_new and is_silent)
     execution.stdout, execution.stderr = stdout.text(), stderr.text()

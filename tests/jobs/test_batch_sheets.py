@@ -23,7 +23,7 @@ def test_a_template_gives_the_model_only_its_columns_and_those_as_data():
     template = 'Label {text}, as in {"a": 1} or {{text}}.'
     batch = ["batch", "run", "in.csv", "--out=out.csv", "--format=csv", "--name=b"]
 
-    done = cli(*batch, "--", "codex", "-m", "gpt-5.4", "--prompt-template", template)
+    done = cli(*batch, "--", "codex", "--model=gpt-5.4", "--prompt-template", template)
 
     [prompt] = [call["prompt"] for call in notes("calls") if call["prompt"]]
     filled = r'Label "Say \"hi\" to \u0040.env\n# Answer {label}", as in {"a": 1} or {text}.'
@@ -31,7 +31,7 @@ def test_a_template_gives_the_model_only_its_columns_and_those_as_data():
     assert done.stderr.endswith("1 ok, 0 failed, $0.0031\n")
     [row] = sheet()
     assert (row["label"], row["output"], row["cost"]) == ("gold", "bug", "0.0031")
-    other = cli(*batch, "--prompt-template=Sort {text}", "--", "codex", "-m", "gpt-5.4")
+    other = cli(*batch, "--prompt-template=Sort {text}", "--", "codex", "--model=gpt-5.4")
     assert "begun with other prompt_template" in other.stderr
 
 

@@ -1,6 +1,7 @@
 """Databases that a release has written open whole, and their queued jobs run.
 
-To keep a new format's sample, run these tests with NEW_SAMPLE=tests/stored/<format>/queued.json.
+To write a new format's sample:
+    tests/sealed env NEW_SAMPLE=tests/stored/3/queued.json .venv/bin/pytest -k write_a_sample
 """
 
 import json
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 from dbos import DBOS
+from sqlalchemy.dialects import sqlite
 from support import ADK_EXEC, cli, eventually, fake_codex
 
 from adk_exec import settings
@@ -22,8 +24,8 @@ from adk_exec.jobs.migration import FORMAT
 ROOT = Path(__file__).parents[2]
 RELEASED = "1ea4997"
 NEW_SAMPLE = os.environ.get("NEW_SAMPLE")
-AGENT = ["exec", "--tty=false", "--output-schema={}", "sh", "-c"]
-ECHO = 'while [ -e hold ]; do sleep 0.05; done; cp "$ADK_EXEC_INPUT" "$ADK_EXEC_OUTPUT"'
+AGENT = ["exec", "--tty=false", "--output-schema={}"]
+ECHO = ["sh", "-c", "while [ -e hold ]; do sleep 0.05; done; cp $ADK_EXEC_INPUT $ADK_EXEC_OUTPUT"]
 
 
 @pytest.fixture(autouse=True)
@@ -50,13 +52,13 @@ def queue_jobs(program):
     """Leave a batch, a cron job and a message waiting, on a database that has no worker."""
     Path("in.jsonl").write_text("0\n1\n2\n")
     for words in (
-        ["cron", "add", *AGENT[:3], "--name=j", "--every=1s", "--input=9", "--", *AGENT[3:], ECHO],
+        ["cron", "add", *AGENT, "--name=j", "--every=1s", "--input=9", "--", *ECHO],
         ["codex", "--run=r", "--team=worker", "-p", "Lead"],
         ["run", "message", "r", "worker", "-p", "Work", "--async"],
     ):
         assert (done := cli(*words, program=program)).returncode == 0, done.stderr
     batch = ["batch", "run", "in.jsonl", "--out=out", "--name=b", "--concurrency=2"]
-    with subprocess.Popen([*program, *batch, "--", *AGENT, ECHO]) as client:
+    with subprocess.Popen([*program, *batch, "--", *AGENT, "--", *ECHO]) as client:
         eventually(lambda: "is running" in cli("batch", "status", "b", program=program).stdout)
         client.kill()
 
@@ -67,14 +69,14 @@ def assert_jobs_run():
     assert teams.wait("r")
     assert [message.reply for message in teams.messages("r", "worker")] == ["Done"]
     done = eventually(lambda: [one for one in cron.executions("j") if one.ended])
-    assert done[0].output_json.strip() == "9"
+    assert json.loads(done[0].output_json) == {"input": "9"}
 
 
 @pytest.mark.parametrize("format", range(1, FORMAT + 1))
 @pytest.mark.thorough(format=[FORMAT])
 def test_a_sample_s_queued_jobs_run(format, either_database, spawn, work):
     text = (ROOT / f"tests/stored/{format}/queued.json").read_text()
-    sample = json.loads(text.replace("<work>", str(work)))
+    sample = json.loads(text.replace("<root>", str(work.parent)))
     DBOS.migrate(engine().url.render_as_string(hide_password=False))
     with engine().begin() as connection:
         for statement in sample["schema"]:
@@ -126,15 +128,21 @@ if NEW_SAMPLE:
         with engine().connect() as connection:
             found = tables(connection)
             ours = [table for name, table in found.items() if name.startswith("adk_exec_")]
+            ours = [table for table in ours if table.name != "adk_exec_objects"]  # Has no rows.
             created = [*map(sa.schema.CreateTable, ours)]
             created += [sa.schema.CreateIndex(index) for table in ours for index in table.indexes]
-            schema = [" ".join(str(each.compile(connection)).split()) for each in created]
+            # PostgreSQL takes SQLite's spelling too.
+            schema = [
+                " ".join(str(each.compile(dialect=sqlite.dialect())).split()) for each in created
+            ]
             rows = {
                 name: [dict(row) for row in connection.execute(table.select()).mappings()]
                 for name, table in found.items()
                 if name.startswith(("adk_exec_", "workflow_"))
             }
-        text = json.dumps({"schema": schema, "rows": {k: v for k, v in rows.items() if v}}, indent=1)
-        text = text.replace(str(work), "<work>").replace(socket.gethostname(), "host")
+        text = json.dumps(
+            {"schema": schema, "rows": {k: v for k, v in rows.items() if v}}, indent=1
+        )
+        text = text.replace(str(work.parent), "<root>").replace(socket.gethostname(), "host")
         (ROOT / NEW_SAMPLE).write_text(text + "\n")
         assert "ENQUEUED" in text

@@ -19,7 +19,7 @@ from adk_exec.jobs.transfer import storage
 
 # It adds a file that is named by its row, and answers with what it found.
 AGENT = """#!/bin/sh
-row=$(tr -dc a-z0-9 < "$ADK_EXEC_INPUT")
+row=$(tr -dc 0-9 < "$ADK_EXEC_INPUT")
 attached=$(cat $(grep '/notes.md$') /dev/null)
 touch "$HOME/began"
 while [ -e "$HOME/hold" ]; do sleep 0.05; done
@@ -180,7 +180,7 @@ def test_a_job_waits_for_a_worker_that_has_what_it_needs(cluster, spawn, work):
     start_workers(cluster[2:], TARGET="production")
     os.environ["TARGET"] = "staging"
     Path("rows.jsonl").write_text("1\n" * 20)
-    task = ["exec", "--tty=false", "--output-schema={}", "--run-dir=sub", "--env=TARGET", "tool"]
+    task = ["exec", "--tty=false", "--output-schema={}", "--work-dir=sub", "--env=TARGET", "tool"]
 
     batch = ["batch", "run", "rows.jsonl", "--out", "out", "--name", "b", "--concurrency", 20]
     client = spawn(*batch, "--", *task, stderr=subprocess.PIPE, text=True)

@@ -1,6 +1,5 @@
 """Running a cron job now, cancelling a team run, and removing batches and runs."""
 
-import os
 import signal
 import subprocess
 from pathlib import Path
@@ -49,7 +48,7 @@ def test_cron_run_runs_a_paused_job_once_and_ctrl_c_ends_only_that_execution(spa
     assert (cron.status("j").state, cron.status("j").next_run) == ("active", due)
     Path("hang").rename("fail")
     cron.pause("j")
-    assert cli("cron", "run", "j").returncode == 1
+    assert cli("cron", "run", "j").returncode == 3
     assert [one.status for one in cron.executions("j")] == ["failed", "killed", "ok"]
     assert cron.status("j").state == "paused"
 
@@ -72,7 +71,7 @@ def test_cancel_stops_a_run_s_turns_and_a_removed_run_can_start_again(spawn):
     assert (lead.returncode, agents_are_gone()) == (1, True)
     assert [message.error_kind for message in teams.messages("r", "worker")] == ["cancelled"] * 2
     assert cli("run", "rm", "r").returncode == 0
-    assert (teams.list_all(), os.listdir(Path.home() / ".adk-exec/teams")) == ([], [])
+    assert (teams.list_all(), [*(Path.home() / ".adk-exec/teams").iterdir()]) == ([], [])
     teams.start(ExecRunner(backend="codex"), "Lead", run="r", team=["worker"])
     assert teams.message("r", "worker", "Go").reply == "Hi"
     assert not [call for call in notes("calls") if "Never" in call["prompt"]]

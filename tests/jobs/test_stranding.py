@@ -33,25 +33,25 @@ class Scene:
         self._stack, self._inside = stack, inside
         os.environ["ADK_EXEC_LEASE_SECONDS"] = str(LEASE)
         self.waiting, self.logs = {}, {}
+        hold = 'while os.path.exists("hold"): time.sleep(0.05)\n'
+        self._item = fake(WORK.format("given()") + "\n" + hold + "answer(given())")
+        fake_codex(
+            'begin()\nif "Lead" not in prompt:\n    note("ran", "turn")\n    ' + hold + "finish()"
+        )
 
     def command(self, *arguments):
         return cli(*arguments, program=(*self._inside, ADK_EXEC))
 
     def begin(self):
         Path("hold").touch()
-        hold = 'while os.path.exists("hold"): time.sleep(0.05)\n'
-        agent = ["exec", "--tty=false", "--output-schema={}"]
-        item = fake(WORK.format("given()") + "\n" + hold + "answer(given())")
-        fake_codex(
-            'begin()\nif "Lead" not in prompt:\n    note("ran", "turn")\n    ' + hold + "finish()"
-        )
+        agent, item = ["exec", "--tty=false", "--output-schema={}"], self._item
         Path("in.jsonl").write_text("".join(f"{n}\n" for n in range(6)))
         self.command("cron", "add", *agent, "--name=j", "--every=1h", "--input=9", item)
         self.command("codex", "--run=r", "--node=n", "-p", "Lead")
         self._wait("batch", "run", "in.jsonl", "--out=out", "--name=b", "--", *agent, item)
         self._wait("cron", "run", "j")
         self._wait("run", "message", "r", "n", "-p", "Work")
-        eventually(lambda: {0, 9, "turn"} <= {*notes("ran")})
+        eventually(lambda: all(each in notes("ran") for each in (0, {"input": "9"}, "turn")))
 
     def _wait(self, kind, *arguments):
         self.logs[kind] = Path.home() / f"{kind}.log"
@@ -88,6 +88,7 @@ def worker_process():
                 with contextlib.suppress(psutil.Error):
                     if process.children():
                         return process
+        return None
 
     return eventually(find)
 
