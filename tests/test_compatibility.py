@@ -17,6 +17,7 @@ from pathlib import Path
 
 import click
 import pytest
+from dbos import DBOS
 from adk_support import Chat
 
 from adk_exec import Denial, ExecAgent, ExecRunner
@@ -108,6 +109,8 @@ def test_jobs_of_format_1_open_whole():
     folder.mkdir(parents=True)
     with contextlib.closing(sqlite3.connect(folder / "jobs.sqlite")) as database:
         database.executescript((HERE / "stored/1/jobs.sql").read_text())
+        database.executescript("INSERT INTO adk_exec_facts VALUES ('format', '1')")
+    DBOS.migrate(f"sqlite:///{folder}/jobs.sqlite")
 
     [item] = batches.status("tickets").items()
     assert (item.output, item.usage["totalTokens"]) == ({"output": "Hi"}, 1100)

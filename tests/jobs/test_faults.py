@@ -193,8 +193,9 @@ def test_a_worker_outlasts_an_outage_that_is_longer_than_its_lease(
     client = begin()
 
     postgres.stop()
-    eventually(lambda: "waiting: cannot use the database" in (work / "log").read_text())
-    assert not running()
+    eventually(lambda: "lease lost" in (work / "log").read_text())
+    eventually(lambda: not running())
+    eventually(lambda: "waiting: cannot use" in (work / "log").read_text().partition("lost")[2])
     postgres.start()
 
     await_second_copies()
