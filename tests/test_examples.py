@@ -108,6 +108,7 @@ def test_a_plugin_is_one_file_and_one_entry_point(tmp_path):
     assert "parrot" in cli("--help").stdout
 
 
+@pytest.mark.thorough
 def test_issue_to_patch_waits_for_its_approval_across_a_restart(model, work):
     files = {
         "dates.py": "DAYS = 28\n",

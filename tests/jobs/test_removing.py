@@ -53,6 +53,7 @@ def test_cron_run_runs_a_paused_job_once_and_ctrl_c_ends_only_that_execution(spa
     assert cron.status("j").state == "paused"
 
 
+@pytest.mark.thorough
 def test_cancel_stops_a_run_s_turns_and_a_removed_run_can_start_again(spawn):
     fake_codex('begin(); hang() if "Hang" in prompt else finish()')
     lead = spawn(

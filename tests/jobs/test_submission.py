@@ -53,6 +53,7 @@ def test_one_variable_cannot_have_two_values():
         batches.run(runner, [0], name="b")
 
 
+@pytest.mark.thorough
 def test_a_cron_job_gets_another_value_only_when_asked(caplog):
     os.environ["TARGET"] = "staging"
     cron.add(with_target("staging"), "0", every="1h", name="j")
@@ -69,6 +70,7 @@ def test_a_cron_job_gets_another_value_only_when_asked(caplog):
     assert refused.error == "the job was given another value of TARGET than its worker has"
 
 
+@pytest.mark.thorough
 def test_a_message_with_another_value_is_refused():
     fake_codex("begin(); finish(os.environ['TARGET'])")
     teams.start(ExecRunner(backend="codex", env={"TARGET": "staging"}), "Go", run="r", node="n")

@@ -98,6 +98,7 @@ def leases_held():
     return database().run(leases.live_workers)
 
 
+@pytest.mark.thorough
 def test_a_job_that_is_given_up_stops_its_batch_with_the_cause():
     refuse_updates("NEW.status IN ('ok', 'failed')")
     runner = ExecRunner([fake(ECHO)], output_schema={})
