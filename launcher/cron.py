@@ -263,7 +263,8 @@ def _print_execution(execution: CronExecution) -> None:
     answer = execution.output_json or execution.final_message
     _print_field("answer" if execution.output_json else "message", answer)
     _print_field("error", execution.error)
-    _print_field("usage", {key: value for key, value in (execution.usage or {}).items() if value})
+    usage = (execution.usage or {}) | {"billing": None}  # It repeats the rest, for each attempt.
+    _print_field("usage", {key: value for key, value in usage.items() if value})
     _print_field("branch", execution.branch)
     _print_field("host", execution.host)
     if execution.log.strip() not in (

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import click
 import pytest
-from dbos import DBOS
 from adk_support import Chat
+from dbos import DBOS
 
 from adk_exec import Denial, ExecAgent, ExecRunner
 from adk_exec.adk.fields import AgentFields
