@@ -255,6 +255,7 @@ class Workspace(SeparateCheckout):
             await self._checkpoint()
             if history.base == base and await snapshots.checkout.includes(commit, history.commit):
                 tree = await snapshots.checkout.git("rev-parse", f"{commit}^{{tree}}")
+                await self._refuse_overwriting(tree)
                 await snapshots.index.git("read-tree", "-m", "-u", snapshots.state.work, tree)
                 snapshots.state.disk = await snapshots.index.git("write-tree")
                 snapshots.state.work, snapshots.state.taken_ns = tree, time.time_ns()
@@ -262,6 +263,19 @@ class Workspace(SeparateCheckout):
                 await self._move_branch(history.head)
                 await self._checkpoint()
             return history.commit
+
+    async def _refuse_overwriting(self, tree: str) -> None:
+        """git would replace an ignored file that is in the way, and no commit has that."""
+        changed = await self._snapshots.index.differences(self._snapshots.state.work, tree)
+        added = {name for name, (old, _) in changed.items() if old.startswith("000000")}
+        for name in added:
+            path = self.path / name
+            inside = path.rglob("*") if path.is_dir() and not path.is_symlink() else ()
+            for other in (*(self.path / p for p in Path(name).parents), path, *inside):
+                relative = str(other.relative_to(self.path))
+                is_tracked = relative in changed and relative not in added
+                if not is_tracked and (other.is_symlink() or other.is_file()):
+                    raise ConfigError(f"the ignored file {relative!r} is in the way")
 
     async def _checkpoint(self) -> None:
         await self._changes()

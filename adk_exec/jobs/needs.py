@@ -15,7 +15,7 @@ from ..options import Options
 from ..process import find_program
 from .machine import host_name, machine_id
 from .stored import StoredOptions
-from .submission import Submission, matches
+from .submission import Start, Submission, matches
 
 Need = tuple[str, ...]
 """Its kind, and then what that kind takes."""
@@ -38,19 +38,20 @@ def needs_of(job: StoredOptions, submission: Submission) -> list[Need]:
     if job.get("docker"):
         needs.append(("container engine",))
     elif not job.get("modal"):
-        needs += _programs(job, is_snapshot=bool(submission.start))
+        needs += _programs(job, submission.start)
     needs += [("program", "git", "/")] * bool(job.get("worktree") or job.get("workspace"))
     return list(dict.fromkeys(needs))
 
 
-def _programs(job: StoredOptions, *, is_snapshot: bool) -> Iterator[Need]:
+def _programs(job: StoredOptions, start: Start | None) -> Iterator[Need]:
     # A set-up command may install what the later commands need.
     lines = job.get("workspace_setup", ())[:1] or job.get("verify", ())
     names = [shlex.split(line)[0] for line in lines]
     names = [name for name in names if os.sep not in name]
     if command := job.get("cmd") or job.get("acp_command"):
         is_in_run_dir = os.sep in command[0] and not command[0].startswith(("/", "~"))
-        names += [] if job.get("fallback") or (is_snapshot and is_in_run_dir) else command[:1]
+        travels = start and (is_in_run_dir or start.programs)
+        names += [] if job.get("fallback") or travels else command[:1]
     elif backend := job.get("backend"):
         yield ("CLI", backend, *job.get("fallback", ()))
     yield from (("program", name, job["run_dir"]) for name in names)

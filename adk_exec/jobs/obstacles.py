@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from . import leases, local_worker
 from .database import Database, Row
 from .needs import Need, describe
+from .stored import StoredOptions
 
 GIVEN_UP = "a worker has given it up"
 
@@ -19,14 +20,21 @@ class Obstacles:
         self._db = db
 
     def of(
-        self, job_ids: Iterable[str], holders: Collection[str | None], needs: Sequence[Need]
+        self,
+        job_ids: Iterable[str],
+        holders: Collection[str | None],
+        needs: Sequence[Need],
+        job: StoredOptions | None = None,
     ) -> str | None:
         """What holds up these unfinished jobs. `holders` are the workers that have begun any."""
         prefixes = tuple(job_ids)
         for cause in (cause for id, cause in self._broken.items() if id.startswith(prefixes)):
             return f"{GIVEN_UP}: {cause}"
-        if any(worker.id in holders for worker in self._workers):
-            return None
+        if holding := [worker for worker in self._workers if worker.id in holders]:
+            run_dir, workspace = (job or {}).get("run_dir"), (job or {}).get("workspace", "")
+            waits = sum((w.lacks or []).count(["turn", run_dir, workspace]) for w in holding)
+            checkout = f"the workspace {workspace}" if workspace else run_dir
+            return f"another run is using {checkout}" if waits >= len(prefixes) else None
         if full_disk := self._db.full_disk():
             return full_disk
         if not self._workers:

@@ -30,6 +30,8 @@ class Start:
     branch: str | None
     """A workspace's branch in the submitter's repository."""
     taken: str
+    programs: dict[str, str] = field(default_factory=dict)
+    """By option, the path from the run directory to a program that is in the snapshot."""
 
 
 @dataclass(frozen=True)

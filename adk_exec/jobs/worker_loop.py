@@ -19,6 +19,7 @@ from dbos import DBOS, DBOSPortableJSONSerializer
 from .. import settings
 from .._sync import in_thread
 from ..errors import ConfigError
+from ..places.location import waiting_runs
 from . import dbos_private, leases, needs
 from .context import JobContext
 from .database import APPLICATION, QUEUE, WORKFLOW, Database
@@ -154,7 +155,8 @@ class Worker:
         def renew(connection: sa.Connection) -> float | None:
             asked = time.monotonic()
             is_full = len(self._jobs) >= self._slots
-            return asked if self._lease.renew(connection, self._lacks, is_full=is_full) else None
+            lacks = [*self._lacks, *(("turn", *wanted) for wanted in waiting_runs.copy())]
+            return asked if self._lease.renew(connection, lacks, is_full=is_full) else None
 
         # A thread of its own, as the shared ones may all be waiting for locked rows.
         loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1)

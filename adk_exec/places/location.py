@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__package__)
 
+waiting_runs: list[tuple[str, str]] = []
+"""The run directory and workspace of each run in this process that is waiting for its turn."""
+
 
 def remote_name(options: Options) -> str | None:
     return "docker" if options.docker else "modal" if options.modal else None
@@ -121,7 +124,12 @@ class Location:
         # A named session may remember wider permissions than config.toml gives.
         may_write = not options.is_read_only or bool(options.session)
         only_reads = not (may_write or _has_checks(options) or options.workspace_setup)
-        if await lock.acquire(shared=only_reads, waits=not (only_reads and is_in_place)):
+        waiting_runs.append(wanted := (str(self.run_dir), options.workspace or ""))
+        try:
+            has_turn = await lock.acquire(shared=only_reads, waits=not (only_reads and is_in_place))
+        finally:
+            waiting_runs.remove(wanted)
+        if has_turn:
             self._tracker = tracker
         else:  # All that changes meanwhile is the other run's work.
             self._unchanged = Changes((), "", repository=str(tracker.path))

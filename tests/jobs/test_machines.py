@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -160,7 +161,10 @@ def test_work_in_a_workspace_that_has_changed_here_too_gets_its_own_branch(clust
 
     start_workers(cluster[:1])
 
-    assert "so the work of host1 is on the branch" in client.communicate()[1]
+    said = client.communicate()[1]
+    branch = json.loads((Path.home() / "out").read_text())["branch"]
+    assert f"as it has changed meanwhile; that is on the branch {branch}" in said
+    assert git("show", f"{branch}:row1") == "1"
     for summary in list_changes("."):
         assert cli("changes", "apply", summary.id).returncode == 0
     assert sorted(path.name for path in Path().glob("row*")) == ["row1", "row2"]
@@ -264,6 +268,102 @@ def test_a_teammate_stays_with_its_conversation_and_a_worktree_node_travels(clus
     eventually(lambda: f"only a worker on {host} has" in cli("run", "view", "r").stdout)
     teams.remove("r", force=True)
     assert (teams.list_all(), stored_objects()) == ([], set())
+
+
+def shell(script, **options):
+    return ExecRunner(["sh", "-c", f'{script} && echo 1 > "$ADK_EXEC_OUTPUT"'], **TASK, **options)
+
+
+@pytest.mark.thorough
+def test_work_that_comes_back_replaces_no_ignored_file_and_revives_no_workspace(cluster, caplog):
+    Path(".git/info/exclude").write_text("local.env\n")
+    folder = Path(shell("true", workspace="w").run("").changes.worktree)
+    (folder / "local.env").write_text("mine")
+    start_workers(cluster[:1])
+
+    [item] = batches.run(shell("echo agent > local.env", workspace="w"), [1], name="b").items()
+
+    assert (folder / "local.env").read_text() == "mine"
+    assert "the ignored file 'local.env' is in the way" in caplog.text
+    assert git("show", f"{item.branch}:local.env") == "agent"
+
+    cron.add(shell("echo x >> made", workspace="v"), "1", every="1s", name="j")
+    cron.stop()
+    assert cli("changes", "discard", "v").returncode == 0
+    cron.add(shell("true"), "1", every="1h", name="other")  # It undoes `stop`, with no snapshot.
+    done = eventually(lambda: [one for one in cron.executions("j") if one.ended])
+    cron.kill("j")
+    assert (done[0].status, "as it has been discarded" in caplog.text) == ("ok", True)
+    assert cli("changes", "apply", "v").returncode
+
+
+@pytest.mark.thorough
+def test_the_snapshot_s_program_runs_and_a_retry_has_the_mended_one(cluster, work):
+    def write(script):
+        Path("agent.sh").write_text(f"#!/bin/sh\n{script} > $ADK_EXEC_OUTPUT\n")
+
+    write("echo 1")
+    git("add", ".")
+    git("commit", "-qm", "Old")
+    git("clone", "-q", ".", cluster[0].work)
+    Path("sub").mkdir()
+    write("false")
+    start_workers(cluster[:1])
+    runner = ExecRunner([str(work / "agent.sh")], worktree=True, run_dir="sub", **TASK)
+
+    assert batches.run(runner, [1], name="b").failed == 1
+    write("echo 2")
+
+    assert [item.output for item in batches.retry("b").items()] == [2]
+
+
+@pytest.mark.thorough
+def test_work_that_stays_on_its_host_is_named(cluster, caplog):
+    commit = "git -c user.name=A -c user.email=a@example.com commit -qam Fix"
+    aside = f"git checkout -qb mine && echo two > a.txt && {commit} && git checkout -q -"
+    start_workers(cluster[:1])
+
+    batches.run(shell(aside, worktree=True), [1], name="b")
+
+    assert "on host1: the agent committed to the branch mine" in caplog.text
+
+
+@pytest.mark.thorough
+def test_a_cron_job_follows_a_new_clone_and_then_stays_with_a_filter(cluster, spawn):
+    cron.add(ExecRunner(["./agent.sh"], worktree=True, **TASK), "1", every="1h", name="j")
+    [worker] = start_workers(cluster[:1])
+    cron.run("j")
+    git("clone", "-q", ".", Path.home() / "clone")
+    shutil.rmtree(".git")
+    (Path.home() / "clone/.git").rename(".git")
+    Path("a.txt").write_text("two\n")
+
+    assert cron.run("j").output_json.strip() == '"two"'
+    git("config", "filter.same.clean", "cat")
+    Path(".gitattributes").write_text("a.txt filter=same\n")
+    Path("a.txt").write_text("three\n")
+    spawn("worker")
+
+    done = cron.run("j")
+    assert (done.output_json.strip(), done.host == "host1") == ('"three"', False)
+    assert (cli("cron", "rm", "j").returncode, worker.poll()) == (0, None)
+
+
+@pytest.mark.thorough
+def test_a_wait_for_a_workspace_shows_its_cause(either_database, spawn):
+    (hold := Path.home() / "hold").touch()
+    task = ["exec", "--tty=false", "--output-schema={}", "--workspace=w"]
+    spawn(*task, "--input=0", "./agent.sh")
+    eventually((Path.home() / "began").exists)
+    spawn("worker")
+    (rows := Path.home() / "rows.jsonl").write_text("1\n2\n")
+
+    batch = ["batch", "run", rows, "--out", Path.home() / "out", "--", *task, "./agent.sh"]
+    client = spawn(*batch, stderr=subprocess.PIPE, text=True)
+
+    assert "run is using the workspace w" in client.stderr.readline()
+    hold.unlink()
+    assert client.wait() == 0
 
 
 def test_too_much_is_refused_before_anything_is_discarded(postgres, spawn):

@@ -104,12 +104,13 @@ async def aretry(
         variables = (
             stored.values_here(row.job, f"the batch {name}") if db.is_local or update_env else None
         )
-        await take_over(db, row, variables, update_env=update_env)
+        await take_over(db, row, variables, update_env=update_env, is_retry=True)
 
     def reset(connection: sa.Connection) -> Row:
         batch = lock_by_name(connection, name)
         failed = items.update().where(items.c.batch == batch.id, items.c.status == "failed")
-        connection.execute(failed.values(status="waiting", error=sa.null(), usage=sa.null()))
+        outcome = dict.fromkeys(("error", "usage", "branch"), sa.null())
+        connection.execute(failed.values(status="waiting", **outcome))
         state = "cancelled" if batch.state == "finished" and batch.failed else batch.state
         connection.execute(
             batches.update().where(batches.c.id == batch.id).values(failed=0, state=state)

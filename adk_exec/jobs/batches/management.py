@@ -52,6 +52,8 @@ def remove(name: str, *, force: bool = False) -> None:
 
     row = db.run(find)
     try:
+        start = Submission.from_json(row.submission).start
+        run_blocking(transfer.adopt(db, owner_of(row.id), start))
         run_blocking(transfer.collect(db, owner_of(row.id)))
     except ChangesError as error:
         if not force:
@@ -89,4 +91,5 @@ def obstacle_of(db: Database, batch: Row, obstacles: Obstacles) -> str | None:
     if not (active := db.rows(query.where(items.c.batch == batch.id, items.c.status == "active"))):
         return None  # It has just ended.
     needed = needs_of(batch.job, Submission.from_json(batch.submission))
-    return obstacles.of([i.job_id for i in active], {i.worker for i in active if i.starts}, needed)
+    holders = {item.worker for item in active if item.starts}
+    return obstacles.of([item.job_id for item in active], holders, needed, batch.job)

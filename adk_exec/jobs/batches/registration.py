@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ..._sync import in_detached_thread
-from ...errors import ConfigError
+from ...errors import ChangesError, ConfigError
 from .. import stored, transfer
 from ..database import Database, Row
 from ..submission import Submission
@@ -57,7 +57,10 @@ async def register(
         return connection.execute(batches.select().where(named)).one()
 
     if old:
-        await transfer.collect_or_warn(db, owner_of(old.id))
+        try:
+            await transfer.collect(db, owner_of(old.id))
+        except ChangesError as error:
+            raise ChangesError(f"{error}; `adk-exec batch rm --force` deletes them") from None
     try:
         row = await db.arun(insert)
     except sa.exc.IntegrityError:  # Another command has just made it.
@@ -72,7 +75,12 @@ async def register(
 
 
 async def take_over(
-    db: Database, batch: Row, variables: Mapping[str, str] | None, *, update_env: bool
+    db: Database,
+    batch: Row,
+    variables: Mapping[str, str] | None,
+    *,
+    update_env: bool,
+    is_retry: bool = False,
 ) -> Row:
     """Make this command the batch's own. With no `variables`, it has no values to give."""
     old = Submission.from_json(batch.submission)
@@ -89,6 +97,10 @@ async def take_over(
         await transfer.adopt(db, owner_of(batch.id), old.start)
         digests, upload = new.digests if differing else old.digests, transfer.Upload(db)
         new = dataclasses.replace(old, digests=digests, process=new.process)
+        is_starting = batch.state != "running" and (is_retry or batch.state != "finished")
+        if is_starting and old.is_from_here:  # The user may have mended a file meanwhile.
+            await transfer.collect(db, owner_of(batch.id), waits=True)
+            new, upload = await transfer.send(db, owner_of(batch.id), batch.job, new)
     abandoned: list[str] = []
 
     def update(connection: sa.Connection) -> Row:

@@ -70,8 +70,10 @@ async def run_to_end(
         elif not await ends_within(_RESULTS_SECONDS, lambda: write_results(status(row.name))):
             _log.warning("the results are not written; run the batch again to get them")
         raise
-    await in_detached_thread(write_results, batch)
-    await transfer.collect(db, owner_of(row.id), waits=True)
+    try:
+        await transfer.collect(db, owner_of(row.id), waits=True)  # It may change an item's branch.
+    finally:
+        await in_detached_thread(write_results, batch)
     return batch
 
 

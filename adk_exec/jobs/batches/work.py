@@ -45,7 +45,8 @@ async def run_item(context: JobContext, batch_id: str, position: int, job_id: st
         return
     outcome: dict[str, Any] = {"status": "waiting", "job_id": None}
     submission = Submission.from_json(item.submission)
-    files = transfer.JobFiles(context.db, owner_of(batch_id), submission)
+    row = (items.name, {"batch": batch_id, "position": position})
+    files = transfer.JobFiles(context.db, owner_of(batch_id), submission, row)
     # The cap may have been reached while the item waited for a worker's slot.
     if item.max_cost is None or item.cost < item.max_cost:
         async with context.job_environment(item.job, submission, batch_id):

@@ -171,13 +171,14 @@ def remove(name: str, *, force: bool = False) -> None:
     if force:
         kill(name)
     job = db.run(lambda connection: find_by_name(connection, name))
+    start = Submission.from_json(job.submission).start
     try:
+        run_blocking(transfer.adopt(db, owner_of(job.id), start))
         run_blocking(transfer.collect(db, owner_of(job.id)))
     except ChangesError as error:
         if not force:
             raise ChangesError(f"{error}; --force deletes them") from None
     db.cancel(db.run(delete))
-    start = Submission.from_json(job.submission).start
     run_blocking(transfer.forget(db, owner_of(job.id), start.repository if start else None))
 
 
@@ -189,8 +190,7 @@ def start(*, update_env: bool = False) -> list[CronJob]:
     db, environments = database(), Environments()
     for job in (ours := db.rows(jobs.select().where(jobs.c.scope == scope()))):
         try:
-            job, dropped = run_blocking(handover.refresh(db, job, update_env=update_env))
-            db.cancel(dropped)
+            job = run_blocking(handover.refresh(db, job, update_env=update_env))
         except (ConfigError, ChangesError) as error:  # The other jobs must start all the same.
             _log.warning("the cron job %s keeps its earlier files: %s", job.name, error)
         environments |= handover.environment_for(db, job)

@@ -7,9 +7,11 @@ import os
 
 import sqlalchemy as sa
 
+from ..._sync import in_detached_thread
 from .. import stored, transfer
 from ..database import Database, Row
 from ..local_worker import Environments
+from ..needs import needs_of
 from ..submission import Submission
 from . import transitions
 from .records import jobs, owner_of
@@ -34,28 +36,36 @@ def environment_for(db: Database, job: Row) -> Environments:
     return {}
 
 
-async def refresh(db: Database, job: Row, *, update_env: bool = False) -> tuple[Row, list[str]]:
-    """Send the job's files again, if they are this machine's. Also returns the ids to cancel."""
-    submission, upload = Submission.from_json(job.submission), transfer.Upload(db)
+async def refresh(db: Database, job: Row, *, update_env: bool = False) -> Row:
+    """Send the job's files again, if they are this machine's."""
+    submission = old = Submission.from_json(job.submission)
+    upload = transfer.Upload(db)
     if submission.is_from_here:
+        await transfer.adopt(db, owner_of(job.id), old.start)
         await transfer.collect(db, owner_of(job.id), waits=True)
         prompt_file = job.task["prompt_file"]
         submission, upload = await transfer.send(
             db, owner_of(job.id), job.options, submission, prompt_file
         )
-    is_changed = False
     if update_env and not stored.variable_names(job.options) - os.environ.keys():
         values = stored.values_here(job.options, f"the cron job {job.name}")
-        if is_changed := bool(submission.differing(values)):
+        if submission.differing(values):
             submission = submission.with_values(values)
 
     def update(connection: sa.Connection) -> tuple[Row, list[str]]:
-        for current in transitions.lock_jobs(connection, ours := jobs.c.id == job.id):
-            transitions.update_job(connection, current, submission=submission.to_json())
+        for locked in transitions.lock_jobs(connection, ours := jobs.c.id == job.id):
+            transitions.update_job(connection, locked, submission=submission.to_json())
             upload.record(connection)
-            # An execution that is queued waits for a worker with the old values.
-            dropped = transitions.unschedule(db, connection, current) if is_changed else []
-            return connection.execute(jobs.select().where(ours)).one(), dropped
+            current, dropped = connection.execute(jobs.select().where(ours)).one(), []
+            # An execution that is queued waits for a worker with the old needs.
+            is_stale = needs_of(job.options, submission) != needs_of(job.options, old)
+            if is_stale and (dropped := transitions.drop_queued(connection, current)):
+                transitions.request_execution(db, connection, current)
+            return current, dropped
         return job, []
 
-    return await db.arun(update) if is_changed or upload.manifest else (job, [])
+    if submission == old and not upload.manifest:
+        return job
+    refreshed, dropped = await db.arun(update)
+    await in_detached_thread(db.cancel, dropped)
+    return refreshed

@@ -54,7 +54,7 @@ def describe(db: Database, job: Row, obstacles: Obstacles) -> CronJob:
     for current in (execution for execution in recent if not execution.ended):
         needed = needs_of(job.options, Submission.from_json(job.submission))
         id = transitions.execution_id(job, current.number)
-        obstacle = obstacles.of([id], [current.worker], needed)
+        obstacle = obstacles.of([id], [current.worker], needed, job.options)
     if not obstacle and job.tick_id and job.due < now - _LATE_SECONDS:
         obstacle = obstacles.of([job.tick_id], [], [])
     return CronJob.of(job, recent, obstacle, is_stopped=is_stopped)

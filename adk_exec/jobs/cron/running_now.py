@@ -28,7 +28,7 @@ async def arun(name: str) -> CronExecution:
     comes after an execution that is running. Ctrl-C or cancellation ends this execution alone.
     """
     db = await in_detached_thread(database)
-    job, _ = await handover.refresh(db, await db.arun(lambda c: lookup.find_by_name(c, name)))
+    job = await handover.refresh(db, await db.arun(lambda c: lookup.find_by_name(c, name)))
     environments = handover.environment_for(db, job)
     await in_detached_thread(ensure_worker, db, environments)
     numbers: list[int] = []
@@ -55,14 +55,14 @@ async def arun(name: str) -> CronExecution:
     try:
         await db.arun(request)
         async with keeping_worker(db, environments):
-            execution = await _wait(db, job, numbers[0])
+            await _wait(db, job, numbers[0])
     except asyncio.CancelledError:
         is_stopped.set()
         if not await ends_within(CLEAN_UP_SECONDS, lambda: db.cancel(db.run(withdraw))):
             _log.warning("the database does not answer, so the execution may go on")
         raise
     await transfer.collect(db, owner_of(job.id), waits=True)
-    return execution
+    return await _wait(db, job, numbers[0])  # Again, as that may have changed its branch.
 
 
 run = blocking(arun)

@@ -67,7 +67,8 @@ async def execute(context: JobContext, job_id: str, number: int) -> None:
         return
     job, starts = begun
     submission = Submission.from_json(job.submission)
-    files = transfer.JobFiles(db, owner_of(job_id), submission, follows_edits=True)
+    row = (history.name, {"job": job_id, "number": number})
+    files = transfer.JobFiles(db, owner_of(job_id), submission, row, follows_edits=True)
     async with context.job_environment(job.options, submission, job_id):
         log = ExecutionLog(stored.masker(job.options))
         running = asyncio.create_task(_outcome(db, job, starts, log, files))

@@ -259,7 +259,7 @@ def _obstacle_of(db: Database, run: str, name: str, obstacles: Obstacles) -> str
         return None
     for node in db.rows(nodes.select().where(transactions.is_node(run, name))):
         needed = transactions.needs_of_message(node, message)
-        return obstacles.of([transactions.job_id(message)], [message.worker], needed)
+        return obstacles.of([transactions.job_id(message)], [message.worker], needed, node.job)
     return None
 
 

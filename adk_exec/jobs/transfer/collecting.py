@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import logging
 from pathlib import Path
@@ -14,11 +15,12 @@ from ...changes.checkout import Checkout
 from ...changes.recording import record_changes
 from ...changes.workspace import Workspace
 from ...errors import ChangesError, ConfigError
-from ...files import locked, locked_now
+from ...files import locked
 from ..database import Database, Row
 from . import repositories, storage
 from .storage import manifests
 
+_LOCK_SECONDS = 3
 _log = logging.getLogger("adk_exec")
 
 
@@ -29,8 +31,14 @@ async def collect(db: Database, owner: str, *, waits: bool = False) -> None:
     )
     if db.is_local or not await db.arows(query.limit(1)):
         return
+    lock = settings.state_directory("jobs") / f"{repositories.digest(owner)}.lock"
     try:
-        async with locked(settings.state_directory("jobs") / f"{repositories.digest(owner)}.lock"):
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                async with asyncio.timeout(None if waits else _LOCK_SECONDS):
+                    await stack.enter_async_context(locked(lock))
+            except TimeoutError:
+                raise ConfigError("another command is waiting to collect them") from None
             for row in await db.arows(query.order_by(manifests.c.recorded)):
                 await _collect(db, owner, row, waits=waits)
     except (ConfigError, OSError) as error:
@@ -59,36 +67,52 @@ async def forget(db: Database, owner: str, repository: str | None) -> None:
 async def _collect(db: Database, owner: str, row: Row, *, waits: bool) -> None:
     about, this = row.changes, manifests.c.id == row.id
     if not (checkout := await repositories.submitters(owner, about["repository"])):
-        raise ConfigError(f"they belong in {about['repository']}, where the job was submitted")
-    await storage.fetch(db, checkout, this)
-    await objects.require_whole(checkout, row.commit)
-    if about["workspace"]:
-        await _update_workspace(checkout, row, waits=waits)
-    elif store.load(about["id"]) is None:
-        await _make_branch(checkout, row)
-    # A workspace's later commits build on its earlier ones, so a new worker needs them all.
-    update = manifests.update().where(this).values(is_uncollected=False)
-    update = update if about["workspace"] else update.values(objects=[])
-    await db.arun(lambda connection: connection.execute(update).close())
+        raise ConfigError(
+            f"they belong in the repository that was at {about['repository']} when the job was "
+            "submitted, or in a clone there that has the same commits"
+        )
+    branch = about.get("branch")
+    if row.commit:
+        await storage.fetch(db, checkout, this)
+        await objects.require_whole(checkout, row.commit)
+        if about["workspace"]:
+            branch = await _update_workspace(checkout, row, waits=waits) or branch
+        elif store.load(about["id"]) is None:
+            branch = await _make_branch(checkout, row)
+    for warning in about.get("warnings", ()):
+        _log.warning("on %s: %s", about["host"], warning)
+
+    def mark(connection: sa.Connection) -> None:
+        # A workspace's later commits build on its earlier ones, so a new worker needs them all.
+        update = manifests.update().where(this).values(is_uncollected=False)
+        connection.execute(update if about.get("workspace") else update.values(objects=[]))
+        if branch != about.get("branch") and about["result"]:
+            name, key = about["result"]
+            results = sa.table(name, *map(sa.column, ("branch", *key)))
+            connection.execute(results.update().filter_by(**key).values(branch=branch))
+
+    await db.arun(mark)
 
 
-async def _update_workspace(checkout: Checkout, row: Row, *, waits: bool) -> None:
+async def _update_workspace(checkout: Checkout, row: Row, *, waits: bool) -> str | None:
+    """Returns the work's own branch, if the workspace cannot take it."""
     workspace = Workspace(checkout.path, name := row.changes["workspace"])
     await workspace.locate()
-    async with contextlib.AsyncExitStack() as stack:
-        if waits:
-            await stack.enter_async_context(locked(store.lock_path(workspace.lock_id)))
-        elif stack.enter_context(locked_now(store.lock_path(workspace.lock_id))) is None:
-            raise ConfigError(f"a run is using the workspace {name}")
-        with contextlib.suppress(ConfigError):  # Such as for an ignored file that is in the way.
+    async with repositories.workspace_lock(workspace, name, waits=waits):
+        try:
+            if store.load(workspace.lock_id) is None:
+                raise ConfigError("it has been discarded")
             now = await workspace.fast_forward(row.base, row.commit, row.changes["checks"])
-            if await checkout.includes(now, row.commit):
-                return
-    branch = await _make_branch(checkout, row)
-    _log.warning(
-        "the workspace %s has changed here too, so the work of %s is on the branch %s",
-        *(name, row.changes["host"], branch),
-    )
+            if not await checkout.includes(now, row.commit):
+                raise ConfigError("it has changed meanwhile")
+        except ConfigError as cause:
+            branch = await _make_branch(checkout, row)
+            _log.warning(
+                "the workspace %s cannot take the work of %s, as %s; that is on the branch %s",
+                *(name, row.changes["host"], cause, branch),
+            )
+            return branch
+    return None
 
 
 async def _make_branch(checkout: Checkout, row: Row) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import logging
 import os
 from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
@@ -11,13 +12,16 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from ... import settings
-from ...changes import objects
+from ...changes import objects, store
 from ...changes.checkout import Checkout, git
+from ...changes.workspace import Workspace
 from ...errors import ConfigError
-from ...files import locked, write_atomically
+from ...files import locked, locked_now, write_atomically
 from ..database import Database
 from ..submission import Start
 from . import storage
+
+_log = logging.getLogger("adk_exec")
 
 
 def digest(text: str) -> str:
@@ -40,6 +44,22 @@ async def submitters(owner: str, repository: str) -> Checkout | None:
         if await checkout.git("for-each-ref", "--count=1", refs_of(owner)):
             return checkout
     return None
+
+
+@contextlib.asynccontextmanager
+async def workspace_lock(
+    workspace: Workspace, name: str, *, waits: bool = True
+) -> AsyncIterator[None]:
+    path, cause = store.lock_path(workspace.lock_id), f"a run is using the workspace {name}"
+    with locked_now(path) as descriptor:
+        if descriptor is not None:
+            yield
+            return
+    if not waits:
+        raise ConfigError(cause)
+    _log.warning("waiting, as %s", cause)
+    async with locked(path):
+        yield
 
 
 @contextlib.asynccontextmanager

@@ -16,15 +16,18 @@ from ...changes import discarding, objects, store
 from ...changes.checkout import Checkout, Snapshot
 from ...changes.workspace import Workspace
 from ...errors import ChangesError, ConfigError, RunDirError, RunError
+from ...events import Event, Notice
 from ...files import locked, write_atomically
 from ...places.location import StartingFiles
 from ...results import Changes, Result
 from ...runner import ExecRunner
+from .. import stored
 from ..database import Database, Row
 from ..machine import host_name
 from ..submission import Start, Submission
 from . import repositories, storage
 from .collecting import collect
+from .sending import adopt
 from .storage import Upload, manifests
 
 Work = Callable[[ExecRunner, Path | None], Awaitable[Result]]
@@ -35,9 +38,20 @@ class JobFiles:
     """An instance serves one run. Commit `upload.record` together with the run's outcome."""
 
     def __init__(
-        self, db: Database, owner: str, submission: Submission, *, follows_edits: bool = False
+        self,
+        db: Database,
+        owner: str,
+        submission: Submission,
+        result_row: tuple[str, dict[str, Any]] | None = None,
+        *,
+        follows_edits: bool = False,
     ) -> None:
-        """If it `follows_edits`, a run on the submitter's machine uses the files as they are."""
+        """If it `follows_edits`, a run on the submitter's machine uses the files as they are.
+
+        `result_row` is the table and key of the row whose branch changes if the work gets another.
+        """
+        self._result_row = result_row
+        self._warnings: list[str] = []
         self._db, self._owner, self._submission = db, owner, submission
         self.is_live = not (submission.start or submission.files) or (
             follows_edits and submission.is_from_here
@@ -62,6 +76,11 @@ class JobFiles:
                 checkout, tip, keywords, starting_files = await self._prepare(start, keywords)
             except (ConfigError, OSError) as error:
                 raise RunDirError(f"cannot prepare the job's files: {error}") from None
+            keywords = keywords | {
+                option: [path, *keywords[option][1:]] for option, path in start.programs.items()
+            }
+            if starting_files.copies_from:
+                keywords["on_event"] = self._keeping_warnings(keywords)
         failure = None
         try:
             self.result = await work(
@@ -74,10 +93,27 @@ class JobFiles:
                 await self._send_back(start, checkout, tip, changes)
             else:
                 self.branch = changes.branch
+        elif start and self._warnings:
+            where = {"repository": start.repository, "host": host_name()}
+            about = {**where, "warnings": self._warnings}
+            self.upload = await storage.upload(
+                self._db, self._owner, None, {}, {}, is_uncollected=True, changes=about
+            )
         if failure:
             raise failure
         assert self.result
         return self.result
+
+    def _keeping_warnings(self, keywords: dict[str, Any]) -> Callable[[Event], object]:
+        """For the submitter, as they tell of work that stays here, such as on another branch."""
+        masker, listener = stored.masker(keywords), keywords.get("on_event")
+
+        def keep(event: Event) -> object:
+            if isinstance(event, Notice) and event.level == "warning":
+                self._warnings.append(stored.storable(masker.masked(event.text)))
+            return listener and listener(event)
+
+        return keep
 
     async def _file(self, path: str) -> Path:
         id = self._submission.files[path]
@@ -95,7 +131,9 @@ class JobFiles:
         self._workspace = workspace = keywords.get("workspace")
         # A workspace goes on from the latest work, whichever machine did that.
         which = (manifests.c.owner == self._owner) & (
-            manifests.c.recorded.is_not(None) if workspace else manifests.c.commit == start.commit
+            manifests.c.recorded.is_not(None) & manifests.c.commit.is_not(None)
+            if workspace
+            else manifests.c.commit == start.commit
         )
         latest = sa.select(manifests.c.base, manifests.c.commit).where(which)
         if not (
@@ -104,9 +142,13 @@ class JobFiles:
             raise ConfigError("they are no longer in the database")
         tip = found[0]
         snapshot = Snapshot(start.commit, tuple(start.nested))
-        if self._submission.is_from_here and (
-            own := await repositories.submitters(self._owner, start.repository)
-        ):
+        own = None
+        if self.is_live:  # Even if the repository has been cloned anew.
+            await adopt(self._db, self._owner, start)
+            own = await Checkout.at(Path(start.repository))
+        elif self._submission.is_from_here:
+            own = await repositories.submitters(self._owner, start.repository)
+        if own:
             if workspace:
                 await collect(self._db, self._owner, waits=True)
             starting_files = StartingFiles(None if self.is_live else snapshot)
@@ -142,6 +184,7 @@ class JobFiles:
             raise RunDirError(
                 f"the changes stay in {changes.worktree}, and cannot be sent back: {error}"
             ) from None
+        self.branch = start.branch or changes.branch
         about = {
             "id": changes.id,
             "repository": start.repository,
@@ -149,12 +192,14 @@ class JobFiles:
             "nested": record.nested,
             "checks": record.checks.get(changes.commit),
             "host": host_name(),
+            "branch": self.branch,
+            "result": self._result_row,
+            "warnings": [w for w in self._warnings if not (changes.branch and changes.branch in w)],
         }
         columns = {"base": changes.base, "commit": changes.commit, "roots": roots, "changes": about}
         self.upload = await storage.upload(
             self._db, self._owner, checkout, sizes, {}, is_uncollected=is_mirror, **columns
         )
-        self.branch = start.branch or changes.branch
         if record.kind == "worktree":
             with contextlib.suppress(ChangesError):  # It stays if it has work that no commit holds.
                 await changes.adiscard()

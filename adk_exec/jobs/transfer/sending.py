@@ -6,17 +6,19 @@ import contextlib
 import dataclasses
 import hashlib
 import logging
+import os
 import zlib
 from datetime import UTC, datetime
 from pathlib import Path
 
 from ..._sync import in_thread
-from ...changes import objects, store
+from ...changes import objects
 from ...changes.checkout import Checkout
 from ...changes.workspace import Workspace
 from ...changes.worktree import commit_start
 from ...errors import ConfigError
-from ...files import locked, read_regular
+from ...files import read_regular
+from ...options import Trait, names_with
 from ..database import Database
 from ..stored import StoredOptions
 from ..submission import Start, Submission
@@ -50,6 +52,7 @@ async def send(
                 *(checkout.path, filters[0]),
             )
             return dataclasses.replace(submission.bound_here(), start=None, files={}), Upload(db)
+        start = dataclasses.replace(start, programs=await _programs(checkout, start.commit, job))
         ids, roots = await objects.needed_for(checkout, start.commit, start.base, is_known=False)
         sizes = await objects.sizes(checkout, ids)
         columns = {"base": start.base, "commit": start.commit, "roots": roots}
@@ -82,7 +85,7 @@ async def _start(checkout: Checkout, job: StoredOptions) -> Start:
         return Start(top, snapshot.commit, snapshot.commit, [*snapshot.repositories], None, taken)
     workspace = Workspace(Path(job["run_dir"]), job["workspace"])
     await workspace.locate()
-    async with locked(store.lock_path(workspace.lock_id)):
+    async with repositories.workspace_lock(workspace, job["workspace"]):
         try:
             await workspace.open(is_nested=False)
         except OSError as error:
@@ -92,6 +95,19 @@ async def _start(checkout: Checkout, job: StoredOptions) -> Start:
     if not ((changes := closed.changes) and changes.base and changes.commit):
         raise ConfigError("; ".join(closed.notes))
     return Start(top, changes.base, changes.commit, [], changes.branch, taken)
+
+
+async def _programs(checkout: Checkout, commit: str, job: StoredOptions) -> dict[str, str]:
+    """By its absolute path, a worker would find the copy in its own clone, which may be stale."""
+    found = {}
+    for option in job.keys() & names_with(Trait.PROGRAM):
+        given = Path(job[option][0]).expanduser() if os.sep in job[option][0] else None
+        path = given and Path(job["run_dir"], given).parent.resolve() / given.name
+        if path and path.is_relative_to(checkout.path):
+            name = f":(top,literal){path.relative_to(checkout.path)}"
+            if await checkout.git("ls-tree", "--full-tree", commit, "--", name):
+                found[option] = f"./{os.path.relpath(path, job['run_dir'])}"
+    return found
 
 
 def _size(path: str) -> int:
