@@ -186,7 +186,8 @@ class JobFiles:
             ) from None
         self.branch = start.branch or changes.branch
         about = {
-            "id": changes.id,
+            # So that the workspace's name, as the start of an id, does not select diverted work.
+            "id": f"for-{changes.id}" if self._workspace else changes.id,
             "repository": start.repository,
             "workspace": self._workspace,
             "nested": record.nested,
