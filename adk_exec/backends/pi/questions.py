@@ -43,6 +43,11 @@ class Questions:
             if task.cancel():
                 connection.send_record(_response(key, cancelled=True))
 
+    def abandon(self) -> None:
+        """For a process that is about to be ended: any answer would start a model request."""
+        while self._answering:
+            self._answering.popitem()[1].cancel()
+
     async def _decide(self, key: str, call: Record) -> Record:
         tool, given = str(call.get("tool")), dict_at(call, "input")
         paths = tuple(call.get("paths") or ())

@@ -102,6 +102,9 @@ class WarmPi(Pi):
                 self.report.fail(errors.from_words(str(accepted.get("error"))))
                 return
             await self._read_until_idle(connection)
+        except BaseException:
+            self._questions.abandon()
+            raise
         finally:
             self._questions.close(connection)
         await self._withdraw_steers()
