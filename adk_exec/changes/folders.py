@@ -59,7 +59,7 @@ async def later_work(repository: Checkout, record: Record, commit: str) -> list[
     if not await have_same_files(repository, commit, record.commit):
         found.append("the work of a later run")
     tip = await tip_of(repository, record.branch)
-    if tip and await repository.git("rev-list", "-1", tip, "--not", record.commit, "--"):
+    if tip and not await repository.includes(record.commit, tip):
         found.append(f"later commits on the branch {record.branch}")
     if (folder := folder_of(record)) and (worktree := checkout_at(folder)):
         now = (await commit_files(worktree, "Later work", with_hidden_edits=True)).commit

@@ -97,7 +97,7 @@ class Workspace(SeparateCheckout):
         self._load_history()
         self._opened = snapshots
         with contextlib.suppress(ConfigError):  # There may be no HEAD yet.
-            if await self._origin.git("rev-list", "-1", "HEAD", "--not", self._history.base, "--"):
+            if not await self._origin.includes(self._history.base, "HEAD"):
                 self.notes.append(
                     f"the workspace {self._name} lacks your commits since it was made; "
                     "discard it to start again from your files"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 
 from ..._sync import run_blocking, threaded
-from ...errors import ChangesError, ConfigError
+from ...errors import ConfigError
 from .. import transfer
 from ..database import Database, Row, database
 from ..needs import needs_of
@@ -51,13 +51,8 @@ def remove(name: str, *, force: bool = False) -> None:
         return batch
 
     row = db.run(find)
-    try:
-        start = Submission.from_json(row.submission).start
-        run_blocking(transfer.adopt(db, owner_of(row.id), start))
-        run_blocking(transfer.collect(db, owner_of(row.id)))
-    except ChangesError as error:
-        if not force:
-            raise ChangesError(f"{error}; --force deletes them") from None
+    start = Submission.from_json(row.submission).start
+    run_blocking(transfer.collect_before_removal(db, owner_of(row.id), start, force=force))
 
     def delete_same(connection: sa.Connection) -> list[str]:
         batch = lock_batch(connection, batches.c.id == row.id)
@@ -80,8 +75,7 @@ def delete(connection: sa.Connection, batch: Row) -> list[str]:
 
 
 async def forget_files(db: Database, batch: Row) -> None:
-    start = Submission.from_json(batch.submission).start
-    await transfer.forget(db, owner_of(batch.id), start.repository if start else None)
+    await transfer.forget(db, owner_of(batch.id), Submission.from_json(batch.submission).start)
 
 
 def obstacle_of(db: Database, batch: Row, obstacles: Obstacles) -> str | None:

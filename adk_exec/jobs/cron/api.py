@@ -172,14 +172,9 @@ def remove(name: str, *, force: bool = False) -> None:
         kill(name)
     job = db.run(lambda connection: find_by_name(connection, name))
     start = Submission.from_json(job.submission).start
-    try:
-        run_blocking(transfer.adopt(db, owner_of(job.id), start))
-        run_blocking(transfer.collect(db, owner_of(job.id)))
-    except ChangesError as error:
-        if not force:
-            raise ChangesError(f"{error}; --force deletes them") from None
+    run_blocking(transfer.collect_before_removal(db, owner_of(job.id), start, force=force))
     db.cancel(db.run(delete))
-    run_blocking(transfer.forget(db, owner_of(job.id), start.repository if start else None))
+    run_blocking(transfer.forget(db, owner_of(job.id), start))
 
 
 def start(*, update_env: bool = False) -> list[CronJob]:

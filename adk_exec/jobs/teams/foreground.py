@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import os
 import re
-import socket
 from collections.abc import Callable, Sequence
 from typing import Unpack
 
@@ -22,6 +21,7 @@ from ...results import Result
 from ...runner import ExecRunner, Invocation
 from .. import stored
 from ..database import Database, Row, database
+from ..machine import host_name
 from ..watching import CLEAN_UP_SECONDS
 from . import transactions
 from .api import Caller, aview
@@ -79,7 +79,7 @@ async def astart(
         transactions.update_node(db, connection, run, name, log=str(log_path(run, name)))
         row = transactions.lock_existing(connection, run, name)
         prompt = task if isinstance(task, str) else task.system_prompt or "a typed task"
-        where = {"host": socket.gethostname(), "pid": os.getpid(), "expires": db.now + lease}
+        where = {"host": host_name(), "pid": os.getpid(), "expires": db.now + lease}
         fields = {"prompt": stored.storable(prompt), "state": "running", **where}
         return row, transactions.add_message(db, connection, row, id, **fields)
 

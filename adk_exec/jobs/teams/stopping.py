@@ -9,12 +9,12 @@ import sqlalchemy as sa
 
 from ... import settings, tmux
 from ..._sync import run_blocking, threaded
-from ...errors import ChangesError, ConfigError, unknown
+from ...errors import ConfigError, unknown
 from ...tmux.session import full_name
 from .. import transfer
 from ..database import Row, database
 from ..machine import host_name
-from ..submission import Submission
+from ..submission import Start, Submission
 from . import transactions
 from .api import view
 from .membership import tmux_name
@@ -50,24 +50,23 @@ def remove(run: str, *, force: bool = False) -> None:
         cancel(run)
     team = db.run(lambda connection: transactions.team_nodes(connection, run))
     for node in team:
-        try:
-            run_blocking(transfer.collect(db, owner_of(run, node.name)))
-        except ChangesError as error:
-            if not force:
-                raise ChangesError(f"{error}; --force deletes them") from None
-    repositories = db.run(lambda connection: _delete(connection, run, team, force=force))
+        owner = owner_of(run, node.name)
+        run_blocking(transfer.collect_before_removal(db, owner, None, force=force))
+    starts = db.run(lambda connection: _delete(connection, run, team, force=force))
     for node in team:
         _end_tmux_session(node)
         if node.job.get("worktree"):
-            run_blocking(transfer.forget(db, owner_of(run, node.name), repositories.get(node.name)))
+            run_blocking(transfer.forget(db, owner_of(run, node.name), starts.get(node.name)))
     shutil.rmtree(settings.state_directory("teams") / run, ignore_errors=True)
 
 
 acancel, aremove = threaded(cancel), threaded(remove)
 
 
-def _delete(connection: sa.Connection, run: str, team: list[Row], *, force: bool) -> dict[str, str]:
-    """Returns the repository of each node whose messages have carried a snapshot."""
+def _delete(
+    connection: sa.Connection, run: str, team: list[Row], *, force: bool
+) -> dict[str, Start]:
+    """Returns a snapshot of each node whose messages have carried any."""
     for node in team:
         transactions.lock_node(connection, run, node.name)
     ours = message_table.c.run == run
@@ -77,7 +76,7 @@ def _delete(connection: sa.Connection, run: str, team: list[Row], *, force: bool
     connection.execute(message_table.delete().where(ours))
     connection.execute(nodes.delete().where(nodes.c.run == run))
     starts = ((node, Submission.from_json(submission).start) for node, submission in sent)
-    return {node: start.repository for node, start in starts if start}
+    return {node: start for node, start in starts if start}
 
 
 def _end_tmux_session(node: Row) -> None:

@@ -6,7 +6,6 @@ Each locks the node's row first, so that they cannot deadlock or give two messag
 from __future__ import annotations
 
 import dataclasses
-import socket
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ import sqlalchemy as sa
 from ...errors import ConfigError, unknown
 from ...usage import Usage
 from ..database import Database, Row
+from ..machine import host_name
 from ..needs import Need, needs_of
 from ..submission import Submission
 from .records import IS_OPEN, message_table, nodes
@@ -167,11 +167,7 @@ def fail_abandoned(db: Database) -> None:
     query = sa.select(message_table, (message_table.c.expires < db.now).label("has_lapsed"))
     for message in db.rows(query.where(IS_OPEN, message_table.c.pid.is_not(None))):
         # On its own machine the process tells, as a lease lapses when a laptop sleeps.
-        if (
-            _process_is_gone(message)
-            if message.host == socket.gethostname()
-            else message.has_lapsed
-        ):
+        if _process_is_gone(message) if message.host == host_name() else message.has_lapsed:
             _fail(db, message, {"kind": "crash", "message": "the command that ran it was killed"})
 
 

@@ -17,7 +17,9 @@ from ...changes.workspace import Workspace
 from ...errors import ChangesError, ConfigError
 from ...files import locked
 from ..database import Database, Row
+from ..submission import Start
 from . import repositories, storage
+from .sending import adopt
 from .storage import manifests
 
 _LOCK_SECONDS = 3
@@ -54,12 +56,24 @@ async def collect_or_warn(db: Database, owner: str) -> None:
         _log.warning("%s", error)
 
 
-async def forget(db: Database, owner: str, repository: str | None) -> None:
+async def collect_before_removal(
+    db: Database, owner: str, start: Start | None, *, force: bool
+) -> None:
+    """Without `force`, it raises ChangesError if the removal would delete changes."""
+    try:
+        await adopt(db, owner, start)
+        await collect(db, owner)
+    except ChangesError as error:
+        if not force:
+            raise ChangesError(f"{error}; --force deletes them") from None
+
+
+async def forget(db: Database, owner: str, start: Start | None) -> None:
     """Delete what is stored for `owner` alone. The branches that were collected stay."""
     if db.is_local:
         return
     await storage.delete(db, manifests.c.owner == owner)
-    if repository and (checkout := await repositories.submitters(owner, repository)):
+    if start and (checkout := await repositories.submitters(owner, start.repository)):
         listing = ("for-each-ref", "--format=delete %(refname)", repositories.refs_of(owner))
         await checkout.git("update-ref", "--stdin", stdin=await checkout.git(*listing) + "\n")
 
