@@ -3,6 +3,7 @@
 import base64
 import json
 import logging
+import re
 import subprocess
 from pathlib import Path
 
@@ -122,6 +123,9 @@ def test_a_large_input_files_repair_and_a_session_work(cli, run, model, work):
     assert ((work / "a.txt").exists(), "otter" in model.requests[-1]["raw"]) == (True, True)
 
 
+SKILL = r"(?s)<skill>.*?</skill>"
+
+
 def as_the_model_reads_it(request):
     """Its tools, its system prompt and its messages, without the ids that no model sees."""
 
@@ -134,7 +138,10 @@ def as_the_model_reads_it(request):
 
     body = json.loads(request["raw"])
     keys = ("tools", "instructions", "system", "systemInstruction", "input", "messages", "contents")
-    return content([body.get(key) for key in keys])
+    text = content([body.get(key) for key in keys])
+    # gemini lists its own skills in the order in which a parallel search happens to find them.
+    skills = iter(sorted(re.findall(SKILL, text)))
+    return re.sub(SKILL, lambda _: next(skills), text)
 
 
 @pytest.mark.thorough
