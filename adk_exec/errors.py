@@ -78,6 +78,8 @@ class ExecError(Exception):
     """The root of the tree."""
 
     kind: ClassVar[str] = "error"
+    run_id: str | None = None
+    """The run that failed, for `adk-exec history`. None if the error came before there was one."""
 
 
 class ConfigError(ExecError, ValueError):

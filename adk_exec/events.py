@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from dataclasses import field
 from typing import Any, ClassVar, Literal
 
 from .frozen import frozen
@@ -35,11 +36,17 @@ class Event:
     """The base of all events. `kind` is its `type` in JSON."""
 
     kind: ClassVar[str]
+    run_id: str | None = field(default=None, kw_only=True, compare=False, repr=False)
+    """The run that it belongs to. A race's own events have none."""
 
     def to_json(self) -> dict[str, Any]:
         """The event as `--events` prints it."""
-        fields = {k: v.to_json() if isinstance(v, Usage) else v for k, v in vars(self).items()}
-        return {"type": self.kind} | fields
+        run = {"run_id": self.run_id} if self.run_id else {}
+        return {"type": self.kind} | self._members() | run
+
+    def _members(self) -> dict[str, Any]:
+        own = {name: value for name, value in vars(self).items() if name != "run_id"}
+        return {k: v.to_json() if isinstance(v, Usage) else v for k, v in own.items()}
 
 
 @frozen
@@ -122,13 +129,8 @@ class CapacityRetry(Event):
     retry: int
     delay_ms: int
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "type": self.kind,
-            "retry": self.retry,
-            "delayMs": self.delay_ms,
-            "reason": "model-capacity",
-        }
+    def _members(self) -> dict[str, Any]:
+        return {"retry": self.retry, "delayMs": self.delay_ms, "reason": "model-capacity"}
 
 
 @frozen
@@ -158,8 +160,8 @@ class CheckFinished(Event):
     kind = "check_finished"
     check: Check
 
-    def to_json(self) -> dict[str, Any]:
-        return {"type": self.kind} | vars(self.check)
+    def _members(self) -> dict[str, Any]:
+        return vars(self.check)
 
 
 @frozen
@@ -177,8 +179,8 @@ class Finished(Event):
     kind = "result"
     result: Result
 
-    def to_json(self) -> dict[str, Any]:
-        return {"type": self.kind} | self.result.to_json()
+    def _members(self) -> dict[str, Any]:
+        return self.result.to_json()
 
 
 @frozen
@@ -189,8 +191,8 @@ class RaceEvent(Event):
     runner: str
     event: Event
 
-    def to_json(self) -> dict[str, Any]:
-        return {"type": self.kind, "runner": self.runner, "event": self.event.to_json()}
+    def _members(self) -> dict[str, Any]:
+        return {"runner": self.runner, "event": self.event.to_json()}
 
 
 @frozen

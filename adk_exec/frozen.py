@@ -28,7 +28,7 @@ _fields_of: Any = functools.cache(dataclasses.fields)
 
 def _initialise(self: Any, /, *values: Any, **named: Any) -> None:
     fields = _fields_of(type(self))
-    given = dict(zip((field.name for field in fields), values, strict=False))
+    given = dict(zip((field.name for field in fields if not field.kw_only), values, strict=False))
     is_valid = len(given) == len(values) and given.keys().isdisjoint(named)
     given |= named
     for field in fields:
@@ -49,10 +49,12 @@ class _Signature:
         def parameter(field: dataclasses.Field[Any]) -> inspect.Parameter:
             default = field.default_factory() if callable(field.default_factory) else field.default
             default = inspect.Parameter.empty if default is dataclasses.MISSING else default
-            kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+            kinds = inspect.Parameter
+            kind = kinds.KEYWORD_ONLY if field.kw_only else kinds.POSITIONAL_OR_KEYWORD
             return inspect.Parameter(field.name, kind, default=default, annotation=field.type)
 
-        return inspect.Signature([*map(parameter, dataclasses.fields(cls))])
+        parameters = map(parameter, dataclasses.fields(cls))
+        return inspect.Signature(sorted(parameters, key=lambda parameter: parameter.kind))
 
 
 def _compared(value: Any) -> tuple[Any, ...]:

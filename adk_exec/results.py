@@ -103,10 +103,13 @@ class Result(Generic[OutputT]):
     changes: Changes | None = None
     checks: tuple[Check, ...] = ()
     """The last round of the checks in `verify`."""
+    run_id: str | None = field(default=None, compare=False)
+    """Its name for `adk-exec history`. A race gives its winner's."""
 
     def to_json(self) -> dict[str, Any]:
         """Plain data, without the captured streams."""
         return {
+            "run_id": self.run_id,
             "backend": self.backend,
             "output": None if self.output_json is None else json.loads(self.output_json),
             "final_message": self.final_message,

@@ -27,8 +27,8 @@ class Answer:
 
 
 class AttemptLog:
-    def __init__(self, earlier: Checkpoint) -> None:
-        self._earlier_charges = earlier.charges
+    def __init__(self, run_id: str, earlier: Checkpoint) -> None:
+        self._run_id, self._earlier_charges = run_id, earlier.charges
         self.attempts: list[Attempt] = []
         self.tool_calls = earlier.tool_calls
         self.current: Usage | None = None
@@ -95,4 +95,5 @@ class AttemptLog:
             attempts=tuple(self.attempts),
             denials=tuple(self._denials),
             backend=attempt.backend,
+            run_id=self._run_id,
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import dataclasses
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..backends import Backend, Failure, Outcome, Report
@@ -23,6 +24,7 @@ from .budget import Budget
 from .checkpoint import Checkpoint
 from .control import Control
 from .execution import Execution, execute
+from .observer import Observer
 from .plan import Candidate, Plan
 from .recovery import (
     FailedAttempt,
@@ -32,6 +34,7 @@ from .recovery import (
     short_prompt_refusal,
 )
 from .resources import SessionResources
+from .tasks import TypedTask
 from .turn_builder import TurnBuilder
 
 if TYPE_CHECKING:
@@ -42,10 +45,16 @@ _LAST_CHECK_SECONDS = 2
 
 class AttemptLoop:
     def __init__(
-        self, plan: Plan, resources: SessionResources, emit: Emit, control: Control
+        self,
+        plan: Plan,
+        resources: SessionResources,
+        emit: Emit,
+        control: Control,
+        observers: Sequence[Observer],
     ) -> None:
         self._plan, self._task, self._resources, self._emit = plan, plan.task, resources, emit
-        self._log, self._budget = AttemptLog(control.earlier), Budget(plan.options)
+        self._log, self._budget = AttemptLog(plan.run_id, control.earlier), Budget(plan.options)
+        self._observers = observers
         self._history: list[FailedAttempt] = []
         self._unsaved_session: str | None = None
         self._candidates: list[Candidate] = []
@@ -59,6 +68,8 @@ class AttemptLoop:
 
     async def result(self) -> Result:
         await self._control.in_time(off_loop(self._plan.read_input), "while checking its input")
+        for observer in self._observers if isinstance(self._task, TypedTask) else ():
+            observer.input_read(self._task.input_json)
         async with contextlib.AsyncExitStack() as stack:
             await self._control.in_time(
                 stack.enter_async_context(self._plan.session_lock.acquired()),
@@ -173,6 +184,8 @@ class AttemptLoop:
         for warning in agent.warnings if step.reason in ("start", "fallback") else ():
             await self._emit(Notice(warning, "warning"))
         options = self._budget.remaining_in(agent.options, log.usage(agent.name))
+        for observer in self._observers:
+            observer.attempt_started(agent.name, step.reason, options)
         routes: tuple[str, ...] = (NATIVE_ROUTE,)
         env = self._plan.location.environment(agent.backend, options)
         try:
@@ -208,6 +221,9 @@ class AttemptLoop:
             else None
         )
         result = log.add_attempt(attempt, switched_because, execution, answer)
+        cause = f"{execution.label} {execution.failure.message}" if execution.failure else None
+        for observer in self._observers:
+            observer.attempt_ended(attempt, cause)
         if execution.collect_error:
             execution.collect_error.result = result
             raise execution.collect_error

@@ -15,6 +15,7 @@ from ..config import Config
 from ..contract.files import existing_directory
 from ..errors import ConfigError, shorten
 from ..frozen import frozen
+from ..history.ids import new_run_id
 from ..options import Options, Trait, names_with
 from ..places import Location
 from ..places.option_checks import checked_backend, drop_unsupported
@@ -85,6 +86,9 @@ class Plan:
         elif not isinstance(task, str):
             shown = shorten(repr(task), 80)
             raise ConfigError(f"the task must be a prompt or an Invocation(input=...), not {shown}")
+        self.run_id = new_run_id()
+        self.text = task if isinstance(task, str) else None
+        """The task, if it was given as a string."""
         self.is_item = not leaves_files
         self.given, self._backend = given, checked_backend(given)
         self._config = Config.load()

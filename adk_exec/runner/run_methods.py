@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import inspect
 import logging
 from abc import ABC, abstractmethod
@@ -11,6 +12,7 @@ from typing import Any, Generic, TypeVar, Unpack, overload
 
 from .._event_bridge import EventBridge
 from .._sync import Portal
+from ..errors import ExecError, RunError
 from ..events import Emit, Event, Finished, Notice
 from ..options import Option, Options, as_keywords
 from ..options.functional import NeutralOption
@@ -22,6 +24,7 @@ from ..results import OutputT, Result
 from .attempts import AttemptLoop
 from .control import Control, for_next_run
 from .invocation import Invocation
+from .observer import Observer
 from .plan import Plan
 from .resources import SessionResources
 
@@ -147,9 +150,13 @@ async def run_once(
 async def run_plan(
     plan: Plan, resources: SessionResources, listener: Emit | None, control: Control | None = None
 ) -> Result:
-    on_event = plan.given.on_event
+    on_event, control = plan.given.on_event, control or Control()
+    observers: list[Observer] = []
 
     async def emit(event: Event) -> None:
+        event = dataclasses.replace(event, run_id=plan.run_id)
+        for observer in () if isinstance(event, Finished) else observers:
+            observer.event(event)
         if isinstance(event, Notice) and event.level == "warning":
             _log.warning("%s", event.text)
         if on_event and inspect.isawaitable(called := on_event(event)):
@@ -157,6 +164,15 @@ async def run_plan(
         if listener:
             await listener(event)
 
-    result = await AttemptLoop(plan, resources, emit, control or Control()).result()
+    try:
+        result = await AttemptLoop(plan, resources, emit, control, observers).result()
+    except BaseException as error:
+        if isinstance(error, ExecError):
+            error.run_id = plan.run_id
+        for observer in observers:
+            observer.ended(error.result if isinstance(error, RunError) else None, error)
+        raise
+    for observer in observers:
+        observer.ended(result, None)
     await emit(Finished(result))
     return result

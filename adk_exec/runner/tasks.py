@@ -33,6 +33,7 @@ class TextTask:
     held: tuple[int, ...] = ()
     contract_files: tuple[Path, ...] = ()
     can_be_repaired = False
+    input_json: str | None = None
 
     def __init__(self, text: str, options: Options) -> None:
         if not text.strip():
@@ -77,7 +78,7 @@ class TypedTask:
         self._output_schema = options.output_schema or DEFAULT_OUTPUT
         self._answer_by = options.answer_by or ("message" if options.backend else "file")
         self._native: native.NativeSchema | None = None
-        self._input: str | None = None
+        self.input_json: str | None = None
         self._is_given = (
             isinstance(task, str) or task.input is not None or task.input_json is not None
         )
@@ -96,7 +97,7 @@ class TypedTask:
             raise InputError(f"there is no input: none was given, and there is no file {path}")
         try:
             text = self._given() if self._is_given else strict_json.read_path(path)
-            self._input, self._files.input = text, strict_json.encode(text)
+            self.input_json, self._files.input = text, strict_json.encode(text)
             self._input_schema.load(text)
         except DocumentError as problem:
             raise InputError(f"{'the input' if self._is_given else path} {problem}") from None
@@ -171,12 +172,14 @@ class TypedTask:
 
     def _input_section(self, turn: Turn, *, can_inline: bool) -> tuple[Turn, str]:
         schema, data = self._input_schema, self._files.input
-        if self._input is None or data is None:
+        if self.input_json is None or data is None:
             return turn, ""
         if not can_inline:
             return turn, prompts.input_file(self._files.paths.input, schema)
         if turn.allow == "none" or (len(data) <= INLINE_INPUT_BYTES):
-            return turn, prompts.inline_input(self._input, schema, is_task=not self._options.prompt)
+            return turn, prompts.inline_input(
+                self.input_json, schema, is_task=not self._options.prompt
+            )
         # A copy, because gemini refuses to read a file that git ignores.
         turn, folder = with_readable(turn)
         (folder / "input.json").write_bytes(data)
