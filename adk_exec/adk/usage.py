@@ -7,6 +7,7 @@ from google.genai import types
 from opentelemetry import trace
 
 from ..results import Result
+from ..runner.tracing.usage_attributes import add_to_agent
 
 
 def ends_a_run(event: Event) -> bool:
@@ -34,13 +35,12 @@ def record_usage(result: Result, event: Event) -> None:
     span.set_attribute("adk_exec.backend", result.backend)
     if not result.usage.charges:
         return
-    input_tokens = tokens.total - tokens.output
     event.usage_metadata = types.GenerateContentResponseUsageMetadata(
-        prompt_token_count=input_tokens,
+        prompt_token_count=tokens.total - tokens.output,
         cached_content_token_count=tokens.cache_read,
         candidates_token_count=tokens.output - tokens.reasoning,
         thoughts_token_count=tokens.reasoning,
         total_token_count=tokens.total,
     )
-    span.set_attribute("gen_ai.usage.input_tokens", input_tokens)
-    span.set_attribute("gen_ai.usage.output_tokens", tokens.output)
+    # After a pause, this is not the span under which the run began.
+    add_to_agent(span, result.run_id, result.usage)

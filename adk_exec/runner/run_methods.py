@@ -27,6 +27,7 @@ from .invocation import Invocation
 from .observer import Observer
 from .plan import Plan
 from .resources import SessionResources
+from .tracing import tracers
 
 T = TypeVar("T")
 
@@ -164,6 +165,7 @@ async def run_plan(
         if listener:
             await listener(event)
 
+    observers += tracers(plan, resources, control.earlier)
     try:
         result = await AttemptLoop(plan, resources, emit, control, observers).result()
     except BaseException as error:

@@ -2,15 +2,19 @@
 
 import pytest
 from adk_support import Chat, llm_agent
+from changes_support import sh
 from google.adk.agents import RunConfig, SequentialAgent
 from google.adk.agents.run_config import StreamingMode
+from google.adk.tools import AgentTool
+from google.adk.workflow import Workflow
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from support import fake_codex
+from support import fake, fake_codex
 
-from adk_exec import CrashError, ExecAgent
+from adk_exec import CrashError, ExecAgent, RaceAgent
+from adk_exec.testing import FakeBackend
 
 
 def codex(body="begin(); tool('grep needle'); finish('Found')", **options):
@@ -48,24 +52,72 @@ def test_tool_calls_are_stored_but_kept_from_later_models():
     assert ("Found" in seen, "needle" in seen, "a.txt" in seen) == (True, False, False)
 
 
-def test_usage_is_on_the_answer_and_on_the_span():
-    spans = InMemorySpanExporter()
+@pytest.fixture
+def spans():
+    """A function that gives the finished spans whose names start with a text."""
+    exporter = InMemorySpanExporter()
     if not isinstance(trace.get_tracer_provider(), TracerProvider):
         trace.set_tracer_provider(TracerProvider())
-    trace.get_tracer_provider().add_span_processor(SimpleSpanProcessor(spans))
+    trace.get_tracer_provider().add_span_processor(SimpleSpanProcessor(exporter))
+    yield lambda start="": [s for s in exporter.get_finished_spans() if s.name.startswith(start)]
+    exporter.shutdown()
+
+
+def input_tokens(spans):
+    """By the name of each span that has any."""
+    name = "gen_ai.usage.input_tokens"
+    return [(span.name, span.attributes[name]) for span in spans() if name in span.attributes]
+
+
+def test_usage_is_on_the_answer_and_on_the_span(spans):
     chat = Chat(codex(model="gpt-5.4"))
 
     chat.say("Go")
 
-    spans.shutdown()
     answer = chat.session.events[-1]
     assert (answer.usage_metadata.prompt_token_count, answer.usage_metadata.total_token_count) == (
         1000,
         1100,
     )
     assert answer.custom_metadata["adk_exec"]["usage"]["cost"]["total"] == 0.0031
-    [span] = [span for span in spans.get_finished_spans() if span.name == "invoke_agent A"]
+    [span] = spans("invoke_agent A")
     assert span.attributes["gen_ai.usage.output_tokens"] == 100
+
+
+@pytest.mark.parametrize(
+    "placed",
+    [
+        lambda agent: agent,
+        lambda agent: Workflow(name="Flow", edges=[("START", agent)]),
+        lambda agent: llm_agent(("A", {"input": "Go"}), "Done", tools=[agent.as_tool()]),
+        lambda agent: llm_agent(("A", {"request": "Go"}), "Done", tools=[AgentTool(agent)]),
+    ],
+    ids=["root", "node", "tool", "AgentTool"],
+)
+def test_the_run_is_under_the_agent_s_span_which_alone_has_the_tokens(spans, placed):
+    with FakeBackend("Hi"):
+        Chat(placed(ExecAgent("A", "Looks", backend="fake"))).say("Go")
+
+    [agent], [run] = spans("invoke_agent A"), spans("invoke_agent fake")
+    assert run.parent.span_id == agent.context.span_id
+    assert input_tokens(spans) == [("invoke_agent A", 100)]
+
+
+def test_a_race_s_tokens_are_counted_once(spans):
+    sh("git init -q; git -c user.name=a -c user.email=a@b commit -q --allow-empty -m first")
+
+    with FakeBackend("Hi"):
+        members = [ExecAgent(name, "Looks", backend="fake") for name in "AB"]
+        Chat(RaceAgent("R", "Races", members, judge=lambda results: results[0])).say("Go")
+
+    assert input_tokens(spans) == [("invoke_agent R", 200)]
+
+
+def test_a_run_with_no_conversation_has_the_attribute_that_adk_web_requires(spans):
+    Chat(ExecAgent("A", "Greets", cmd=[fake()])).say("Ada")
+
+    [run] = spans("invoke_agent exec")
+    assert run.attributes["gen_ai.conversation.id"] == ""
 
 
 def test_env_is_in_nothing_that_adk_stores():
