@@ -23,7 +23,8 @@ from .attempt_log import Answer, AttemptLog
 from .budget import Budget
 from .checkpoint import Checkpoint
 from .control import Control
-from .execution import Execution, execute
+from .execution import Execution, Watch, execute
+from .interception import Interceptor
 from .observer import Observer
 from .plan import Candidate, Plan
 from .recovery import (
@@ -38,6 +39,7 @@ from .tasks import TypedTask
 from .turn_builder import TurnBuilder
 
 if TYPE_CHECKING:
+    from .interception import Launch, Launched
     from .verification import Verifier
 
 _LAST_CHECK_SECONDS = 2
@@ -62,6 +64,7 @@ class AttemptLoop:
         self._turns = TurnBuilder(plan, resources, control, self._history, self._log)
         self._verifier: Verifier | None = None
         self._control = control
+        self._launch: Launch = self._launch_agent
         control.deadline.start(plan.options.timeout)
         control.checkpoint = self._checkpoint
         plan.location.earlier_commits = control.earlier.commits
@@ -71,6 +74,9 @@ class AttemptLoop:
         for observer in self._observers if isinstance(self._task, TypedTask) else ():
             observer.input_read(self._task.input_json)
         async with contextlib.AsyncExitStack() as stack:
+            if interceptor := Interceptor.current:
+                run = (self._plan, self._resources, self._control, self._launch)
+                self._launch = stack.enter_context(interceptor.following(*run))
             await self._control.in_time(
                 stack.enter_async_context(self._plan.session_lock.acquired()),
                 "waiting for another run in its session",
@@ -186,22 +192,7 @@ class AttemptLoop:
         options = self._budget.remaining_in(agent.options, log.usage(agent.name))
         for observer in self._observers:
             observer.attempt_started(agent.name, step.reason, options)
-        routes: tuple[str, ...] = (NATIVE_ROUTE,)
-        env = self._plan.location.environment(agent.backend, options)
-        try:
-            routes = agent.billing_routes(options, env)
-            turn = await self._turns.blank(agent, step, options, env, routes[step.route])
-        except RunError as error:
-            failure = Failure(type(error), f"cannot start: {error}")
-            execution = Execution(agent.name, Report(session_id=step.session_id), failure)
-        else:
-            step = dataclasses.replace(step, session_id=turn.session_id)
-            feedback = self._verifier.feedback if self._verifier else ""
-            try:
-                backend = self._turns.backend(agent, step, turn, feedback)
-            finally:
-                await self._emit_notices()
-            execution = await self._execute(backend)
+        execution, step, routes = await self._launch(agent, step, options, self._on_event)
         report, usage = execution.report, Usage(agent.name, tuple(execution.report.charges))
         answer = await self._read_answer(execution, usage, options)
         await self._emit_notices()
@@ -252,6 +243,27 @@ class AttemptLoop:
         )
         return result, execution.label, failed
 
+    async def _launch_agent(
+        self, agent: Candidate, step: Step, options: Options, watch: Watch
+    ) -> Launched:
+        routes: tuple[str, ...] = (NATIVE_ROUTE,)
+        env = self._plan.location.environment(agent.backend, options)
+        try:
+            routes = agent.billing_routes(options, env)
+            turn = await self._turns.blank(agent, step, options, env, routes[step.route])
+        except RunError as error:
+            failure = Failure(type(error), f"cannot start: {error}")
+            execution = Execution(agent.name, Report(session_id=step.session_id), failure)
+        else:
+            step = dataclasses.replace(step, session_id=turn.session_id)
+            feedback = self._verifier.feedback if self._verifier else ""
+            try:
+                backend = self._turns.backend(agent, step, turn, feedback)
+            finally:
+                await self._emit_notices()
+            execution = await self._execute(backend, watch)
+        return execution, step, routes
+
     async def _verify(self, result: Result) -> Failure | None:
         if self._verifier is None or self._control.undelivered:
             return None
@@ -263,12 +275,10 @@ class AttemptLoop:
             error.result = result
             raise
 
-    async def _execute(self, backend: Backend) -> Execution:
+    async def _execute(self, backend: Backend, watch: Watch) -> Execution:
         place, held = self._plan.location.place, self._held
         try:
-            execution = await execute(
-                backend, place, self._resources, self._on_event, self._control, held
-            )
+            execution = await execute(backend, place, self._resources, watch, self._control, held)
         except BaseException:
             with contextlib.suppress(RunError):
                 await place.collect()

@@ -22,6 +22,7 @@ from ..places.option_checks import checked_backend, drop_unsupported
 from ..settings import setting
 from . import equipment
 from .budget import check_priced
+from .interception import Interceptor
 from .invocation import Invocation
 from .recovery import Rules
 from .sessions import SessionLock
@@ -62,7 +63,8 @@ class Candidate:
         """Raise a ConfigError for what only the complete options can show."""
         options, backend = self.options, self.backend
         checked_backend(dataclasses.replace(options, resume=None), is_complete=True)
-        equipment.check(options, run_dir)
+        if Interceptor.current is None or Interceptor.current.starts_agents:
+            equipment.check(options, run_dir)
         if options.fork and not options.resume:
             raise ConfigError(
                 "fork needs a conversation to copy: give resume, or a session that has had a turn"
@@ -91,12 +93,14 @@ class Plan:
         """The task, if it was given as a string."""
         self.is_item = not leaves_files
         self.given, self._backend = given, checked_backend(given)
-        self._config = Config.load()
+        self.config = Config.load()
         self.options = options = self._candidate(given, self._backend).options
         self.run_dir = existing_directory(given.run_dir)
         self.location = Location(options, self.run_dir)
         self.piped: Mapping[Path, bytes] = {}
         """What has been read already from the pipes among its files."""
+        self.race: list[Plan] = []
+        """In a race, the plans of all its runners."""
         self.session_lock = SessionLock(given, self._backend, self.run_dir)
         self._fallbacks = [name for name in options.fallback or () if name != options.backend]
         self.task: Task
@@ -132,7 +136,7 @@ class Plan:
         return candidates
 
     def _candidate(self, given: Options, backend: type[Backend]) -> Candidate:
-        options, warnings = drop_unsupported(self._config.applied(given, backend))
+        options, warnings = drop_unsupported(self.config.applied(given, backend))
         if options.given().keys() & {"fallback", *names_with(Trait.BUDGET)}:
             options = dataclasses.replace(options, need_events=True)
         if options.max_cost is not None:

@@ -187,6 +187,7 @@ async def prepare_entries(
         raise RunTimeoutError(f"timed out after {max(limits):g} s before the race began") from None
     for entry in entries:
         entry.plan.piped, entry.location.start = read, StartingFiles(start)
+        entry.plan.race = plans
     return entries
 
 
