@@ -1,6 +1,7 @@
-"""Test agents with no account: a fake backend, or a scripted model for the real CLIs."""
+"""Test agents with no account: a recording, a fake backend, or a scripted model for real CLIs."""
 
 from .fake import FakeBackend
 from .model import Script, ScriptedModel
+from .recording import Recording, RecordingError
 
-__all__ = ["FakeBackend", "Script", "ScriptedModel"]
+__all__ = ["FakeBackend", "Recording", "RecordingError", "Script", "ScriptedModel"]
