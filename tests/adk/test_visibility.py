@@ -1,5 +1,9 @@
 """What people, later models and traces see of a run."""
 
+import asyncio
+import os
+import re
+
 import pytest
 from adk_support import Chat, llm_agent
 from changes_support import sh
@@ -7,14 +11,19 @@ from google.adk.agents import RunConfig, SequentialAgent
 from google.adk.agents.run_config import StreamingMode
 from google.adk.tools import AgentTool
 from google.adk.workflow import Workflow
+from google.genai import types
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from support import fake, fake_codex
 
-from adk_exec import CrashError, ExecAgent, RaceAgent
+from adk_exec import CrashError, ExecAgent, PermissionRequest, RaceAgent
+from adk_exec.backends import Backend, Capabilities, Command, Installation
+from adk_exec.backends.registry import registered
+from adk_exec.options import SPECS
 from adk_exec.testing import FakeBackend
+from adk_exec.usage import Charge, Tokens
 
 
 def codex(body="begin(); tool('grep needle'); finish('Found')", **options):
@@ -100,6 +109,7 @@ def test_the_run_is_under_the_agent_s_span_which_alone_has_the_tokens(spans, pla
 
     [agent], [run] = spans("invoke_agent A"), spans("invoke_agent fake")
     assert run.parent.span_id == agent.context.span_id
+    assert run.attributes["gen_ai.output.type"] == "text"
     assert input_tokens(spans) == [("invoke_agent A", 100)]
 
 
@@ -111,6 +121,52 @@ def test_a_race_s_tokens_are_counted_once(spans):
         Chat(RaceAgent("R", "Races", members, judge=lambda results: results[0])).say("Go")
 
     assert input_tokens(spans) == [("invoke_agent R", 200)]
+
+
+class Asking(Backend):
+    name, installation = "asking", Installation("sleep", "")
+    capabilities = Capabilities(options=frozenset(SPECS))
+
+    def command(self):
+        return Command(["sleep", "120"])
+
+    async def run_turn(self, connection):
+        await connection.emit(self.started("one"))
+        await connection.emit(self.record_usage(Charge(Tokens(input=100))))
+        await self.turn.is_approved(PermissionRequest("sh", {"command": "ls"}, "execute"))
+        self.report.answer("Done")
+
+
+@pytest.mark.parametrize(("restarts", "used"), [(False, 100), (True, 200)])
+def test_a_paused_run_s_tokens_are_counted_once(spans, restarts, used):
+    async def scenario():
+        agent = ExecAgent("A", "Asks", backend="asking", on_permission="ask")
+        chat = Chat(agent)
+        await chat.asay("Go")
+        [call] = [c for e in chat.events if e.long_running_tool_ids for c in e.get_function_calls()]
+        if restarts:
+            await agent.aclose()
+        yes = types.FunctionResponse(id=call.id, name=call.name, response={"confirmed": True})
+        assert await chat.asay(types.Part(function_response=yes)) == "Done"
+
+    with registered(Asking):
+        asyncio.run(scenario())
+
+    assert input_tokens(spans) == [("invoke_agent A", used)]
+    runs = spans("invoke_agent asking")
+    assert sum(run.attributes["adk_exec.run.input_tokens"] for run in runs) == used
+
+
+def test_by_opt_in_the_run_has_the_filled_prompt_and_the_answer(spans):
+    os.environ["OTEL_INSTRUMENTATION_GENAI_CAPTURE_CONTENT"] = "SPAN_ONLY"
+
+    with FakeBackend("Hi"):
+        agent = ExecAgent("A", "Greets", backend="fake", prompt="Speak {tongue}.")
+        Chat(agent, state={"tongue": "Welsh"}).say("Ada")
+
+    [run] = spans("invoke_agent fake")
+    assert re.search("Speak Welsh.*Ada", run.attributes["gen_ai.input.messages"])
+    assert '"content": "Hi"' in run.attributes["gen_ai.output.messages"]
 
 
 def test_a_run_with_no_conversation_has_the_attribute_that_adk_web_requires(spans):

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import aclosing
 
 import pytest
 from changes_support import sh
@@ -13,8 +14,8 @@ from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from support import fake, fake_codex
 
-from adk_exec import CrashError, ExecRunner, QuotaError, RunTimeoutError, race
-from adk_exec.events import ToolCall, ToolResult, UsageUpdate
+from adk_exec import CrashError, ExecRunner, Invocation, QuotaError, race
+from adk_exec.events import CheckStarted, ToolCall, ToolResult, UsageUpdate
 from adk_exec.host import Tool
 from adk_exec.testing import FakeBackend
 from adk_exec.usage import Charge, Tokens, Usage
@@ -82,10 +83,10 @@ def test_a_run_has_its_attempts_tool_calls_and_checks(spans):
     assert spans.tree() == [
         "caller",
         "  invoke_agent codex",
-        "    attempt codex",
+        "    attempt",
         "      execute_tool shell",
         "    check test -e done !check_failed",
-        "    attempt codex (fix)",
+        "    attempt (fix)",
         "      execute_tool shell",
         "    check test -e done",
     ]
@@ -98,12 +99,12 @@ def test_a_run_has_its_attempts_tool_calls_and_checks(spans):
         "gen_ai.output.type": "text",
         "gen_ai.conversation.id": result.session_id,
         "gen_ai.usage.input_tokens": 2000,
-        "gen_ai.usage.cache_read.input_tokens": 800,
         "gen_ai.usage.output_tokens": 200,
         "adk_exec.run_id": result.run_id,
         "adk_exec.backend": "codex",
         "adk_exec.run.attempts": 2,
         "adk_exec.run.input_tokens": 2000,
+        "adk_exec.run.cache_read_tokens": 800,
         "adk_exec.run.output_tokens": 200,
         "adk_exec.run.cost": 0.0062,
         "adk_exec.run.cost_basis": "api-list-price-estimate",
@@ -128,22 +129,42 @@ def test_a_failure_that_a_fallback_makes_good_stays_on_its_attempt(spans):
 
     assert spans.tree() == [
         "invoke_agent fake",
-        "  attempt fake !quota",
+        "  attempt !quota",
         "    execute_tool read !no_result",
-        "  attempt other (fallback)",
+        "  attempt (fallback)",
         "    execute_tool read !tool_error",
     ]
     assert spans["invoke_agent fake"].attributes["adk_exec.backend"] == "other"
 
 
-def test_a_timeout_ends_every_span(spans):
+def test_a_failed_command_has_its_exit_code_and_no_tokens(spans):
+    with pytest.raises(CrashError):
+        ExecRunner(cmd=[fake("sys.exit(3)")]).run("Go")
+
+    assert spans.tree() == ["invoke_agent exec !crash", "  attempt !crash"]
+    assert spans["attempt"].attributes["process.exit.code"] == 3
+    assert "tokens" not in spans.text()
+
+
+def test_closing_a_stream_during_a_check_ends_every_span(spans):
+    begun = asyncio.Event()
+
     async def slow(result):
+        begun.set()
         await asyncio.sleep(60)
 
-    with pytest.raises(RunTimeoutError):
-        run("Hi", verify=slow, timeout=2)
+    async def main():
+        async with aclosing(ExecRunner(backend="fake", verify=slow).stream("Go")) as events:
+            async for event in events:
+                assert trace.get_current_span() is trace.INVALID_SPAN
+                if isinstance(event, CheckStarted):
+                    await begun.wait()
+                    break
 
-    assert spans.tree() == ["invoke_agent fake !timeout", "  attempt fake", "  check slow !timeout"]
+    with FakeBackend("Hi"):
+        asyncio.run(main())
+
+    assert spans.tree() == ["invoke_agent fake !cancelled", "  attempt", "  check slow !cancelled"]
 
 
 def test_a_cancelled_run_ends_every_span_and_keeps_its_tokens(spans):
@@ -166,13 +187,13 @@ def test_a_cancelled_run_ends_every_span_and_keeps_its_tokens(spans):
 
     assert spans.tree()[1:] == [
         "  invoke_agent fake !cancelled",
-        "    attempt fake !invalid_output",
-        "    attempt fake (repair) !cancelled",
+        "    attempt !invalid_output",
+        "    attempt (repair) !cancelled",
         "      execute_tool read !no_result",
     ]
-    assert spans["attempt fake (repair)"].attributes["adk_exec.attempt.input_tokens"] == 7
+    assert spans["attempt (repair)"].attributes["adk_exec.attempt.input_tokens"] == 7
     assert spans.total("gen_ai.usage.input_tokens") == 107
-    assert spans.total("gen_ai.usage.cache_write.input_tokens") == 6
+    assert spans.total("adk_exec.run.cache_write_tokens") == 6
     assert "adk_exec.run.cost" not in spans.text()
 
 
@@ -195,6 +216,23 @@ def test_each_turn_item_and_racer_is_under_its_own_caller(spans):
     assert callers == ["turn", "live", "map", "map", "race", "race"]
 
 
+def test_runs_at_once_keep_their_own_callers(spans):
+    async def call(name, runner):
+        with spans.open(name):
+            await runner.arun("Go")
+
+    async def main():
+        runner = ExecRunner(backend="fake")
+        async with runner.session() as session:
+            await asyncio.gather(*map(call, "abcd", [runner, runner, session, session]))
+
+    with FakeBackend("Hi"):
+        asyncio.run(main())
+
+    below = ["  invoke_agent fake", "    attempt"]
+    assert spans.tree() == [line for name in "abcd" for line in [name, *below]]
+
+
 def test_a_run_in_a_check_is_under_that_check(spans):
     def review(result):
         trace.get_current_span().set_attribute("mine", 1)
@@ -203,7 +241,7 @@ def test_a_run_in_a_check_is_under_that_check(spans):
     with FakeBackend("Yes", name="other"):
         run("Hi", verify=review)
 
-    assert spans.tree()[2:] == ["  check review", "    invoke_agent other", "      attempt other"]
+    assert spans.tree()[2:] == ["  check review", "    invoke_agent other", "      attempt"]
     assert spans["check review"].attributes["mine"] == 1
 
 
@@ -227,6 +265,22 @@ def test_a_run_in_a_lent_tool_is_in_the_trace_of_its_own_turn(spans, model):
     assert len(set(turns := traces("invoke_agent claude"))) == 2
     assert traces("invoke_agent fake") == traces("execute_tool mcp__host__ask") == turns
     assert spans.total("gen_ai.usage.input_tokens") == 2 * (200 + 100)
+
+
+@pytest.mark.thorough
+def test_a_real_cli_s_run_has_its_tool_call_and_its_tokens(spans, model):
+    model.script = lambda request: (
+        {"structured": {"output": "Done"}} if request["tool_results"] else {"shell": "true"}
+    )
+
+    result = ExecRunner(backend="codex", allow="yolo").run(Invocation(input={"input": "Go"}))
+
+    assert spans.tree() == ["invoke_agent codex", "  attempt", "    execute_tool shell"]
+    whole, _, call = spans.all
+    assert whole.attributes["gen_ai.conversation.id"] == result.session_id
+    assert call.attributes["gen_ai.conversation.id"] == result.session_id
+    counts = [spans.total(f"gen_ai.usage.{kind}_tokens") for kind in ("input", "output")]
+    assert sum(counts) == result.usage.tokens.total > 0
 
 
 def run_with_private_text():

@@ -41,16 +41,18 @@ class RunTrace(Observer):
         self._calls: dict[str, list[Span]] = {}
         parent = trace.get_current_span()
         self._parent = parent.target if isinstance(parent, CurrentSpan) else parent
+        self._wants_json = isinstance(plan.task, TypedTask) and plan.options.answer_by != "prose"
         attributes = {
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.agent.name": self._backend,
             "gen_ai.request.model": plan.options.model,
-            "gen_ai.output.type": "json" if isinstance(plan.task, TypedTask) else "text",
+            "gen_ai.output.type": "json" if self._wants_json else "text",
             "adk_exec.run_id": plan.run_id,
         }
         if "google.adk" in sys.modules:
-            # `adk web` shows no trace of the whole session if one such span lacks it.
+            # The conventions would leave it out, but `adk web` rejects such a span without it.
             attributes[_CONVERSATION] = ""
+        # Its kind is INTERNAL, as the conventions keep CLIENT for remote agent services.
         self._run = self._recorder.start(f"invoke_agent {self._backend}", self._parent, attributes)
         self._set_input(plan.text)
         instructions = _parts(plan.options.append_system_prompt)
@@ -78,7 +80,7 @@ class RunTrace(Observer):
             "adk_exec.attempt.number": len(self._usages),
             "adk_exec.attempt.reason": reason,
         }
-        name = f"attempt {backend}" if reason == "start" else f"attempt {backend} ({reason})"
+        name = "attempt" if reason == "start" else f"attempt ({reason})"
         self._current.target = self._attempt = self._recorder.start(name, self._run, attributes)
 
     def event(self, event: Event) -> None:
@@ -174,7 +176,7 @@ class RunTrace(Observer):
             if self._run.is_recording():
                 self._describe_run(result)
         if result and error is None:
-            parts = _parts(result.output_json or result.final_message)
+            parts = _parts(result.output_json if self._wants_json else result.final_message)
             messages = [{"role": "assistant", "parts": parts, "finish_reason": "stop"}]
             self._recorder.set_content(self._run, "gen_ai.output.messages", messages)
         self._recorder.end(self._run, error_type, message)

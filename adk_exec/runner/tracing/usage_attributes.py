@@ -41,24 +41,24 @@ def own_totals(prefix: str, usage: Usage) -> dict[str, str | float | None]:
     tokens = usage.tokens
     return {
         f"{prefix}.input_tokens": tokens.total - tokens.output,
+        f"{prefix}.cache_read_tokens": tokens.cache_read or None,
+        f"{prefix}.cache_write_tokens": tokens.cache_write or None,
         f"{prefix}.output_tokens": tokens.output,
+        f"{prefix}.reasoning_tokens": tokens.reasoning or None,
         f"{prefix}.cost": None if usage.cost is None else float(usage.cost),
         f"{prefix}.cost_basis": usage.cost_basis,
     }
 
 
 def standard_counts(tokens: Tokens) -> dict[str, int]:
-    """Input includes the cached tokens, and output includes reasoning."""
-    parts = {
-        "gen_ai.usage.cache_read.input_tokens": tokens.cache_read,
-        "gen_ai.usage.cache_write.input_tokens": tokens.cache_write,
-        "gen_ai.usage.cache_creation.input_tokens": tokens.cache_write,  # Its older name.
-        "gen_ai.usage.reasoning.output_tokens": tokens.reasoning,
-    }
+    """Input includes the cached tokens, and output includes reasoning.
+
+    The conventions leave these parts off a local agent's span, as it may cover several models.
+    """
     return {
         "gen_ai.usage.input_tokens": tokens.total - tokens.output,
         "gen_ai.usage.output_tokens": tokens.output,
-    } | {name: count for name, count in parts.items() if count}
+    }
 
 
 def is_adk_agent(span: Span) -> bool:
