@@ -22,6 +22,13 @@ __all__ = ["Config", "default_backend"]
 
 Table = dict[str, Any]
 
+
+def _above_zero(value: object) -> float:
+    if number := checks.amount(value):
+        return number
+    raise ValueError("must be above 0; history = false turns the history off")
+
+
 _INSTRUCTIONS = "base_instruction_prompt"
 _OPTION_KEYS = {name: spec.check for name, spec in SPECS.items() if spec.is_setting}
 _OTHER_SPELLINGS = {"timeout_seconds": "timeout", "effort": "reasoning_effort"}
@@ -34,6 +41,9 @@ _KEYS: dict[str, dict[str, checks.Check]] = {
         "coordination": checks.OneOf("session", "tmux", "oneshot"),
         "list_waiting_after_ms": checks.count,
         "run_status_interval_ms": checks.count,
+        "history": checks.boolean,
+        "history_days": _above_zero,
+        "history_mb": _above_zero,
     },
     "agents": _OPTION_KEYS,
     "roles": _OPTION_KEYS | {_INSTRUCTIONS: checks.text},

@@ -65,6 +65,7 @@ __all__ = [
     "SchemaError",
     "TruncatedError",
     "VerificationError",
+    "escaped",
     "exit_code_for",
     "shorten",
     "unknown",
@@ -297,6 +298,13 @@ def exit_code_for(error: Exception) -> int:
 def shorten(text: str, most: int = 300) -> str:
     """Keep both ends of a long value, for a message."""
     return text if len(text) <= most else f"{text[: most // 2]} … {text[-most // 2 :]}"
+
+
+def escaped(text: str, allowed: str = "") -> str:
+    """Spell out each character that could send a command to a terminal, or hide a line."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in allowed else repr(c)[1:-1] for c in text)
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:

@@ -74,6 +74,11 @@ class Charge:
         invalid = [name for name in ("model", "provider") if not isinstance(vars(self)[name], str)]
         vars(self).update(dict.fromkeys(invalid), reported_cost=_valid_number(self.reported_cost))
 
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Charge:
+        """From what `dataclasses.asdict` gave."""
+        return cls(Tokens(**data["tokens"]), **{k: v for k, v in data.items() if k != "tokens"})
+
     def estimate(self) -> dict[str, float] | None:
         """Dollars at list price for each kind of token, if the model has a known price."""
         model = self.model if self.has_list_price else None

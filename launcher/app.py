@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import click
 
 from adk_exec.errors import ExecError, exit_code_for, shorten, unknown
+from adk_exec.history import asked_by
 
 from .arguments import is_sentence
 from .startup import collector_paused
@@ -24,6 +25,7 @@ _COMMANDS = {
     "worker": "batch:worker",
     "run": "teams:run",
     "changes": "changes:changes",
+    "history": "history:history",
     "sessions": "sessions:sessions",
     "docker": "docker:docker",
     **{name: f"tmux:{name}" for name in ("attach", "send", "rename", "kill")},
@@ -106,7 +108,8 @@ def launch(agent: Any, arguments: Sequence[str] | None = None) -> NoReturn:
 def run(app: App, arguments: Sequence[str] | None, name: str | None) -> NoReturn:
     command, words = app.entry_for(list(sys.argv[1:] if arguments is None else arguments))
     try:
-        command.main(words, name, obj=app)
+        with asked_by(via="command"):
+            command.main(words, name, obj=app)
     except ExecError as error:
         message, code = str(error), exit_code_for(error)
     except MemoryError:  # Said below, when the traceback no longer holds the memory.

@@ -14,6 +14,7 @@ import click
 
 from adk_exec import Changes, ChangesError
 from adk_exec.changes import afind_changes, alist_changes, aprune_changes
+from adk_exec.errors import escaped
 
 from .exits import until_signalled
 from .inspection import print_table
@@ -59,7 +60,7 @@ def list_command(everywhere: bool, as_json: bool) -> None:
     rows = [("ID", "KIND", "NAME", "STATE", "CHECKS", "FILES", "UPDATED", "REPOSITORY")]
     for s in found:
         updated = f"{datetime.fromisoformat(s.updated).astimezone():%F %R}"
-        name, repository = _printable(s.name or ""), _printable(s.repository or "")
+        name, repository = escaped(s.name or ""), escaped(s.repository or "")
         about = (s.id, s.kind, name, s.state, s.checks or "-", str(s.file_count))
         rows.append((*about, updated, repository))
     print_table(row if everywhere else row[:-1] for row in rows)
@@ -81,11 +82,11 @@ def show(id: str | None, as_json: bool) -> None:
             else f"the repository of {found.id} is gone"
         )
     if sys.stdout.isatty():
-        click.echo(_printable(found.diff, allowed="\n\t"), nl=False)
+        click.echo(escaped(found.diff, allowed="\n\t"), nl=False)
     else:
         click.echo(os.fsencode(found.diff), nl=False)
     for name in (name for name in found.files if name.endswith("/")):
-        click.echo(f"adk-exec: the diff leaves out the work in {_printable(name)}", err=True)
+        click.echo(f"adk-exec: the diff leaves out the work in {escaped(name)}", err=True)
 
 
 @changes.command(epilog=_example("apply", "apply fix"))
@@ -129,7 +130,7 @@ def prune(everywhere: bool, unapplied: bool, force: bool, as_json: bool) -> None
         click.echo(json.dumps(dataclasses.asdict(pruned)))
         return
     lines = [f"Discarded {id}" for id in pruned.removed]
-    lines += [f"Kept {id}: {_printable(reason)}" for id, reason in pruned.kept.items()]
+    lines += [f"Kept {id}: {escaped(reason)}" for id, reason in pruned.kept.items()]
     click.echo("\n".join(lines) or "There is nothing to prune")
 
 
@@ -138,10 +139,5 @@ def _find(id: str | None) -> Changes:
 
 
 def _report(done: str, names: Iterable[str]) -> None:
-    listing = "".join(f"\n  {_printable(name)}" for name in names)
+    listing = "".join(f"\n  {escaped(name)}" for name in names)
     click.echo(f"{done}:{listing}" if listing else f"{done}; your files needed no change")
-
-
-def _printable(text: str, allowed: str = "") -> str:
-    """An agent's file could otherwise send commands to the terminal, or hide a line."""
-    return "".join(c if c.isprintable() or c in allowed else repr(c)[1:-1] for c in text)

@@ -266,6 +266,7 @@ def _print_execution(execution: CronExecution) -> None:
     usage = (execution.usage or {}) | {"billing": None}  # It repeats the rest, for each attempt.
     _print_field("usage", {key: value for key, value in usage.items() if value})
     _print_field("branch", execution.branch)
+    _print_field("run", execution.run_id)
     _print_field("host", execution.host)
     if execution.log.strip() not in (
         (answer or "").strip(),

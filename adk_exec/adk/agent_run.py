@@ -21,6 +21,7 @@ from .._secrets import Masker
 from ..contract import strict_json, time_limit
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..errors import CrashError, ExecError, InputError, RunError
+from ..history import asked_by
 from ..places.location import is_disposable
 from ..results import Result
 from ..runner import ExecRunner, Invocation
@@ -145,7 +146,7 @@ class AgentRun:
         if self._can_be_steered and (console := steering.current.get()):
             console.follow(self._control)
         try:
-            async with contextlib.aclosing(self._bridge.events(self._run())) as events:
+            async with contextlib.aclosing(self._bridge.events(self._run_as_agent())) as events:
                 async for event in events:
                     yield event
         finally:
@@ -192,6 +193,12 @@ class AgentRun:
         last_branch = (self._ctx.branch or "").rpartition(".")[2]
         is_own_branch = last_branch.startswith(f"{self._agent.name}@")
         return self._entry is not None and not self._is_tool and is_own_branch
+
+    async def _run_as_agent(self) -> Result:
+        ctx = root_context(self._ctx)
+        asker = {"app": ctx.app_name, "user_id": ctx.user_id, "session_id": ctx.session.id}
+        with asked_by(via="adk", agent=self._agent.name, invocation_id=ctx.invocation_id, **asker):
+            return await self._run()
 
     async def _run(self) -> Result:
         agent, options = self._agent, self._options

@@ -20,6 +20,7 @@ def record_usage(result: Result, event: Event) -> None:
     tokens = result.usage.tokens
     event.custom_metadata = {
         "adk_exec": {
+            "run_id": result.run_id,
             "backend": result.backend,
             "session_id": result.session_id,
             "usage": result.usage.to_json(),

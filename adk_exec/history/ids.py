@@ -5,9 +5,14 @@ from __future__ import annotations
 import os
 import time
 
+PATTERN = r"\d{8}-\d{6}-\d{3}[0-9a-f]{7}"
+
 
 def new_run_id() -> str:
-    """Ids sort by their time, to the millisecond, so a folder's listing is the history's index."""
-    seconds, milliseconds = divmod(time.time_ns() // 1_000_000, 1000)
-    when = time.strftime("%Y%m%d-%H%M%S", time.gmtime(seconds))
-    return f"{when}-{milliseconds:03}{os.urandom(4).hex()[:7]}"
+    return first_id_at(time.time()) + os.urandom(4).hex()[:7]
+
+
+def first_id_at(seconds: float) -> str:
+    """What the ids of that millisecond start with. Ids sort by their time."""
+    whole, milliseconds = divmod(int(max(seconds, 0) * 1000), 1000)
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(whole))}-{milliseconds:03}"

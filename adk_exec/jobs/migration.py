@@ -9,6 +9,8 @@ FORMAT = 2
 _COLUMNS_OF_FORMAT_2 = {
     "adk_exec_batches": ("submission JSON", "prompt_template TEXT", "format TEXT"),
     "adk_exec_cron_jobs": ("submission JSON",),
+    "adk_exec_cron_executions": ("run_id TEXT",),
+    "adk_exec_items": ("run_id TEXT",),
     "adk_exec_nodes": ("submission JSON",),
     "adk_exec_messages": ("submission JSON",),
     "adk_exec_workers": ("lacks JSON", "is_full BOOLEAN"),

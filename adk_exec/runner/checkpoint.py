@@ -6,7 +6,7 @@ import dataclasses
 from typing import Any
 
 from ..frozen import frozen
-from ..usage import Charge, Tokens
+from ..usage import Charge
 
 
 @frozen
@@ -26,6 +26,6 @@ class Checkpoint:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Checkpoint:
-        charges = (Charge(**c | {"tokens": Tokens(**c["tokens"])}) for c in data["charges"])
+        charges = map(Charge.from_json, data["charges"])
         commits = data.get("commits")
         return cls(tuple(charges), int(data["tool_calls"]), commits and (commits[0], commits[1]))

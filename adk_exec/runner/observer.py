@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Protocol
+
 from ..events import Event
 from ..options import Options
 from ..results import Attempt, Reason, Result
 
 
-class Observer:
+class Observer(Protocol):
     """An instance follows one run. Its methods are called in the run's task, and must not raise."""
 
     def input_read(self, input_json: str | None) -> None:

@@ -14,6 +14,7 @@ from .._event_bridge import EventBridge
 from .._sync import Portal
 from ..errors import ExecError, RunError
 from ..events import Emit, Event, Finished, Notice
+from ..history.recorder import Recorder
 from ..options import Option, Options, as_keywords
 from ..options.functional import NeutralOption
 from ..options.keywords import CallKeywords, RunOptions
@@ -152,7 +153,15 @@ async def run_plan(
     plan: Plan, resources: SessionResources, listener: Emit | None, control: Control | None = None
 ) -> Result:
     on_event, control = plan.given.on_event, control or Control()
-    observers: list[Observer] = []
+    recorder = Recorder(
+        plan.run_id,
+        plan.text,
+        plan.options,
+        plan.run_dir,
+        plan.config,
+        len(control.earlier.charges),
+    )
+    observers: list[Observer] = [recorder, *tracers(plan, resources, control.earlier)]
 
     async def emit(event: Event) -> None:
         event = dataclasses.replace(event, run_id=plan.run_id)
@@ -165,7 +174,6 @@ async def run_plan(
         if listener:
             await listener(event)
 
-    observers += tracers(plan, resources, control.earlier)
     try:
         result = await AttemptLoop(plan, resources, emit, control, observers).result()
     except BaseException as error:

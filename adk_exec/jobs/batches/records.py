@@ -54,6 +54,7 @@ items = sa.Table(
     sa.Column("error", sa.JSON),
     sa.Column("usage", sa.JSON),
     sa.Column("branch", sa.Text),
+    sa.Column("run_id", sa.Text),
     sa.Index("adk_exec_items_by_status", "batch", "status", "position"),
 )
 
@@ -79,11 +80,13 @@ class Item:
     branch: str | None
     host: str | None = None
     """The machine that ran it."""
+    run_id: str | None = None
+    """Its name in that machine's history."""
 
     def to_line(self) -> str:
         """Its line in the results file. The answer's numbers keep their digits."""
         rest = {"usage": self.usage, "host": self.host}
-        rest |= {"branch": self.branch} if self.branch else {}
+        rest |= {name: value for name in ("run_id", "branch") if (value := vars(self)[name])}
         if self.output_json is None:
             outcome = json.dumps({"error": self.error, "error_kind": self.error_kind})[1:-1]
         else:  # In JSON text, a line break can only be spacing.
@@ -142,7 +145,8 @@ class Batch:
 
     def _item(self, row: Row, schema: Schema | None) -> Item:
         has_ended = row.status in ("ok", "failed")
-        rest = (row.usage, row.branch, host_of(row.worker) if has_ended else None)
+        host, run_id = (host_of(row.worker), row.run_id) if has_ended else (None, None)
+        rest = (row.usage, row.branch, host, run_id)
         if row.status == "ok":
             value = schema.load(row.output) if schema else json.loads(row.output)
             return Item(row.position, "ok", value, row.output, None, None, *rest)

@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ...errors import CrashError, ExecError
+from ...history import asked_by
 from ...results import Result
 from .. import stored, transfer
 from ..context import MOST_STARTS, JobContext
@@ -28,7 +29,7 @@ _BEGIN = items.update().where(_IS_CURRENT).values(starts=items.c.starts + 1)
 _READ = sa.select(
     items.c.input,
     items.c.starts,
-    *batches.c["id", "job", "submission", "prompt_template", "max_cost", "cost"],
+    *batches.c["id", "name", "job", "submission", "prompt_template", "max_cost", "cost"],
 ).where(_IS_CURRENT, batches.c.id == items.c.batch)
 _END = items.update().where(_IS_CURRENT, items.c.worker == sa.bindparam("holder"))
 
@@ -50,7 +51,9 @@ async def run_item(context: JobContext, batch_id: str, position: int, job_id: st
     # The cap may have been reached while the item waited for a worker's slot.
     if item.max_cost is None or item.cost < item.max_cost:
         async with context.job_environment(item.job, submission, batch_id):
-            outcome = await _outcome(context, item, submission, files)
+            with asked_by(via="batch", job=item.name, item=str(position)):
+                outcome = await _outcome(context, item, submission, files)
+            outcome["run_id"] = files.run_id
     if result := files.result:
         outcome |= {"usage": result.usage.to_json(), "branch": files.branch}
     cost = result.usage.known_cost if result else 0

@@ -48,6 +48,7 @@ history = sa.Table(
         for name in ("final_message", "output_json", "error", "error_kind", "branch", "log")
     ),
     sa.Column("usage", sa.JSON),
+    sa.Column("run_id", sa.Text),
 )
 
 
@@ -118,6 +119,8 @@ class CronExecution:
     log: str = field(repr=False)
     host: str | None = None
     """The machine that ran it."""
+    run_id: str | None = None
+    """Its name in that machine's history, once it has ended."""
 
     @classmethod
     def of(cls, row: Row) -> CronExecution:

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from ...errors import ConfigError, CrashError, ExecError, exit_code_for, shorten
 from ...events import CheckFinished, Event, Notice
+from ...history import asked_by
 from ...results import Result
 from ...runner import ExecRunner
 from .. import stored, transfer
@@ -71,7 +72,8 @@ async def execute(context: JobContext, job_id: str, number: int) -> None:
     files = transfer.JobFiles(db, owner_of(job_id), submission, row, follows_edits=True)
     async with context.job_environment(job.options, submission, job_id):
         log = ExecutionLog(stored.masker(job.options))
-        running = asyncio.create_task(_outcome(db, job, starts, log, files))
+        with asked_by(via="cron", job=job.name, item=str(number)):
+            running = asyncio.create_task(_outcome(db, job, starts, log, files))
         try:
             await _watch(context, running, is_ours, log)
         finally:
@@ -144,7 +146,7 @@ async def _outcome(
         outcome["branch"] = files.branch
         if task.logs_usage:
             log.line(json.dumps({"usage": outcome["usage"]}))
-    return outcome
+    return outcome | {"run_id": files.run_id}
 
 
 async def _run(

@@ -66,7 +66,7 @@ def _details(node: Node) -> Iterator[str]:
         yield f"usage: {node.tokens:,} tokens" + (
             f", {format_cost(node.cost)}" if node.cost else ""
         )
-    if node.log:
+    if node.log and node.log.exists():
         yield f"log: {node.log}"
     if node.coordination == "tmux" and node.session:
         yield f"attach: adk-exec attach {node.session}"

@@ -8,8 +8,13 @@ import inspect
 from typing import Any
 
 from ... import settings, tmux
+from ...config import Config
+from ...contract.files import existing_directory
 from ...errors import ExecError, RunError
 from ...events import Event, Fallback, Started, Text, ToolCall
+from ...history import asked_by
+from ...history.ids import new_run_id
+from ...history.recorder import Recorder
 from ...options import Options
 from ...results import Result
 from ...runner import ExecRunner, Invocation
@@ -19,19 +24,19 @@ from ..leases import with_host
 from . import mailbox
 from .api import NODE_VARIABLE, RUN_VARIABLE, Caller
 from .lead_access import team_access
-from .log import NodeLog, log_path
+from .log import link_log, log_path
 from .membership import tmux_name
 
 
 class NodeTurn:
     def __init__(self, db: Database, node: Row, message: Row) -> None:
         self._db, self._node, self._masker = db, node, stored.masker(node.job)
-        self._log = NodeLog(log_path(node.run, node.name), self._masker)
+        self._log, self._run_id = log_path(node.run, node.name), ""
+        self._origin = {"via": "team", "job": node.run, "item": node.name, "sender": message.sender}
         self._started_session: str | None = None
         self._has_fallen_back = False
         self.outcome: dict[str, Any] = {}
         """Keywords for `transactions.record_outcome`."""
-        self._log.record({"type": "message", "from": message.sender, "prompt": message.prompt})
 
     @property
     def has_ended(self) -> bool:
@@ -64,30 +69,41 @@ class NodeTurn:
             env = self._variables(options) | added.get("env", {})
             ours = {"prompt": prompt or None, "env": env, "on_event": on_event}
             keywords = options.given() | added | ours
+            stack.enter_context(asked_by(**self._origin))
             if files:
                 result = await files.run(keywords, lambda runner, _: runner.arun(task))
             else:
                 result = await ExecRunner(**keywords).arun(task)
         self._remember_session(result.session_id)
-        self._succeed(result.output_json or result.final_message)
+        self.outcome["reply"] = stored.storable(result.output_json or result.final_message)
         self.outcome["usage"] = result.usage
         return result
 
     async def run_in_tmux(self, options: Options, prompt: str) -> None:
         name = tmux_name(self._node.run, self._node.name)
         given = options.updated(session=name, env=self._variables(options)).given()
-        launch = tmux.Launch(**given)
-        session = await launch.astart()
-        self.outcome["session"] = session.name
-        sent = await session.asend(prompt, timeout=launch.options.timeout)
-        reply = await session.wait_async(sent, timeout=launch.options.timeout)
-        self._log.record({"type": "result", "final_message": reply})
-        self._succeed(reply)
+        launch, run_id = tmux.Launch(**given), new_run_id()
+        directory = existing_directory(options.run_dir)
+        with asked_by(**self._origin):
+            recorder = Recorder(run_id, prompt, launch.options, directory, Config.load())
+        self._link_log(run_id)
+        recorder.attempt_started(options.backend or "", "start", launch.options)
+        try:
+            session = await launch.astart()
+            self.outcome["session"] = session.name
+            sent = await session.asend(prompt, timeout=launch.options.timeout)
+            reply = await session.wait_async(sent, timeout=launch.options.timeout)
+        except BaseException as error:
+            recorder.ended(None, error)
+            raise
+        recorder.end({"status": "ok", "final_message": reply})
+        self.outcome["reply"] = stored.storable(reply)
 
     def fail(self, error: BaseException) -> None:
         kind, text = "cancelled", "the command that ran it was stopped"
         if isinstance(error, ExecError):
             kind, text = error.kind, str(error)
+            self._link_log(error.run_id)
         elif isinstance(error, Exception):
             kind, text = "error", repr(error)
         if isinstance(error, RunError) and error.result:
@@ -96,12 +112,11 @@ class NodeTurn:
             self.outcome["session_lost"] = True
         message = with_host(stored.storable(self._masker.masked(text)), self._db)
         self.outcome["error"] = {"kind": kind, "message": message}
-        self._log.end_streams()
-        self._log.record({"type": "error"} | self.outcome["error"])
 
-    def _succeed(self, reply: str) -> None:
-        self._log.end_streams()
-        self.outcome["reply"] = stored.storable(reply)
+    def _link_log(self, run_id: str | None) -> None:
+        if run_id and run_id != self._run_id:
+            self._run_id = run_id
+            link_log(self._log, run_id)
 
     def _variables(self, options: Options) -> dict[str, str]:
         ours = {RUN_VARIABLE: self._node.run, NODE_VARIABLE: self._node.name}
@@ -110,7 +125,7 @@ class NodeTurn:
         return {**(options.env or {}), **ours}
 
     def _on_event(self, event: Event) -> None:
-        self._log.event(event)
+        self._link_log(event.run_id)
         if isinstance(event, Fallback):
             self._has_fallen_back = True
             self.outcome["session_lost"] = event.session_lost

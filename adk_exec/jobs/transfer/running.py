@@ -15,7 +15,7 @@ from ..._sync import in_thread
 from ...changes import discarding, objects, store
 from ...changes.checkout import Checkout, Snapshot
 from ...changes.workspace import Workspace
-from ...errors import ChangesError, ConfigError, RunDirError, RunError
+from ...errors import ChangesError, ConfigError, ExecError, RunDirError, RunError
 from ...events import Event, Notice
 from ...files import locked, write_atomically
 from ...places.location import StartingFiles
@@ -60,6 +60,7 @@ class JobFiles:
         self.upload = Upload(db)
         self.result: Result | None = None
         """Also after a failure, if an agent ran."""
+        self.run_id: str | None = None
         self.branch: str | None = None
         """The branch that has the changes, or will have, in the submitter's repository."""
 
@@ -86,7 +87,11 @@ class JobFiles:
             self.result = await work(
                 ExecRunner(**keywords)._starting_from(starting_files), prompt_file
             )
-        except RunError as error:
+            self.run_id = self.result.run_id
+        except ExecError as error:
+            self.run_id = error.run_id
+            if not isinstance(error, RunError):
+                raise
             self.result, failure = error.result, error
         if changes := self.result and self.result.changes:
             if start and checkout and tip:
