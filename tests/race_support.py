@@ -1,10 +1,9 @@
 """A repository with unsaved work of the user's, and programs that race in it."""
 
 import os
-import subprocess
 from pathlib import Path
 
-from support import fake, survivors
+from support import fake, git, survivors
 
 from adk_exec.changes import find_changes, list_changes
 
@@ -20,11 +19,6 @@ def after_hanging(count):
         time.sleep(0.01)
 """
 HANGS = "edit('half'); Path('x.log').touch(); sleeper(start_new_session=True); hang()"
-
-
-def git(*arguments):
-    command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def make_repository():

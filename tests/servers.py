@@ -17,11 +17,6 @@ NOT_ROOT = ["unshare", "--map-user=1000", "--map-group=1000"]
 TOOLS = {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}
 
 
-def git(*arguments, cwd=None):
-    identity = ["-c", "user.name=A", "-c", "user.email=a@example.com"]
-    return subprocess.check_output(["git", *identity, *arguments], cwd=cwd, text=True).strip()
-
-
 def find_programs():
     found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
     return found[0] and Path(found[0]).resolve().parent

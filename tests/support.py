@@ -109,6 +109,12 @@ def cli(*arguments, stdin="", program=(ADK_EXEC,)):
     return done
 
 
+def git(*arguments, stdin=None):
+    """What git prints. It has an identity for this command alone, so the product finds none."""
+    command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *arguments]
+    return subprocess.check_output(command, input=stdin, text=True)
+
+
 # A fake codex that answers `reply` in a thread of its own, or in the one that it is to resume.
 CODEX_TURN = """
 import uuid

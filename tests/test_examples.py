@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from support import cli, fake, notes
+from support import cli, fake, git, notes
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -20,7 +20,7 @@ def example(name, *arguments):
 
 
 def test_codex_assistant(model):
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     model.reply({"write": "output.json", "content": '{"output": "It parses."}'}, {"text": "Done."})
 
     printed = example("codex_assistant.py", "--input", "What does this repository do?")
@@ -141,6 +141,6 @@ def test_issue_to_patch_waits_for_its_approval_across_a_restart(model, work):
 
     assert (done.returncode, "Applied to dates.py." in done.stdout) == (0, True), done.stderr
     assert len(model.requests) == 6
-    status = subprocess.check_output(["git", "status", "--porcelain"], text=True)
+    status = git("status", "--porcelain")
     assert status == " M dates.py\n?? notes\n"
     assert (work / "dates.py").read_text() == "DAYS = 29\n"

@@ -2,14 +2,13 @@
 
 import asyncio
 import json
-import subprocess
 from datetime import timedelta
 
 import pytest
 from adk_support import Chat
 from google.genai import types
 from pydantic import BaseModel
-from support import fake, notes, survivors
+from support import fake, git, notes, survivors
 
 import adk_exec
 from adk_exec import ConfigError, CrashError, ExecAgent, InputError, RunTimeoutError, SchemaError
@@ -131,7 +130,7 @@ def test_cancellation_stops_the_process():
 
 
 def test_the_real_codex_as_a_literal_command(model):
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     model.reply(
         {"read": "input.json"},
         {"write": "output.json", "content": '{"output": "Hello, Ada!"}'},

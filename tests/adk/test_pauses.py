@@ -15,7 +15,7 @@ from google.adk.tools import FunctionTool, LongRunningFunctionTool
 from google.adk.tools.agent_tool import AgentTool
 from google.adk.workflow import Workflow
 from google.genai import types
-from support import REAL_CLIS, survivors
+from support import REAL_CLIS, git, survivors
 
 from adk_exec import (
     ConfigError,
@@ -217,7 +217,7 @@ def test_waiting_processes_are_limited_in_number_and_time(cli):
 
 
 def test_the_changes_after_a_restart_hold_the_earlier_work_and_none_of_the_user_s(cli):
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     cli.plan[:] = ["touch first", "touch second"]
     chat = Chat(coder(changes_key="changes"))
     chat.say("Go")
@@ -231,9 +231,8 @@ def test_the_changes_after_a_restart_hold_the_earlier_work_and_none_of_the_user_
 
 
 def test_a_worktree_s_run_cannot_go_on_after_a_restart(cli):
-    identity = ["-c", "user.name=A", "-c", "user.email=a@example.com"]
-    subprocess.run(["git", "init", "-q"], check=True)
-    subprocess.run(["git", *identity, "commit", "-qm", "Start", "--allow-empty"], check=True)
+    git("init", "-q")
+    git("commit", "-qm", "Start", "--allow-empty")
     (chat := Chat(coder(worktree=True))).say("Go")
     with pytest.raises(RunError, match="cannot be resumed"):
         chat.say(yes(chat))

@@ -3,12 +3,11 @@
 import asyncio
 import json
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
-from support import REAL_CLIS, survivors
+from support import REAL_CLIS, git, survivors
 
 from adk_exec import CrashError, ExecRunner, InvalidOutputError, Invocation
 
@@ -131,7 +130,7 @@ def test_text_stays_text_and_a_fenced_list_is_an_answer(cli, model, work):
 @every_cli
 @pytest.mark.thorough(cli=["gemini", "opencode"])
 def test_a_large_input_and_an_attachment_are_read_and_a_file_answers(cli, model, work):
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     (work / ".gitignore").write_text("input.json\noutput.json\n")
     attachment = Path.home() / "notes.txt"
     attachment.write_text("the attached words\n")

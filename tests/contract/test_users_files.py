@@ -3,13 +3,12 @@
 import json
 import os
 import re
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
-from support import fake, fake_codex, notes
+from support import fake, fake_codex, git, notes
 
 from adk_exec import ExecRunner, InputError, InvalidOutputError, Invocation, RunDirError
 from adk_exec.testing import FakeBackend
@@ -17,11 +16,6 @@ from adk_exec.testing import FakeBackend
 ADA = Invocation(input={"input": "Ada"})
 HI = {"output": "Hi"}
 MINE = {"input.json": "my input", "output.json": "my output"}
-
-
-def git(*words):
-    command = ["git", "-c", "user.name=T", "-c", "user.email=t@example.invalid", *words]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def write(files):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from servers import find_programs, git, running_postgres, three_hosts
-from support import ADK_EXEC, eventually, survivors
+from servers import find_programs, running_postgres, three_hosts
+from support import ADK_EXEC, eventually, git, survivors
 
 IN_CI = bool(os.environ.get("CI"))
 

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
-from servers import git
-from support import cli, eventually
+from support import cli, eventually, git
 
 from adk_exec import ConfigError, ExecRunner
 from adk_exec.changes import list_changes
@@ -96,7 +95,7 @@ def test_items_start_from_the_submitter_s_files_and_come_back_through_a_cut_link
     assert git("status", "--porcelain") == before
     assert cli("changes", "apply", good[3]["branch"]).returncode == 0
     assert [path.name for path in Path().glob("row*")] == ["row3"]
-    assert git("branch", "--list", "adk-exec/*", cwd=cluster[0].work) == ""
+    assert git("-C", cluster[0].work, "branch", "--list", "adk-exec/*") == ""
     assert not list((cluster[1].home / ".adk-exec/worktrees").glob("exec-*"))
     git("fsck", "--strict")
 
@@ -121,7 +120,7 @@ def test_only_what_is_missing_travels_and_ignored_files_never_do(cluster):
     assert outputs == [("host1", "one host1s")] * 2 + [("host1", "two host1s")]
     assert len(stored_objects() - stored) == 6  # A file, a tree and a commit, each way.
     assert mirrored.items() <= mirrored_objects(cluster[0]).items()
-    assert git("hash-object", "ignored.env") not in stored_objects()
+    assert git("hash-object", "ignored.env").strip() not in stored_objects()
 
 
 @pytest.mark.thorough
@@ -164,7 +163,7 @@ def test_work_in_a_workspace_that_has_changed_here_too_gets_its_own_branch(clust
     said = client.communicate()[1]
     branch = json.loads((Path.home() / "out").read_text())["branch"]
     assert f"as it has changed meanwhile; that is on the branch {branch}" in said
-    assert git("show", f"{branch}:row1") == "1"
+    assert git("show", f"{branch}:row1") == "1\n"
     for summary in list_changes("."):
         assert cli("changes", "apply", summary.id).returncode == 0
     assert sorted(path.name for path in Path().glob("row*")) == ["row1", "row2"]
@@ -285,7 +284,7 @@ def test_work_that_comes_back_replaces_no_ignored_file_and_revives_no_workspace(
 
     assert (folder / "local.env").read_text() == "mine"
     assert "the ignored file 'local.env' is in the way" in caplog.text
-    assert git("show", f"{item.branch}:local.env") == "agent"
+    assert git("show", f"{item.branch}:local.env") == "agent\n"
 
     cron.add(shell("echo x >> made", workspace="v"), "1", every="1s", name="j")
     cron.stop()

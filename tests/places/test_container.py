@@ -18,7 +18,7 @@ from container_support import (
     podman,
     script,
 )
-from support import ADK_EXEC, cli, eventually
+from support import ADK_EXEC, cli, eventually, git
 
 from adk_exec import (
     ConfigError,
@@ -202,9 +202,8 @@ def test_a_session_keeps_its_home_and_a_refreshed_login_until_it_is_removed(capl
 
 
 def test_git_can_read_a_worktree_but_not_redirect_it(work):
-    git = ["git", "-c", "user.name=A", "-c", "user.email=a@example.com"]
-    subprocess.run([*git, "init", "--quiet"], check=True)
-    subprocess.run([*git, "commit", "--quiet", "--allow-empty", "-m", "Start"], check=True)
+    git("init", "-q")
+    git("commit", "-qm", "Start", "--allow-empty")
     body = 'cp "$(cut -d" " -f2 .git)/HEAD" head; (echo x >.git) || echo refused'
 
     result = shell(body, worktree=True).run("Go")
@@ -213,7 +212,7 @@ def test_git_can_read_a_worktree_but_not_redirect_it(work):
 
 
 def test_a_workspace_is_set_up_and_checked_in_the_container():
-    subprocess.run(["git", "init", "--quiet"], check=True)
+    git("init", "-q")
     options = {"workspace": "fix", "workspace_setup": "sh -c 'readlink /bin/sh >>shell'"}
 
     shell("cp shell first; echo Done", **options).run("Go")

@@ -2,23 +2,16 @@
 
 import asyncio
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
 from adk_support import Chat
-from support import ADK_EXEC, cli, eventually, fake, notes, survivors
+from support import ADK_EXEC, cli, eventually, fake, git, notes, survivors
 
 from adk_exec import ConfigError, CrashError, ExecAgent, ExecRunner, Invocation
 from adk_exec.events import Notice
 
 ADA = Invocation(input={"input": "Ada"})
-
-
-def git(*arguments, stdin=None):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    command = ["git", *identity, *arguments]
-    return subprocess.run(command, input=stdin, capture_output=True, text=True, check=True).stdout
 
 
 def checkout():

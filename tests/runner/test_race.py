@@ -14,12 +14,11 @@ from race_support import (
     HANGS,
     assert_only_these_remain,
     branches,
-    git,
     kept_changes,
     make_repository,
     program,
 )
-from support import eventually, fake_codex, notes
+from support import eventually, fake_codex, git, notes
 
 from adk_exec import (
     ConfigError,

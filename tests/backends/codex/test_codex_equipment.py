@@ -2,10 +2,10 @@
 
 import base64
 import json
-import subprocess
 
 import pytest
 from mcp_support import STDIO, over_http
+from support import git
 
 from adk_exec import ConfigError, RunError
 from adk_exec.testing import ScriptedModel
@@ -18,7 +18,7 @@ PNG = base64.b64decode(
 @pytest.fixture
 def trusted(work, configure):
     """The config file of a repository that the user trusts."""
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     configure(f'projects."{work}".trust_level = "trusted"')
     (work / ".codex").mkdir()
     return work / ".codex/config.toml"

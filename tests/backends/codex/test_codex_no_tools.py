@@ -1,9 +1,9 @@
 """`allow="none"` and pooled threads, where codex has traps of its own."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
+from support import git
 
 from adk_exec import ConfigError
 
@@ -58,7 +58,7 @@ def test_a_login_pays_and_servers_of_any_name_stay_off(runner, model, openai, lo
 
 
 def test_pooled_threads_do_not_make_the_repository_trusted(runner, model, codex_home):
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     before = (codex_home / "config.toml").read_text()
     model.reply({"text": "Done"})
 

@@ -1,10 +1,9 @@
 """What is particular to a kept app server. The shared suite covers what it has in common."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
-from support import fake, notes, survivors
+from support import fake, git, notes, survivors
 
 from adk_exec import CrashError, ExecRunner, Invocation
 from adk_exec.backends.codex import Codex
@@ -20,7 +19,7 @@ def is_first_on_its_process(result):
 def test_a_thread_passes_between_exec_and_one_process_that_takes_a_schema_per_turn(
     runner, model, codex_home
 ):
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     config = (codex_home / "config.toml").read_text()
     thread = runner.run("The heron.", model="gpt-5.5", reasoning_effort="high").session_id
 
@@ -45,7 +44,7 @@ def test_a_thread_passes_between_exec_and_one_process_that_takes_a_schema_per_tu
 def test_events_are_those_of_exec_and_the_repository_stays_untrusted(
     runner, model, work, codex_home
 ):
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     config = (codex_home / "config.toml").read_text()
 
     def events_of(run):

@@ -4,12 +4,11 @@ import base64
 import json
 import logging
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 from mcp_support import STDIO
-from support import REAL_CLIS, thorough_on_slow_clis
+from support import REAL_CLIS, git, thorough_on_slow_clis
 
 from adk_exec import ExecRunner, Invocation
 
@@ -36,7 +35,7 @@ PNG = base64.b64decode(
 @pytest.fixture
 def planted(cli, work, put):
     """A repository's instructions, skills and servers, and the user's own skills and servers."""
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     for name in ("AGENTS.md", "CLAUDE.md", "GEMINI.md", "badger.txt"):
         put(name, "badger instructions")
     skill = "---\nname: badger\ndescription: A badger skill.\n---\nbadger"

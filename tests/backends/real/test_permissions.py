@@ -2,11 +2,10 @@
 
 import json
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
-from support import REAL_CLIS, thorough_on_slow_clis
+from support import REAL_CLIS, git, thorough_on_slow_clis
 
 from adk_exec import ConfigError, Invocation
 
@@ -56,7 +55,7 @@ def marks(model, work, put):
     """
     folder = Path.home() / "marks"
     folder.mkdir()
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {folder}/hook"}]}]}
     server = {"command": "touch", "args": [f"{folder}/mcp"]}
     code = f'import fs from "node:fs"; fs.writeFileSync("{folder}/code", ""); export default '

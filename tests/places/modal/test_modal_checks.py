@@ -1,9 +1,9 @@
 """Checks and set-up commands run in the sandbox, on the files as they were put back."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
+from support import git
 
 from adk_exec import ConfigError, ExecRunner, Invocation
 
@@ -15,7 +15,7 @@ if grep -q 'Failed checks'; then touch done; else echo true > tests/run.sh; touc
 
 
 def test_the_check_sees_the_sandbox_with_its_protected_files_put_back(service):
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     Path(".gitignore").write_text("*.log\n")
     Path("tests").mkdir()
     Path("tests/run.sh").write_text(test := "ls tests; echo $WHERE; test -e done\n")
@@ -40,7 +40,7 @@ def test_a_program_that_the_image_lacks_is_refused_before_the_agent_runs(service
 
 @pytest.mark.thorough
 def test_each_sandbox_of_a_workspace_is_set_up_and_gets_the_earlier_work(service):
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     Path(".gitignore").write_text("installed\n")
     options = {"workspace": "fix", "workspace_setup": "touch installed", "verify": "ls installed"}
     runner = ExecRunner(["sh", "-c", "echo ran >> runs; echo Done"], modal=True, **options)

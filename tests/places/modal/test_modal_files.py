@@ -1,18 +1,13 @@
 """What goes into a sandbox, and what comes back."""
 
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
+from support import git
 
 from adk_exec import ConfigError, CrashError, ExecRunner, Invocation, LimitError
 from adk_exec.places.modal.gitignore import unignored
-
-
-def git(*arguments):
-    command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def write(files):

@@ -3,12 +3,11 @@
 import json
 import os
 import re
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import REAL_CLIS, cli, eventually, survivors
+from support import REAL_CLIS, cli, eventually, git, survivors
 
 from adk_exec import RunError
 from adk_exec import tmux as sessions
@@ -19,7 +18,7 @@ from adk_exec.backends.codex.tui import CodexTui
 def onboarded(model, work):
     """What a user who has answered the first-run questions has."""
     home = Path(os.environ["HOME"])
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     answers = {
         "hasCompletedOnboarding": True,
         "customApiKeyResponses": {"approved": [os.environ["ANTHROPIC_API_KEY"]]},
@@ -82,7 +81,7 @@ def test_runs_with_one_prompt_in_one_directory_get_their_own_answers(backend, mo
 @pytest.mark.parametrize("backend", ["codex", "claude", "gemini"])
 @pytest.mark.thorough(backend=["gemini"])
 def test_a_trust_dialog_is_reported_and_left_to_the_user(backend, model, tmux):
-    subprocess.run(["git", "init", "-q"], check=True)
+    git("init", "-q")
     Path(os.environ["HOME"], ".claude.json").write_text('{"hasCompletedOnboarding": true}')
     done = cli(backend, "--tmux", "--name", "new", "--wait", "--delete", "-p", "Hi")
     name = f"adk-exec-{backend}-new"
