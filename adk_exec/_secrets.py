@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -19,6 +19,8 @@ class Masker:
         inherited = (value for name, value in environment.items() if _CREDENTIAL_NAME.search(name))
         # A value that was read from a file often ends with a newline, and is printed without it.
         secrets = {value.strip() for value in (*values, *inherited)}
+        # A diff or a numbered listing puts something before each line of a private key.
+        secrets |= {line.strip() for one in secrets for line in one.splitlines()}
         self._spellings = {s for one in secrets if len(one) >= _SHORTEST for s in _spellings(one)}
 
     def masked(self, text: str) -> str:
@@ -65,6 +67,17 @@ class MaskedStream:
     def flush(self) -> str:
         held, self._held = self._held, ""
         return self._masker.masked(held)
+
+
+def in_arguments(words: Sequence[str]) -> Iterator[str]:
+    """The values that are named as credentials are, as in `--api-key VALUE` or `token=VALUE`."""
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        name, equals, value = word.partition("=")
+        if _CREDENTIAL_NAME.search(name) and re.fullmatch(r"[\w.-]+", name):
+            if equals:
+                yield value.strip("\"'")
+            elif name.startswith("-") and not following.startswith("-"):
+                yield following
 
 
 def _spellings(secret: str) -> set[str]:

@@ -24,7 +24,7 @@ from ..events import CheckFinished, CheckStarted, Event, Reasoning, Text, ToolCa
 from ..limits import MB
 from ..options import Options
 from ..results import Attempt, Changes, Reason, Result
-from ..usage import Charge
+from ..usage import Charge, Tokens
 from . import origin
 from .folder import FORMAT, Folder, is_on
 from .writing import RecordFile, warn_once
@@ -40,6 +40,12 @@ _TEXT_SECONDS = 0.5
 """Text comes a few letters at a time, so it is gathered for this long."""
 _NOT_DATA = ("type", "run_id")
 _LISTENERS = ("stdout", "stderr", "on_event")
+_NEVER_MASKED = {
+    *("via", "job", "item", "agent", "sender"),
+    *("backend", "model", "route", "charges"),
+    *("status", "error_kind", "failure", "reason", "after", "level"),
+}
+"""Runs are found, priced and judged by these, and any word in `env` counts as a secret."""
 
 
 class Recorder:
@@ -58,6 +64,7 @@ class Recorder:
         self._began, self._file = time.monotonic(), None
         self._past_charges, self._left_out = earlier_charges, 0
         self._charges: tuple[Charge, ...] = ()
+        self._is_simulated = False
         self._kind, self._text = "", ""
         self._timer: asyncio.TimerHandle | None = None
         self._secrets: list[str] = []
@@ -68,8 +75,8 @@ class Recorder:
                 header |= {"host": os.uname().nodename, "user": _user(), "pid": os.getpid()}
                 header |= {
                     "directory": str(directory),
-                    "origin": self._stored(origin.current.get().to_json()),
-                    "options": self._stored(_shown(options)),
+                    "origin": self._members(origin.current.get().to_json()),
+                    "options": self._members(_shown(options)),
                     "task": self._stored(task, _TEXT_CHARACTERS),
                 }
                 self._file = RecordFile(Folder.of(config), id, header)
@@ -77,11 +84,15 @@ class Recorder:
     def input_read(self, input_json: str | None) -> None:
         self._add("input", {"input_json": input_json}, _TEXT_CHARACTERS)
 
-    def attempt_started(self, backend: str, reason: Reason, options: Options) -> None:
+    def attempt_started(
+        self, backend: str, reason: Reason, options: Options, is_simulated: bool = False
+    ) -> None:
         if self._file and reason == "fallback":  # It may have secrets of its own.
             with self._guarded():
                 self._mask(options)
-        self._add("attempt_started", {"backend": backend, "reason": reason, "model": options.model})
+        self._is_simulated = is_simulated
+        members = {"backend": backend, "reason": reason, "model": options.model}
+        self._add("attempt_started", members | ({"is_simulated": True} if is_simulated else {}))
 
     def event(self, event: Event) -> None:
         if self._file is None:
@@ -91,7 +102,7 @@ class Recorder:
             if isinstance(event, UsageUpdate):
                 before, self._charges = self._charges, event.usage.charges[self._past_charges :]
                 if self._charges != before and not is_full:
-                    self._add("usage", {"charges": _merged(self._charges)})
+                    self._add("usage", {"charges": self._spent(self._charges)})
             elif is_full and not isinstance(event, CheckStarted | CheckFinished):
                 self._left_out += 1
             elif isinstance(event, Text | Reasoning):
@@ -107,13 +118,13 @@ class Recorder:
         self._past_charges += len(attempt.usage.charges)
         self._charges = ()
         members = {name: value for name, value in vars(attempt).items() if name != "usage"}
-        charges = _merged(attempt.usage.charges)
+        charges = self._spent(attempt.usage.charges)
         self._add("attempt_ended", members | {"error": error, "charges": charges})
 
     def ended(self, result: Result | None, error: BaseException | None) -> None:
         self._end_attempt()
         if self._charges:  # A cancelled attempt has no other record of them.
-            self._add("usage", {"charges": _merged(self._charges)})
+            self._add("usage", {"charges": self._spent(self._charges)})
         end: dict[str, Any] = {"status": "ok"}
         if isinstance(error, ExecError):
             end = {"status": "failed", "error_kind": error.kind, "error": str(error)}
@@ -133,6 +144,10 @@ class Recorder:
         if file := self._file:
             self._file = None
             file.close(has_end=has_end)
+
+    def _spent(self, charges: tuple[Charge, ...]) -> list[dict[str, Any]]:
+        """A replay or a fake backend reports usage that nobody paid for."""
+        return _merged((Charge(Tokens(), reported_cost=0),) if self._is_simulated else charges)
 
     def _mask(self, options: Options) -> None:
         self._secrets += options.secrets
@@ -173,7 +188,8 @@ class Recorder:
         with self._guarded():
             diff = changes.diff and self._masker.masked(changes.diff)
             is_cut = bool(diff and len(diff) > _DIFF_CHARACTERS)
-            members = self._stored(vars(changes) | {"diff": None, "file_count": len(changes.files)})
+            members = self._members(vars(changes) | {"diff": None})
+            members |= {"id": changes.id, "file_count": len(changes.files)}
             members |= {"diff": diff and diff[:_DIFF_CHARACTERS], "is_diff_cut": is_cut}
             members["is_diff_masked"] = diff != changes.diff
             if not self._write("changes", members):
@@ -184,7 +200,7 @@ class Recorder:
             return False
         with self._guarded():
             self._add_text()
-            stored = self._stored(members, most)
+            stored = self._members(members, most)
             for name in stored.keys() & {"input", "record"}:  # They may have many long values.
                 if len(text := json.dumps(stored[name])) > 4 * most:
                     stored[name] = {"json": shorten(text, most)}
@@ -200,6 +216,18 @@ class Recorder:
             return True
         self._left_out += 1
         return False
+
+    def _members(self, members: Mapping[str, Any], most: int = _VALUE_CHARACTERS) -> dict[str, Any]:
+        """Their names are the format's own, so masking one would make the record unreadable."""
+
+        def stored(name: str, value: Any) -> Any:
+            if name == "checks":
+                return [self._members(check, most) for check in value]
+            if name in _NEVER_MASKED:
+                return shorten(value, most) if isinstance(value, str) else value
+            return self._stored(value, most)
+
+        return {name: stored(name, value) for name, value in members.items()}
 
     def _stored(self, value: Any, most: int = _VALUE_CHARACTERS, depth: int = 0) -> Any:
         """Strict JSON data. A text is masked before it is cut, or half a secret could stay."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .. import settings
+from .._secrets import in_arguments
 from ..contract.schema import Schema
 from ..errors import ConfigError, SchemaError, unknown
 from ..events import Event
@@ -454,9 +455,11 @@ class Options:
 
     @property
     def secrets(self) -> list[str]:
-        """The values of all the variables that were given, or that an option names."""
-        tables = (getattr(self, name) for name in names_with(Trait.VARIABLES))
-        values = [value for table in tables for value in (table or {}).values()]
+        """The values of all the variables that were given or named, and of credentials in argv."""
+        tables = (getattr(self, name) or {} for name in names_with(Trait.VARIABLES))
+        team_names = ("ADK_EXEC_RUN", "ADK_EXEC_NODE")  # We add these ourselves.
+        values = [table[name] for table in tables for name in table if name not in team_names]
+        values += in_arguments([*(self.cmd or ()), *(self.extra_args or ())])
         if self.api_key_env:
             values.append(self.environment().get(self.api_key_env, ""))
         if self.mcp_servers:

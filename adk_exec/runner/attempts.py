@@ -24,7 +24,7 @@ from .budget import Budget
 from .checkpoint import Checkpoint
 from .control import Control
 from .execution import Execution, Watch, execute
-from .interception import Interceptor
+from .interception import refuse_under_replay
 from .observer import Observer
 from .plan import Candidate, Plan
 from .recovery import (
@@ -74,7 +74,7 @@ class AttemptLoop:
         for observer in self._observers if isinstance(self._task, TypedTask) else ():
             observer.input_read(self._task.input_json)
         async with contextlib.AsyncExitStack() as stack:
-            if interceptor := Interceptor.current:
+            if interceptor := self._plan.interceptor:
                 run = (self._plan, self._resources, self._control, self._launch)
                 self._launch = stack.enter_context(interceptor.following(*run))
             await self._control.in_time(
@@ -187,11 +187,13 @@ class AttemptLoop:
     async def _attempt(self) -> tuple[Result, str, FailedAttempt | None]:
         step, log = self._step, self._log
         agent = self._candidates[step.agent]
+        if not (agent.is_simulated or self._plan.interceptor):
+            refuse_under_replay()
         for warning in agent.warnings if step.reason in ("start", "fallback") else ():
             await self._emit(Notice(warning, "warning"))
         options = self._budget.remaining_in(agent.options, log.usage(agent.name))
         for observer in self._observers:
-            observer.attempt_started(agent.name, step.reason, options)
+            observer.attempt_started(agent.name, step.reason, options, agent.is_simulated)
         execution, step, routes = await self._launch(agent, step, options, self._on_event)
         report, usage = execution.report, Usage(agent.name, tuple(execution.report.charges))
         answer = await self._read_answer(execution, usage, options)

@@ -6,6 +6,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, ClassVar
 
+from .. import settings
+from ..errors import ConfigError
+
 if TYPE_CHECKING:
     from ..options import Options
     from .control import Control
@@ -17,6 +20,17 @@ if TYPE_CHECKING:
     Launched = tuple[Execution, Step, tuple[str, ...]]
     """The execution, the step with the session that it ran in, and the agent's billing routes."""
     Launch = Callable[[Candidate, Step, Options, Watch], Awaitable[Launched]]
+
+REPLAY_VARIABLE = "ADK_EXEC_REPLAYING"
+"""A replay puts its file's name here, for the child processes and jobs that it cannot reach."""
+
+
+def refuse_under_replay() -> None:
+    if path := settings.environment().get(REPLAY_VARIABLE):
+        raise ConfigError(
+            f"no agent is started while {path} is replayed ({REPLAY_VARIABLE} is set), and the "
+            "replay does not reach a job or a child process"
+        )
 
 
 class Interceptor:

@@ -15,8 +15,10 @@ class Observer(Protocol):
     def input_read(self, input_json: str | None) -> None:
         """A typed run has checked its input."""
 
-    def attempt_started(self, backend: str, reason: Reason, options: Options) -> None:
-        """`options` are complete, and are those of this backend."""
+    def attempt_started(
+        self, backend: str, reason: Reason, options: Options, is_simulated: bool
+    ) -> None:
+        """`options` are complete, and are this backend's. A simulated attempt starts no agent."""
 
     def event(self, event: Event) -> None:
         """Any event but `Finished`. It may come from another task than the run's."""

@@ -41,10 +41,16 @@ class Candidate:
     backend: type[Backend]
     options: Options
     warnings: list[str]
+    is_replayed: bool = False
 
     @property
     def name(self) -> str:
         return self.backend.name
+
+    @property
+    def is_simulated(self) -> bool:
+        """Whether a replay or a fake backend stands in for the agent."""
+        return self.is_replayed or getattr(self.backend, "is_simulated", False)
 
     @property
     def fork(self) -> Fork | None:
@@ -63,7 +69,7 @@ class Candidate:
         """Raise a ConfigError for what only the complete options can show."""
         options, backend = self.options, self.backend
         checked_backend(dataclasses.replace(options, resume=None), is_complete=True)
-        if Interceptor.current is None or Interceptor.current.starts_agents:
+        if not self.is_replayed:
             equipment.check(options, run_dir)
         if options.fork and not options.resume:
             raise ConfigError(
@@ -89,6 +95,8 @@ class Plan:
             shown = shorten(repr(task), 80)
             raise ConfigError(f"the task must be a prompt or an Invocation(input=...), not {shown}")
         self.run_id = new_run_id()
+        self.interceptor = Interceptor.current
+        """Taken now, so that a run that outlasts a replay still starts no agent."""
         self.text = task if isinstance(task, str) else None
         """The task, if it was given as a string."""
         self.is_item = not leaves_files
@@ -145,7 +153,8 @@ class Plan:
                 backend,
                 backend.provider(options, options.environment()),
             )
-        return Candidate(backend, options, warnings)
+        is_replayed = self.interceptor is not None and not self.interceptor.starts_agents
+        return Candidate(backend, options, warnings, is_replayed)
 
 
 def _fallback_options(given: Options, first: Options, backend: type[Backend]) -> Options:

@@ -21,6 +21,8 @@ class FakeBackend:
     Each turn takes items from the script up to the next that is not an event. That is a string
     (the final message), a RunError (a failure of that kind), a function of the Turn that returns
     an item, or any other value (an answer in JSON). The last item repeats.
+
+    An answer reports 120 tokens, but the run's record in the history has none.
     """
 
     def __init__(self, *script: Any, name: str = "fake") -> None:
@@ -46,6 +48,7 @@ class FakeBackend:
 
 class _Player(Backend):
     fake: FakeBackend
+    is_simulated = True
     installation = Installation("true", "")
     capabilities = Capabilities(
         options=frozenset(SPECS), resumes_in_any_directory=True, can_run_without_tools=True

@@ -36,6 +36,14 @@ class ScriptedModel:
     A reply may add ``"reasoning"`` text, a ``"delay"`` in seconds, the ``"input_tokens"`` to
     report, and an ``"ending"``: ``"token_limit"``, ``"content_filter"`` or ``"broken_stream"``.
     ``"text"`` may be a list of blocks, and may come with a tool call.
+
+    An answer reports 100 input and 20 output tokens. Most CLIs retry a 429 or a 5xx, some for
+    minutes. If the script raises, the CLI gets a 400, and ``close`` raises the error. For codex,
+    ``read`` and ``write`` go to its shell.
+
+    opencode and pi accept only the models in their config, which are ``mock/scripted``, the
+    default, and ``mock/other``. As in OpenAI's strict mode, a schema from codex is refused unless
+    its root is an object, and every object is closed and requires all its properties.
     """
 
     def __init__(self, script: Script | None = None) -> None:

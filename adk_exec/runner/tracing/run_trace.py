@@ -69,7 +69,9 @@ class RunTrace(Observer):
             messages = [{"role": "user", "parts": parts}]
             self._recorder.set_content(self._run, "gen_ai.input.messages", messages)
 
-    def attempt_started(self, backend: str, reason: Reason, options: Options) -> None:
+    def attempt_started(
+        self, backend: str, reason: Reason, options: Options, is_simulated: bool
+    ) -> None:
         with self._recorder.guarded():
             self._recorder.mask(options.secrets)  # A fallback may have its own.
         self._backend, self._conversation = backend, None

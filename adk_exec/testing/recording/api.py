@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 class Recording:
     """Inside its block, every run of this process is replayed from `path`, and starts no agent.
 
-        with Recording("tests/recordings/review.json", record=not os.environ.get("CI")):
+        with Recording("tests/recordings/review.json", record="RECORD" in os.environ):
             result = runner.run("Review the last commit")
 
     With `record`, the runs are real, and the file is replaced if the block ends with no error. It
@@ -38,12 +39,19 @@ class Recording:
     .venv, node_modules or Python's caches, so an agent's commits are not. While recording, agents
     that may edit one directory take turns.
 
-    Secrets are the values of `env` and of variables named like credentials. They replay as `***`,
-    and one in a binary file is refused. A user's or a host's name that is a plain word, such as
-    "root", is replaced only in tool results and diagnostics. Adjacent pieces of text become one
-    event, and ids are numbered. A backend's raw stdout is left out, and sinks get nothing.
+    Secrets are the values, of 8 characters or more, of `env` and of variables named like
+    credentials. One replays as its variable's present value, or as `***` if that is unset or was
+    printed with escapes. One in a binary file is refused. A user's or a host's name that is a plain
+    word, such as "root", is replaced only in tool results and diagnostics. Adjacent pieces of text
+    become one event, and ids are numbered. A backend's raw stdout is left out, and sinks get
+    nothing.
 
-    It does not reach other processes, such as a job's worker, or tmux. It refuses docker and modal.
+    It refuses docker and modal, and cannot record tmux, jobs or child processes. A replay refuses
+    tmux, and sets ADK_EXEC_REPLAYING, under which a run in a job or a child process fails. A worker
+    that uses its own environment, as on PostgreSQL, does not see that variable.
+
+    Named sessions and workspaces are kept in the state directory, even in a replay. Give a test
+    that uses them an ADK_EXEC_HOME of its own.
     """
 
     def __init__(
@@ -60,6 +68,7 @@ class Recording:
                 raise ValueError(f"a name in paths has only letters, digits and _, not {name!r}")
         self._how_to_record = "use record=True"
         self._mode: Mode | None = None
+        self._installation = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
         # pytest imports this package in every project that has it, and pydantic is slow.
@@ -74,14 +83,15 @@ class Recording:
         else:
             advice = f"To record it from the real CLI, {self._how_to_record}."
             self._mode = Player(self.path, self._named, Problems(advice))
-        Interceptor.current = self._mode
+        self._installation.enter_context(self._mode.installed())
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         problem, mode = self._problem, self._close()
-        if problem and problem is not error and isinstance(error, Exception | None):
+        if problem and problem is not error and not isinstance(error, KeyboardInterrupt):
             raise problem
-        if error is None:
+        # A command's main function ends so when all went well.
+        if error is None or (isinstance(error, SystemExit) and not error.code):
             mode.finish()
 
     async def __aenter__(self) -> Self:
@@ -95,8 +105,6 @@ class Recording:
         return next(iter(self._mode.problems.found), None) if self._mode else None
 
     def _close(self) -> Mode:
-        from ...runner.interception import Interceptor
-
         assert self._mode
-        Interceptor.current = None
+        self._installation.close()
         return self._mode

@@ -6,14 +6,18 @@ import asyncio
 import contextlib
 import dataclasses
 import difflib
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
+from unittest import mock
 
+from ... import tmux
 from ...errors import shorten
 from ...options import Options
 from ...runner.control import Control
 from ...runner.execution import Watch
+from ...runner.interception import REPLAY_VARIABLE
 from ...runner.plan import Candidate, Plan
 from ...runner.recovery import Step
 from ...runner.resources import SessionResources
@@ -54,6 +58,26 @@ class Player(Mode):
         self._order = EditOrder()
 
     @contextlib.contextmanager
+    def installed(self) -> Iterator[None]:
+        """Agents that a replay cannot stand in for are kept from starting."""
+
+        def refuse(*_: object, **__: object) -> NoReturn:
+            raise self.problems.add("an agent in tmux cannot be replayed")
+
+        inherited = os.environ.get(REPLAY_VARIABLE)
+        with (
+            super().installed(),
+            mock.patch.object(tmux.Launch, "astart", refuse),
+            mock.patch.object(tmux.TmuxSession, "asend", refuse),
+        ):
+            os.environ[REPLAY_VARIABLE] = inherited or str(self.path)
+            try:
+                yield
+            finally:
+                if not inherited:
+                    os.environ.pop(REPLAY_VARIABLE, None)
+
+    @contextlib.contextmanager
     def following(
         self, plan: Plan, resources: SessionResources, control: Control, launch: Launch
     ) -> Iterator[Launch]:
@@ -66,12 +90,12 @@ class Player(Mode):
         async def replayed(
             agent: Candidate, step: Step, options: Options, watch: Watch
         ) -> Launched:
-            portable = Portable(plan, self.named, scratch := resources.scratch(options))
+            portable = Portable(plan, self.named, scratch := resources.scratch(options), options)
             replay = self._take(plan, portable, scratch)
             player = replay.player = replay.player or AttemptPlayer(
                 plan, control, portable, scratch, self.problems, self._order
             )
-            run = replay.recorded
+            run, player.portable = replay.recorded, portable
             if run.was_cancelled and replay.played == len(run.attempts):
                 await self._wait_for_rivals(plan, replay)
                 await player.until(lambda: False, "cancelled")

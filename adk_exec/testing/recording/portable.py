@@ -17,9 +17,11 @@ from urllib.parse import quote
 
 from ... import settings
 from ..._secrets import Masker
+from ...options import Options
 from ...runner.plan import Plan
 
 _OPENING, _ESCAPED = "<adk:", "<adk:>"
+_MASK, _VARIABLE = "***", "ENV_"
 _RANDOM_FOLDER = r"/(?:pytest-of-[^/\s]+/pytest-\d+(?:/popen-gw\d+)?|(?:tmp|adk-exec-)[a-z0-9_]{8})"
 _SAME_EVERYWHERE = ("/", "/tmp", "/var/tmp", "/usr", "/usr/local", "localhost")
 _BEFORE_PATH = r"(?:(?<![\w.~-])|(?<=\\[nrt])|(?<=\dm)|(?<=\b[ab])|(?<=-[A-Z]))"
@@ -34,12 +36,6 @@ def with_strings(data: Any, change: Callable[[str], str]) -> Any:
     return change(data) if isinstance(data, str) else data
 
 
-def masker_of(plan: Plan) -> Masker:
-    # A variable such as PYTHONPATH may name the run directory, which has a placeholder.
-    secrets = (s for s in plan.options.secrets if not (s[:1] == "/" and os.path.isdir(s)))  # noqa: PTH112
-    return Masker(secrets, settings.environment())
-
-
 def add_dirs(plan: Plan) -> list[Path]:
     return [path.expanduser().resolve() for path in plan.options.add_dirs or ()]
 
@@ -47,8 +43,25 @@ def add_dirs(plan: Plan) -> list[Path]:
 class Portable:
     """The secrets, paths and names of one run. Make it anew once the run has its worktree."""
 
-    def __init__(self, plan: Plan, named: Mapping[str, Path], scratch: Path | None = None) -> None:
-        self.masker = masker_of(plan)
+    def __init__(
+        self,
+        plan: Plan,
+        named: Mapping[str, Path],
+        scratch: Path | None = None,
+        options: Options | None = None,
+    ) -> None:
+        """`options` are those of one attempt, as a fallback may have secrets of its own."""
+        options = options or plan.options
+        secrets = (*plan.options.secrets, *options.secrets)
+        # A variable such as PYTHONPATH may name the run directory, which has a placeholder.
+        others = (s for s in secrets if not (s[:1] == "/" and os.path.isdir(s)))  # noqa: PTH112
+        self.masker = Masker(others, settings.environment())
+        variables = {
+            _VARIABLE + name: value
+            for name, value in sorted(options.environment().items())
+            if re.fullmatch(r"\w+", name) and value != _MASK and self.masker.masked(value) == _MASK
+        }
+        self._variable_of = {value: name for name, value in variables.items()}
         # Of two names for one path, the first is used.
         paths = {
             "RUN_DIR": plan.run_dir,
@@ -62,7 +75,7 @@ class Portable:
             "PYTHON": Path(sys.prefix),
             "CWD": Path.cwd(),
         }
-        self._values: dict[str, str] = {}
+        self._values = variables
         found: dict[str, str] = {}
         for name, path in paths.items():
             for real in (str(path.resolve()), str(path.absolute())):
@@ -87,7 +100,7 @@ class Portable:
 
     def scrub(self, text: str, *, is_output: bool = False) -> str:
         """`is_output` is for what programs printed, where a name such as "root" is no word."""
-        text = self.masker.masked(text).replace(_OPENING, _ESCAPED)
+        text = self._without_secrets(text)
         if not any(needle in text for needle in self._needles):
             return text
         host, user = (re.escape(name) for name in self._names.values())
@@ -99,6 +112,19 @@ class Portable:
         pattern = "|".join(f"({pattern})" for pattern, _ in rules)
         return re.sub(pattern, lambda m: f"{_OPENING}{rules[(m.lastindex or 0) - 1][1]}>", text)
 
+    def _without_secrets(self, text: str) -> str:
+        """A variable's value is replaced by its name, so that a replay can put it back."""
+        masked = self.masker.masked(text)
+        if masked != text and self._variable_of:
+            values = sorted(self._variable_of, key=len, reverse=True)
+            pieces = re.split(f"({'|'.join(map(re.escape, values))})", text)
+            between = [*map(self.masker.masked, pieces[::2])]
+            if _MASK.join(between) == masked:  # Or else a value is a part of a longer secret.
+                pieces[::2] = [piece.replace(_OPENING, _ESCAPED) for piece in between]
+                pieces[1::2] = [f"{_OPENING}{self._variable_of[value]}>" for value in pieces[1::2]]
+                return "".join(pieces)
+        return masked.replace(_OPENING, _ESCAPED)
+
     def is_private(self, text: str) -> bool:
         """Whether it holds a secret or one of the paths, whatever is around that."""
         return self.masker.masked(text) != text or any(path in text for path in self._own_paths)
@@ -107,9 +133,14 @@ class Portable:
         return with_strings(data, lambda text: self.scrub(text, is_output=is_output))
 
     def fill(self, text: str) -> str:
-        """Raises LookupError for a placeholder that this run has no value for."""
+        """Raises LookupError for a path that this run has no value for."""
         values = self._values | {"": _OPENING}
-        return re.sub(rf"{_OPENING}(\w*)>", lambda found: values[found[1]], text)
+
+        def value_of(found: re.Match[str]) -> str:
+            name = found[1]
+            return values.get(name, _MASK) if name.startswith(_VARIABLE) else values[name]
+
+        return re.sub(rf"{_OPENING}(\w*)>", value_of, text)
 
     def fill_data(self, data: Any) -> Any:
         return with_strings(data, self.fill)

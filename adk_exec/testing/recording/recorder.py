@@ -20,7 +20,7 @@ from . import format
 from .attempt_recorder import AttemptRecorder
 from .base import Mode
 from .editors import Editors
-from .portable import Portable, masker_of, with_strings
+from .portable import Portable, with_strings
 from .problems import Problems
 from .request import request_of
 
@@ -61,7 +61,7 @@ class Recorder(Mode):
         async def recorded(
             agent: Candidate, step: Step, options: Options, watch: Watch
         ) -> Launched:
-            portable = Portable(plan, self.named, scratch := resources.scratch(options))
+            portable = Portable(plan, self.named, scratch := resources.scratch(options), options)
             run.request = run.request or request_of(plan, portable, scratch)
             ended = {other for other in self._all() if other.attempts and not other.is_under_way}
 
@@ -93,8 +93,9 @@ class Recorder(Mode):
         if any(run.is_under_way for run in self._all()):
             raise self.problems.add("a run is still under way, so the recording is not complete")
         runs = _with_stable_ids([_to_json(run) for run in self._all() if run.request is not None])
-        for run in self._all():  # One run may have read the secret of another.
-            runs = masker_of(run.plan).masked_data(runs)
+        for run in self._all():  # One attempt may have read the secret of another.
+            for attempt in run.attempts:
+                runs = attempt.portable.masker.masked_data(runs)
         try:
             format.save(self.path, runs)
         except (OSError, ValueError) as problem:

@@ -57,7 +57,8 @@ def asked_of(agent: Candidate, step: Step) -> dict[str, Any]:
 
 
 def digest(data: bytes, portable: Portable) -> str:
-    text = portable.scrub(data.decode(errors="surrogateescape"))
+    # Masked first, as a secret may have another name on another machine.
+    text = portable.scrub(portable.masker.masked(data.decode(errors="surrogateescape")))
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:16]
 
 

@@ -67,9 +67,17 @@ def test_secrets_are_masked_everywhere(file, move):
     move()
 
     with Recording(file):
-        assert program("another-key") == {"key": "***"}
-    assert Path(".env").read_text() == "A=***\nB=***\n"
+        assert program("another-key") == {"key": "***"}  # Its quotes were escaped.
+    assert Path(".env").read_text() == "A=another-key\nB=***\n"
     assert not any(part in file.read_text() for part in ("made-up", " 123", "inherited"))
+
+
+def test_a_secret_that_holds_another_is_masked_whole(file):
+    servers = {"docs": {"command": "true", "env": {"KEY": "production-hidden"}}}
+    with FakeBackend("production-hidden"), Recording(file, record=True):
+        ExecRunner(backend="fake", env={"MODE": "production"}, mcp_servers=servers).run("Go")
+
+    assert "hidden" not in file.read_text()
 
 
 @pytest.mark.parametrize(

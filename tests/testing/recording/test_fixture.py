@@ -1,8 +1,11 @@
 """The fixture, in a pytest of a user's."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
+import pytest
 from support import fake_codex, notes
 
 TESTS = """
@@ -24,6 +27,20 @@ def run_pytest(*arguments, before=()):
     plugins = ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", "PYTEST_PLUGINS=adk_exec.testing.plugin"]
     command = ["env", *plugins, *before, sys.executable, "-m", "pytest", "-q", *arguments]
     return subprocess.run(command, capture_output=True, text=True).stdout
+
+
+@pytest.mark.thorough
+def test_the_manual_s_example_is_recorded_and_then_replayed(model, work, move):
+    page = (Path(__file__).parents[3] / "docs/testing-your-app.md").read_text()
+    [(name, source)] = re.findall(r'```python title="(.*?)"\n(.*?)```', page, re.S)
+    (work / name).write_text(source)
+    model.reply({"write": "note.txt", "content": "Hello"}, {"text": "Done"})
+
+    assert "1 passed in" in run_pytest("--adk-exec-record")
+    assert (work / "recordings/test_notes/test_note.json").exists()
+    move()
+
+    assert "1 passed in" in run_pytest(work)
 
 
 def test_it_records_only_when_asked_and_fails_a_test_that_hides_a_difference(work):

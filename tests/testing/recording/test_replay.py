@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from changes_support import sh
-from support import fake, fake_codex
+from support import cli, fake, fake_codex, notes
 
 from adk_exec import (
     ExecError,
@@ -17,7 +18,9 @@ from adk_exec import (
     QuotaError,
     RunInterruptedError,
     Tool,
+    history,
     race,
+    tmux,
 )
 from adk_exec.errors import CapacityError
 from adk_exec.events import Text
@@ -154,6 +157,51 @@ def test_no_handler_or_fallback_hides_a_difference(file):
         ExecRunner(backend="codex").run("Go")
 
     assert not Path.home().joinpath("calls.jsonl").exists()
+
+
+def test_sys_exit_hides_no_difference_and_loses_no_recording(file):
+    def main(*tasks):
+        with contextlib.suppress(Exception):
+            ExecRunner(backend="codex").map(tasks)
+        sys.exit(0)
+
+    with pytest.raises(SystemExit), FakeBackend("Hi", name="codex"), Recording(file, record=True):
+        main("Go")
+    with pytest.raises(RecordingError, match='\\+task: "Stop"'), Recording(file):
+        main("Stop")
+    with pytest.raises(RecordingError, match="never asked for"), Recording(file):
+        main()
+
+
+def test_a_replay_starts_no_agent_in_tmux_or_in_a_child_process(file):
+    record(file)
+    fake_codex()
+
+    with pytest.raises(RecordingError, match="tmux cannot be replayed"), Recording(file):
+        child = cli("codex", "-p", "Go")
+        tmux.start(backend="codex")
+
+    assert (child.returncode, f"while {file} is replayed" in child.stderr) == (2, True)
+    assert notes("calls") == []
+    assert cli("codex", "-p", "Go").returncode == 0
+
+
+def test_only_what_was_really_spent_counts_in_the_history(file):
+    fake_codex()
+    runner = ExecRunner(backend="codex", model="gpt-5.4")
+    with Recording(file, record=True):
+        runner.run("Go")
+    with Recording(file):
+        replayed = runner.run("Go")
+    with FakeBackend("Hi", name="codex"):
+        runner.run("Go")
+    with FakeBackend(QuotaError("no credit")):
+        ExecRunner(backend="fake", fallback=["codex"]).run("Go")
+
+    [total] = history.total_costs(None)
+    assert replayed.usage.tokens.total == 1100
+    assert history.find_run(replayed.run_id).cost == 0
+    assert (total.tokens, total.cost) == (2 * 1100, 0.0031)  # The fallback's model has no price.
 
 
 def test_a_run_too_many_or_too_few_fails(file):
