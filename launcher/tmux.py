@@ -12,6 +12,7 @@ import click
 
 from adk_exec import ConfigError, RunTimeoutError, tmux
 from adk_exec.config import Config
+from adk_exec.history.tui_turn import TuiTurn
 
 from . import flags
 from .exits import until_signalled
@@ -42,9 +43,16 @@ def run(given: dict[str, Any], *, name: str | None, wait: bool, delete: bool) ->
     if only_prints:
         click.echo(launch.preview().encode(errors="replace"))
     else:
-        timeout = launch.options.timeout if wait else None
         with warning_if_unread(_STDIN_ADVICE):
-            until_signalled(_send_prompt(launch, prompt, wait, delete, timeout))
+            until_signalled(_start(launch, prompt, wait, delete))
+
+
+async def _start(launch: tmux.Launch, prompt: str, wait: bool, delete: bool) -> None:
+    if not wait:  # Nothing would see its outcome, so it has no record.
+        await _send_prompt(launch, prompt, wait, delete, None)
+        return
+    with TuiTurn(prompt, launch.options, launch.run_dir) as turn:
+        turn.reply = await _send_prompt(launch, prompt, wait, delete, launch.options.timeout)
 
 
 def _check_waiting(wait: bool, delete: bool, timeout: float | None) -> None:
@@ -58,9 +66,10 @@ async def _send_prompt(
     wait: bool,
     delete: bool,
     timeout: float | None,
-) -> None:
+) -> str:
+    """The reply, if it is waited for."""
     clock = asyncio.get_running_loop().time
-    began = clock()
+    began, message = clock(), ""
 
     def time_left() -> float | None:
         return max(timeout - (clock() - began), 0.001) if timeout else None
@@ -88,6 +97,7 @@ async def _send_prompt(
     finally:
         if delete:
             await session.akill()
+    return message
 
 
 def print_sessions(backend: str | None, as_json: bool) -> None:

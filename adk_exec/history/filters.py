@@ -41,6 +41,9 @@ def conditions(filters: Filters) -> tuple[str, list[Any]]:
     """A WHERE clause for the index, and its parameters."""
     for name in filters.keys() - Filters.__annotations__.keys():
         raise ConfigError(unknown("filter", name, Filters.__annotations__))
+    for name in ("agent", "status", "job"):
+        if not isinstance(value := filters.get(name), str | None):
+            raise ConfigError(f"{name} must be a string, not {shorten(repr(value), 60)}")
     found: dict[str, Any] = {}
     if (since := filters.get("since")) is not None:
         found["id >= ?"] = _first_id("since", since)
@@ -53,7 +56,7 @@ def conditions(filters: Filters) -> tuple[str, list[Any]]:
             raise ConfigError(unknown("status", status, get_args(Status)))
         found["status = ?"] = status.lower()
     if (directory := filters.get("directory")) is not None:
-        found["instr(directory, ?) = 1"] = directory_key(Path(directory).expanduser().resolve())
+        found["instr(directory, ?) = 1"] = directory_key(_resolved(directory))
     if (job := filters.get("job")) is not None:
         found["job = ?"] = key(job)
     return " AND ".join(found) or "1", [*found.values()]
@@ -61,6 +64,14 @@ def conditions(filters: Filters) -> tuple[str, list[Any]]:
 
 def directory_key(directory: Path) -> bytes:
     return key(str(directory).rstrip("/") + "/")
+
+
+def _resolved(directory: str | os.PathLike[str]) -> Path:
+    """It need not exist any more."""
+    try:
+        return Path(directory).expanduser().resolve()
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        raise ConfigError(f"cannot use the directory {directory!r}: {error}") from None
 
 
 def _first_id(name: str, given: Moment) -> str:

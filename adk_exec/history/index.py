@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
+import os
 import re
 import sqlite3
 import time
@@ -48,6 +49,8 @@ def update(folder: Folder) -> None:
 @contextlib.contextmanager
 def opened(folder: Folder) -> Iterator[sqlite3.Connection]:
     """An index that is up to date. The history can be read even when its disk is full."""
+    if os.path.isdir(folder.path) and not os.access(folder.path, os.R_OK | os.X_OK):  # noqa: PTH112
+        raise ConfigError(f"the history in {folder.path} cannot be read: Permission denied")
     try:
         index = _on_disk(folder, is_for_reading=True)
     except (OSError, sqlite3.Error):

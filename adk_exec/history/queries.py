@@ -6,6 +6,7 @@ import asyncio
 import itertools
 import logging
 import re
+import sys
 import time
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
@@ -43,7 +44,7 @@ def list_runs(*, limit: int | None = 20, **filters: Unpack[Filters]) -> list[Run
     with index.opened(folder) as runs:
         ids = runs.execute(f"SELECT id FROM runs WHERE {where} ORDER BY id DESC", parameters)
         summaries = (_summary(folder.record(id)) for (id,) in ids)
-        return [*itertools.islice(filter(None, summaries), limit)]
+        return [*itertools.islice(filter(None, summaries), min(limit or sys.maxsize, sys.maxsize))]
 
 
 def find_run(id: str | None = None) -> RunRecord:
@@ -57,8 +58,10 @@ def find_run(id: str | None = None) -> RunRecord:
                 f"{shorten(str(id), 60)!r} is not a run's id; `history list` has them"
             )
         with index.opened(folder) as runs:
-            matching = "SELECT id FROM runs WHERE id GLOB ? OR id GLOB ? ORDER BY id DESC LIMIT 2"
-            ids = [found for (found,) in runs.execute(matching, [f"{part}*", f"*{part}"])]
+            matching = "SELECT id FROM runs WHERE id GLOB ? OR id GLOB ? ORDER BY id DESC"
+            rows = runs.execute(matching, [f"{part}*", f"*{part}"])
+            kept = (found for (found,) in rows if folder.record(found).exists())
+            ids = [*itertools.islice(kept, 2)]
     if id is not None and len(ids) > 1:
         raise ConfigError(f"{part} fits several runs, such as {' and '.join(ids)}; give more of it")
     if ids and (record := read_record(folder.record(ids[0]))):

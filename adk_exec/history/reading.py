@@ -24,6 +24,8 @@ _IN_SUMMARY = tuple(
     f'{{"type": "{kind}"'.encode()
     for kind in ("input", "attempt_started", "usage", "attempt_ended", "end")
 )
+_STOPPED = ("timeout", "interrupted", "budget", "limit")
+"""We end the CLI for these, and a request that was under way is never reported."""
 
 
 class DamagedRecord(ConfigError):
@@ -68,7 +70,7 @@ class RunSummary:
     usage: Usage = field(repr=False)
     """An attempt that was stopped has what its CLI had reported by then."""
     is_usage_complete: bool = field(repr=False)
-    """False if an attempt reported no usage, or was stopped before its end."""
+    """False if an attempt reported no usage, or was stopped before its end, or if more may come."""
     error_kind: str | None
     error: str | None = field(repr=False)
     path: Path = field(repr=False)
@@ -196,6 +198,7 @@ def _summary(path: Path, status: Status, line: bytes, entries: list[Entry]) -> d
     attempt = _last(entries, "attempt_started") or header["options"]
     backend = attempt.get("backend", "exec")
     billed, is_complete = _billed(entries)
+    is_complete &= bool(end) or status == "killed"
     charges = tuple(charge for one in billed for charge in one.usage.charges)
     return {
         **{name: header[name] for name in ("id", "host", "user", "pid", "options", "task")},
@@ -227,4 +230,10 @@ def _billed(entries: Iterable[Entry]) -> tuple[tuple[Billed, ...], bool]:
     billed = (
         Billed(a["route"], u, a["reason"], None) for a, u in zip(attempts, usages, strict=True)
     )
-    return tuple(billed), all(a["charges"] and a["seconds"] is not None for a in attempts)
+    return tuple(billed), all(a["charges"] and not _was_stopped(a) for a in attempts)
+
+
+def _was_stopped(attempt: dict[str, Any]) -> bool:
+    if attempt["seconds"] is None:
+        return True
+    return attempt["failure"] in _STOPPED and attempt["exit_code"] != 0

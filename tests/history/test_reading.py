@@ -26,7 +26,9 @@ def ids():
     Path("subway").mkdir()
     found = {"priced": ExecRunner(backend="codex", model="gpt-5.4").run("One").run_id}
     with FakeBackend("Hi", CrashError("broke")), history.asked_by(job="nightly"):
-        found["unpriced"] = ExecRunner(backend="fake", model="mine", run_dir="sub").run("Two").run_id
+        found["unpriced"] = (
+            ExecRunner(backend="fake", model="mine", run_dir="sub").run("Two").run_id
+        )
         with pytest.raises(CrashError) as raised:
             ExecRunner(backend="fake", run_dir="subway").run("Three")
     found["failed"] = raised.value.run_id
@@ -43,7 +45,7 @@ def test_filters(ids):
     third = history.find_run(ids["command"]).started - timedelta(milliseconds=3)
     assert found() == found(directory=".") == found(since="1h", until="today") == everything
     assert found(since=timedelta(days=1)) == found(since="7d") == everything
-    assert found(limit=2) == everything[:2]
+    assert (found(limit=2), found(limit=10**30)) == (everything[:2], everything)
     assert found(agent="Codex") == ["priced"]
     assert found(agent="exec") == ["command"]
     assert found(status="failed") == found(job="nightly", status="failed") == ["failed"]
@@ -63,6 +65,8 @@ def test_filters(ids):
         ({"since": "9" * 30 + "d"}, "since must be"),
         ({"status": "faild"}, "did you mean 'failed'"),
         ({"jobs": "x"}, "did you mean 'job'"),
+        ({"job": 7}, "job must be a string"),
+        ({"directory": "~nobody-at-all"}, "cannot use the directory"),
         ({"limit": 0}, "limit must be"),
     ],
 )
@@ -78,6 +82,8 @@ def test_a_run_is_found_by_a_part_of_its_id_that_fits_no_other(ids):
     for part, message in [("20", "fits several"), ("../x", "not a run's id"), ("", "not a run's")]:
         with pytest.raises(ConfigError, match=message):
             history.find_run(part)
+    history.find_run().path.unlink()
+    assert history.find_run().id == ids["failed"]
 
 
 def test_costs_keep_unpriced_runs_apart(ids):
@@ -136,6 +142,16 @@ def test_an_empty_history_is_no_error_and_is_not_created():
     assert not Path(os.environ["HOME"], ".adk-exec").exists()
 
 
+@pytest.mark.skipif(os.getuid() == 0, reason="root can read any folder")
+def test_a_history_that_cannot_be_read_does_not_pass_for_an_empty_one():
+    (folder := Path(os.environ["HOME"], ".adk-exec/history")).mkdir(0, parents=True)
+
+    with pytest.raises(ConfigError, match="cannot be read: Permission denied"):
+        history.total_costs()
+
+    folder.rmdir()
+
+
 class Page(HTMLParser):
     def __init__(self, source):
         super().__init__()
@@ -166,13 +182,17 @@ def run_that_writes(files, *script, **options):
 def test_an_agent_s_text_stays_text_on_the_page_and_on_the_terminal():
     script = [Text(HOSTILE), ToolCall("1", HOSTILE, {HOSTILE: HOSTILE}), ToolResult("1", HOSTILE)]
     files = {"<b>\x1b\nname": HOSTILE}
-    run = run_that_writes(files, *script, verify=[f"sh -c 'cat ./*; false' '{HOSTILE}'"], max_fixes=0)
+    run = run_that_writes(
+        files, *script, verify=[f"sh -c 'cat ./*; false' '{HOSTILE}'"], max_fixes=0
+    )
 
     assert cli("history", "show", "--html", "--out", "run.html").stdout == "Wrote run.html\n"
 
     page, text = Page(Path("run.html").read_text()), history.to_text(run)
     assert page.tags.isdisjoint({"script", "img", "b", "link", "src", "href"})
-    assert "+<script>alert(1)</script><img src=x></pre></td>\\x1b[2J\\x9b\\u202e\\rover" in page.text
+    assert (
+        "+<script>alert(1)</script><img src=x></pre></td>\\x1b[2J\\x9b\\u202e\\rover" in page.text
+    )
     for shown in (page.text, text, cli("history", "list").stdout):
         assert shown.replace("\n", "").isprintable()
     assert [line for line in text.splitlines() if line.startswith("It ")] == ["It failed."]

@@ -17,6 +17,7 @@ from adk_support import Chat
 from support import ADK_EXEC, REAL_CLIS, cli, eventually, fake, fake_codex, git, notes
 
 from adk_exec import (
+    BudgetError,
     CapacityError,
     ConfigError,
     CrashError,
@@ -138,6 +139,28 @@ def test_a_cancelled_run_keeps_the_usage_that_was_reported():
     assert "at least 1,100 tokens, at least $0.0031" in history.to_text(run)
 
 
+def test_a_run_that_was_stopped_has_no_full_price():
+    fake_codex("begin(); finish(); hang()")
+    with pytest.raises(BudgetError):
+        ExecRunner(backend="codex", model="gpt-5.4", max_tokens=100).run("Go")
+
+    assert history.find_run().cost is None
+    assert [(t.cost, t.unpriced_runs) for t in history.total_costs()] == [(0.0031, 1)]
+
+
+def test_a_run_that_is_still_going_has_no_full_price():
+    fake_codex()
+    costs = []
+
+    def check(result):
+        costs.append(history.find_run(result.run_id).cost)
+        return True
+
+    ExecRunner(backend="codex", model="gpt-5.4", verify=[check]).run("Go")
+
+    assert [*costs, history.find_run().cost] == [None, 0.0031]
+
+
 def test_a_killed_run_shows_as_such_and_ends_whoever_follows_it():
     fake_codex("begin(); tool('make'); hang()")
     with subprocess.Popen([ADK_EXEC, "codex", "-p", "Go"], stdin=subprocess.DEVNULL) as command:
@@ -197,6 +220,38 @@ def test_no_secret_is_stored_and_only_the_user_can_read_the_rest():
     assert (run.task, run.options["env"]) == ("Use *** and ***", ["MINE"])
     modes = {stat.S_IMODE(path.stat().st_mode) for path in (home() / "history").rglob("[!.]*")}
     assert modes == {0o600, 0o700}
+
+
+def test_a_key_is_masked_line_by_line_and_in_arguments():
+    git("init", "-q")
+    git("commit", "-qm", "Start", "--allow-empty")
+    fake_codex("begin(); open('key.pem', 'w').write(os.environ['PEM']); finish()")
+    arguments = ["--api-key", "hidden-one", "-c", 'a.token="hidden-two"', "--max-tokens=12345678"]
+    pem = "-----BEGIN-----\nhidden-three\nhidden-four\n"
+
+    ExecRunner(backend="codex", env={"PEM": pem}, extra_args=arguments, track_changes=True).run(
+        "Go"
+    )
+
+    run = history.find_run()
+    assert "hidden" not in run.path.read_text()
+    assert run.changes["diff"].endswith("+***\n+***\n+***\n")
+    assert run.options["extra_args"] == ["--api-key", "***", "-c", 'a.token="***"', arguments[-1]]
+
+
+def test_a_plain_word_in_env_spoils_neither_a_record_nor_its_price():
+    words = ["reasoning", "gpt-5.4-mini", "verification", "final_message", "exit_code", "upgrades"]
+    env = {f"WORD_{n}": word for n, word in enumerate(words)}
+    fake_codex()
+    runner = ExecRunner(backend="codex", model="gpt-5.4-mini", env=env, verify="false", max_fixes=0)
+
+    with history.asked_by(job="upgrades"), pytest.raises(VerificationError) as raised:
+        runner.run("Do the upgrades")
+
+    run = history.find_run(history.list_runs(job="upgrades")[0].id)
+    assert (run.task, run.error_kind, run.final_message) == ("Do the ***", "verification", "Hi")
+    assert run.checks == raised.value.checks
+    assert run.cost == raised.value.result.usage.cost == 0.00093
 
 
 def test_a_record_is_bounded_and_says_what_it_left_out():

@@ -34,6 +34,15 @@ def test_a_batch_s_items_and_a_cron_job_s_executions_name_their_records(work):
     assert asked(execution.run_id) == ("cron", "nightly", "1", "ok")
 
 
+def test_a_team_s_names_are_not_taken_for_secrets():
+    fake_codex()
+
+    teams.start(ExecRunner(backend="codex"), "Be the reviewer", run="upgrades", node="reviewer")
+
+    [run] = history.list_runs(job="upgrades")
+    assert (run.origin.item, run.task) == ("reviewer", "Be the reviewer")
+
+
 def test_a_node_s_log_is_the_record_of_its_latest_turn():
     fake_codex()
     (folder := home() / "teams/r").mkdir(parents=True)

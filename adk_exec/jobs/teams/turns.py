@@ -8,13 +8,10 @@ import inspect
 from typing import Any
 
 from ... import settings, tmux
-from ...config import Config
-from ...contract.files import existing_directory
 from ...errors import ExecError, RunError
 from ...events import Event, Fallback, Started, Text, ToolCall
 from ...history import asked_by
-from ...history.ids import new_run_id
-from ...history.recorder import Recorder
+from ...history.tui_turn import TuiTurn
 from ...options import Options
 from ...results import Result
 from ...runner import ExecRunner, Invocation
@@ -82,22 +79,14 @@ class NodeTurn:
     async def run_in_tmux(self, options: Options, prompt: str) -> None:
         name = tmux_name(self._node.run, self._node.name)
         given = options.updated(session=name, env=self._variables(options)).given()
-        launch, run_id = tmux.Launch(**given), new_run_id()
-        directory = existing_directory(options.run_dir)
-        with asked_by(**self._origin):
-            recorder = Recorder(run_id, prompt, launch.options, directory, Config.load())
-        self._link_log(run_id)
-        recorder.attempt_started(options.backend or "", "start", launch.options)
-        try:
+        launch = tmux.Launch(**given)
+        with asked_by(**self._origin), TuiTurn(prompt, launch.options, launch.run_dir) as turn:
+            self._link_log(turn.run_id)
             session = await launch.astart()
             self.outcome["session"] = session.name
             sent = await session.asend(prompt, timeout=launch.options.timeout)
-            reply = await session.wait_async(sent, timeout=launch.options.timeout)
-        except BaseException as error:
-            recorder.ended(None, error)
-            raise
-        recorder.end({"status": "ok", "final_message": reply})
-        self.outcome["reply"] = stored.storable(reply)
+            turn.reply = await session.wait_async(sent, timeout=launch.options.timeout)
+        self.outcome["reply"] = stored.storable(turn.reply)
 
     def fail(self, error: BaseException) -> None:
         kind, text = "cancelled", "the command that ran it was stopped"

@@ -10,7 +10,7 @@ import pexpect
 import pytest
 from support import ADK_EXEC, cli, eventually, fake, fake_codex, is_alive, notes
 
-from adk_exec import RunTimeoutError
+from adk_exec import RunTimeoutError, history
 from adk_exec import tmux as sessions
 
 TUI = r"""
@@ -105,8 +105,12 @@ def test_the_pane_has_the_callers_environment_and_no_secret_is_kept(tmux):
     env = notes("calls")[0]["env"]
     assert (env["OF_THE_CALLER"], env["GIVEN"]) == ("hush-1", "hush-2")
     assert "OF_THE_SERVER" not in env
+    run = history.find_run()
+    assert (run.status, run.task, run.final_message[-6:]) == ("ok", "hush-3", "HUSH-3")
+    assert "hush-2" not in run.path.read_text()
     files = [p for p in Path(os.environ["HOME"], ".adk-exec").rglob("*") if p.is_file()]
-    kept = [preview, *map(Path.read_text, files), str(notes("calls")[0]["argv"])]
+    files.remove(run.path)  # Only the history keeps the prompt.
+    kept = [preview, *(file.read_text("latin-1") for file in files), str(notes("calls")[0]["argv"])]
     kept += [tmux("list-panes", "-a", "-F", "#{pane_start_command}"), tmux("show-environment")]
     assert "hush" not in "".join(kept)
 
@@ -137,6 +141,7 @@ def test_a_tui_that_dies_is_reported_with_its_screen():
     assert done.returncode == 1
     assert "exited with 1" in done.stderr
     assert "| last words" in done.stderr
+    assert history.find_run().status == "failed"
     fake("print('unknown flag')", name="agy", reads=False)
     assert "| unknown flag" in cli("antigravity", "--tmux", "-p", "Hi").stderr
     assert cli("pi", "--tmux", "-p", "Hi").returncode == 127
