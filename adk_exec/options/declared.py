@@ -18,33 +18,35 @@ from ..host import PermissionRequest, Tool
 from ..process import Sink
 from ..results import Result
 from . import checks, flags, mcp_config
-from .spec import Spec, Trait
+from .spec import Group, Spec, Trait
 
 Allow = Literal["none", "read-only", "edit", "yolo"]
 
 
-def _option(check: checks.Check, help: str, *names: str, **more: Any) -> Any:
-    spec = Spec(check, help, names, **more)
+def _option(group: Group, check: checks.Check, help: str, *names: str, **more: Any) -> Any:
+    spec = Spec(check, help, names, group=group, **more)
     return dataclasses.field(default=None, repr=spec.is_data, metadata={"spec": spec})
 
 
-def _backend_option(check: checks.Check, help: str, *names: str, **more: Any) -> Any:
-    return _option(check, help, *names, applies_to="backend", **more)
+def _backend_option(group: Group, check: checks.Check, help: str, *names: str, **more: Any) -> Any:
+    return _option(group, check, help, *names, applies_to="backend", **more)
 
 
-def _setting(check: checks.Check, help: str, *names: str, **more: Any) -> Any:
-    return _option(check, help, *names, applies_to="some", is_setting=True, **more)
+def _setting(group: Group, check: checks.Check, help: str, *names: str, **more: Any) -> Any:
+    return _option(group, check, help, *names, applies_to="some", is_setting=True, **more)
 
 
-def _variables(help: str, flag: str, traits: Trait = Trait.NONE, **more: Any) -> Any:
+def _variables(group: Group, help: str, flag: str, traits: Trait = Trait.NONE, **more: Any) -> Any:
     more |= {"metavar": "NAME[=VALUE]", "gather": flags.assignments, "is_data": False}
-    return _option(checks.variables, help, flag, traits=traits | Trait.VARIABLES, **more)
+    return _option(group, checks.variables, help, flag, traits=traits | Trait.VARIABLES, **more)
 
 
 def _budget(check: checks.Check, unit: str, flag: str, metavar: str) -> Any:
     help = f"Stop once all attempts together pass this many {unit}."
     traits = Trait.BUDGET | Trait.PER_TURN
-    return _backend_option(check, help, flag, metavar=metavar, is_setting=True, traits=traits)
+    return _backend_option(
+        Group.LIMITS, check, help, flag, metavar=metavar, is_setting=True, traits=traits
+    )
 
 
 @frozen
@@ -52,23 +54,34 @@ class Options:
     """Checked options. None always means "not set"."""
 
     cmd: tuple[str, ...] | None = _option(
+        Group.COMMON,
         checks.command,
         "The program and its arguments. With a backend, the program to start.",
         traits=Trait.AGENT_SPECIFIC | Trait.IN_TMUX | Trait.PROGRAM,
     )
-    backend: str | None = _option(checks.word, "The name of a known CLI.", traits=Trait.IN_TMUX)
+    backend: str | None = _option(
+        Group.COMMON, checks.word, "The name of a known CLI.", traits=Trait.IN_TMUX
+    )
     prompt: str | None = _option(
-        checks.text, "Instructions for the agent.", traits=Trait.PER_TURN | Trait.IN_TMUX
+        Group.COMMON,
+        checks.text,
+        "Instructions for the agent.",
+        traits=Trait.PER_TURN | Trait.IN_TMUX,
     )
     input_schema: Schema | None = _option(
-        Schema.of, "What the input must fit.", traits=Trait.PER_TURN | Trait.PER_TASK | Trait.SCHEMA
+        Group.TYPED,
+        Schema.of,
+        "What the input must fit.",
+        traits=Trait.PER_TURN | Trait.PER_TASK | Trait.SCHEMA,
     )
     output_schema: Schema | None = _option(
+        Group.TYPED,
         Schema.of,
         "What the answer must fit.",
         traits=Trait.PER_TURN | Trait.PER_TASK | Trait.SCHEMA,
     )
     run_dir: Path | None = _option(
+        Group.COMMON,
         checks.path,
         "The agent's working directory, which must exist.",
         "--work-dir",
@@ -77,6 +90,7 @@ class Options:
         traits=Trait.IN_TMUX,
     )
     extra_args: tuple[str, ...] | None = _option(
+        Group.PROCESS,
         checks.arguments,
         "More arguments for the agent. A flag among them replaces our default for it.",
         "--extra-args",
@@ -85,9 +99,10 @@ class Options:
         traits=Trait.AGENT_SPECIFIC | Trait.IN_TMUX,
     )
     env: Mapping[str, str] | None = _variables(
-        "Variables for the agent, on top of our own.", "--env", traits=Trait.IN_TMUX
+        Group.PROCESS, "Variables for the agent, on top of our own.", "--env", traits=Trait.IN_TMUX
     )
     timeout: float | None = _option(
+        Group.COMMON,
         checks.duration,
         "The limit for the whole run: seconds, or a duration such as 1h30m. 0 is no limit.",
         "--timeout",
@@ -96,9 +111,14 @@ class Options:
         traits=Trait.PER_TURN | Trait.IN_TMUX,
     )
     use_tty: bool | None = _option(
-        checks.boolean, "Run the command on a pseudo-terminal.", "--tty", applies_to="command"
+        Group.PROCESS,
+        checks.boolean,
+        "Run the command on a pseudo-terminal.",
+        "--tty",
+        applies_to="command",
     )
     private_io: bool | None = _option(
+        Group.TYPED,
         checks.boolean,
         "Keep input.json and output.json in a folder of this run's own.",
         "--private-io",
@@ -106,6 +126,7 @@ class Options:
         traits=Trait.PER_TURN | Trait.TYPED_ONLY,
     )
     max_repairs: int | None = _option(
+        Group.TYPED,
         checks.count,
         "How often to ask again after an unusable answer: 2 for a backend, 0 for a command.",
         "--max-repairs",
@@ -114,6 +135,7 @@ class Options:
         traits=Trait.PER_TURN | Trait.TYPED_ONLY,
     )
     model: str | None = _setting(
+        Group.COMMON,
         checks.word,
         "The model, as the CLI names it.",
         "--model",
@@ -122,6 +144,7 @@ class Options:
         traits=Trait.AGENT_SPECIFIC | Trait.REMEMBERED | Trait.FIXED_IN_TMUX,
     )
     reasoning_effort: str | None = _setting(
+        Group.COMMON,
         checks.OneOf("low", "medium", "high", "xhigh"),
         "How hard the model thinks: low, medium, high or xhigh.",
         "--reasoning-effort",
@@ -130,6 +153,7 @@ class Options:
         traits=Trait.REMEMBERED | Trait.FIXED_IN_TMUX,
     )
     profile: str | None = _setting(
+        Group.MODEL,
         checks.word,
         "A profile from the CLI's own configuration.",
         "--profile",
@@ -137,12 +161,14 @@ class Options:
         traits=Trait.AGENT_SPECIFIC | Trait.INHERITED | Trait.REMEMBERED | Trait.FIXED_IN_TMUX,
     )
     fast: bool | None = _setting(
+        Group.MODEL,
         checks.boolean,
         "Turn the provider's fast mode on or off for this run.",
         "--fast",
         traits=Trait.AGENT_SPECIFIC | Trait.REMEMBERED | Trait.FIXED_IN_TMUX,
     )
     acp_command: tuple[str, ...] | None = _setting(
+        Group.ACP,
         checks.command_line,
         "The command that starts an ACP agent.",
         "--acp-command",
@@ -151,6 +177,7 @@ class Options:
         overrides="acp_agent",
     )
     acp_agent: str | None = _setting(
+        Group.ACP,
         checks.word,
         "An agent in the ACP registry, by id or name.",
         "--acp-agent",
@@ -159,6 +186,7 @@ class Options:
         overrides="acp_command",
     )
     acp_registry: str | None = _setting(
+        Group.ACP,
         checks.word,
         "The address of another ACP registry.",
         "--acp-registry",
@@ -167,6 +195,7 @@ class Options:
         overrides="acp_registry_file",
     )
     acp_registry_file: Path | None = _setting(
+        Group.ACP,
         checks.path,
         "An ACP registry in a file.",
         "--acp-registry-file",
@@ -175,6 +204,7 @@ class Options:
         overrides="acp_registry",
     )
     billing: str | None = _setting(
+        Group.MODEL,
         checks.OneOf("auto", "subscription", "api"),
         "Who pays: subscription, api, or auto (the default) for the one and then the other.",
         "--billing",
@@ -182,6 +212,7 @@ class Options:
         traits=Trait.AGENT_SPECIFIC | Trait.INHERITED,
     )
     base_url: str | None = _setting(
+        Group.MODEL,
         checks.address,
         "The address of a model server of your own, such as Ollama's. It needs model.",
         "--base-url",
@@ -190,6 +221,7 @@ class Options:
         overrides="billing",
     )
     api_key_env: str | None = _setting(
+        Group.MODEL,
         checks.variable_name,
         "The variable that holds that server's key, if it needs one.",
         "--api-key-env",
@@ -198,6 +230,7 @@ class Options:
         requires="base_url",
     )
     append_system_prompt: str | None = _setting(
+        Group.TOOLS,
         checks.text,
         "Text to add to the CLI's own system prompt.",
         "--append-system-prompt",
@@ -205,6 +238,7 @@ class Options:
         traits=Trait.REMEMBERED,
     )
     role: str | None = _backend_option(
+        Group.TOOLS,
         checks.name,
         "Instructions and defaults: orchestrator, explorer, worker, reviewer, or one of yours.",
         "--role",
@@ -212,6 +246,7 @@ class Options:
         traits=Trait.PER_TURN | Trait.FIXED_IN_TMUX,
     )
     session: str | None = _backend_option(
+        Group.SESSIONS,
         checks.name,
         "Start or resume the session with this name.",
         "--session",
@@ -219,6 +254,7 @@ class Options:
         traits=Trait.AGENT_SPECIFIC | Trait.IN_TMUX,
     )
     allow: Allow | None = _backend_option(
+        Group.COMMON,
         checks.OneOf("none", "read-only", "edit", "yolo"),
         "What the agent may do: none, for no tools, read-only, edit (the default) or yolo.",
         "--allow",
@@ -227,6 +263,7 @@ class Options:
         traits=Trait.REMEMBERED | Trait.FIXED_IN_TMUX,
     )
     answer_by: Literal["message", "file", "prose"] | None = _backend_option(
+        Group.TYPED,
         checks.OneOf("message", "file", "prose"),
         "How a typed answer comes back: message (the default), file for long ones, or prose "
         "under the default output schema.",
@@ -235,6 +272,7 @@ class Options:
         traits=Trait.PER_TURN | Trait.PER_TASK,
     )
     resume: str | None = _backend_option(
+        Group.SESSIONS,
         checks.word,
         "Continue the CLI's own session with this id.",
         "--resume",
@@ -242,6 +280,7 @@ class Options:
         traits=Trait.PER_TURN | Trait.PER_TASK | Trait.AGENT_SPECIFIC,
     )
     fork: bool | None = _option(
+        Group.SESSIONS,
         checks.boolean,
         "Continue a copy of the resumed or named session, and leave the original as it is.",
         "--fork",
@@ -249,6 +288,7 @@ class Options:
         traits=Trait.PER_TURN | Trait.PER_TASK | Trait.AGENT_SPECIFIC,
     )
     fork_at: float | None = _option(
+        Group.SESSIONS,
         checks.instant,
         "Leave out of that copy every turn that began after this time.",
         applies_to="some",
@@ -256,6 +296,7 @@ class Options:
         requires="fork",
     )
     fallback: tuple[str, ...] | None = _backend_option(
+        Group.LIMITS,
         checks.names,
         "Agents that take over, in turn, from one that is missing, refused or overloaded.",
         "--fallback",
@@ -264,6 +305,7 @@ class Options:
         traits=Trait.PER_TURN | Trait.AGENT_SPECIFIC,
     )
     capacity_delays: tuple[float, ...] | None = _backend_option(
+        Group.LIMITS,
         checks.durations,
         "The wait before each retry while the provider is at capacity.",
         traits=Trait.PER_TURN,
@@ -272,6 +314,7 @@ class Options:
     max_tokens: int | None = _budget(checks.count, "tokens", "--max-tokens", "N")
     max_tool_calls: int | None = _budget(checks.count, "tool calls", "--max-tool-calls", "N")
     files: tuple[Path, ...] | None = _option(
+        Group.COMMON,
         checks.paths,
         "Files and images that come with the task; - is stdin.",
         "--file",
@@ -280,6 +323,7 @@ class Options:
         traits=Trait.PER_TURN | Trait.PER_TASK,
     )
     verify: tuple[str | Callable[[Result], object], ...] | None = _option(
+        Group.CHANGES,
         checks.commands_or_functions,
         "Checks that the agent's work must pass: command lines, or functions of the Result.",
         "--verify",
@@ -288,6 +332,7 @@ class Options:
         traits=Trait.PER_TURN,
     )
     protect: tuple[str, ...] | None = _option(
+        Group.CHANGES,
         checks.relative_paths,
         "Globs of files that the agent may not change. They are put back before the checks run.",
         "--protect",
@@ -296,6 +341,7 @@ class Options:
         traits=Trait.PER_TURN,
     )
     max_fixes: int | None = _option(
+        Group.CHANGES,
         checks.count,
         "How often to ask again after a failed check: 3 for a backend, 0 for a command.",
         "--max-fixes",
@@ -304,21 +350,27 @@ class Options:
         traits=Trait.PER_TURN,
     )
     track_changes: bool | None = _option(
+        Group.CHANGES,
         checks.boolean,
         "Report the changes of a run in place. In a git repository, verify and protect imply it.",
         "--track-changes",
         traits=Trait.PER_TURN,
     )
     worktree: bool | None = _option(
-        checks.boolean, "Work in a git worktree, and give the changes as a branch.", "--worktree"
+        Group.CHANGES,
+        checks.boolean,
+        "Work in a git worktree, and give the changes as a branch.",
+        "--worktree",
     )
     workspace: str | None = _option(
+        Group.CHANGES,
         checks.name,
         "Work in the git worktree with this name, which lasts across runs and agents.",
         "--workspace",
         metavar="NAME",
     )
     workspace_setup: tuple[str, ...] | None = _option(
+        Group.CHANGES,
         checks.command_lines,
         "Commands that prepare a new workspace or worktree, such as npm ci.",
         "--workspace-setup",
@@ -327,6 +379,7 @@ class Options:
         traits=Trait.PER_TURN,
     )
     workspace_copy: tuple[str, ...] | None = _option(
+        Group.CHANGES,
         checks.relative_paths,
         "Ignored files and folders to copy into a new workspace or worktree, such as .env.",
         "--workspace-copy",
@@ -335,15 +388,21 @@ class Options:
         traits=Trait.PER_TURN,
     )
     docker: bool | None = _option(
-        checks.boolean, "Run in a docker or podman container.", "--docker"
+        Group.CONTAINERS, checks.boolean, "Run in a docker or podman container.", "--docker"
     )
     docker_image: str | None = _option(
-        checks.word, "The container's image.", "--docker-image", metavar="IMAGE", requires="docker"
+        Group.CONTAINERS,
+        checks.word,
+        "The container's image.",
+        "--docker-image",
+        metavar="IMAGE",
+        requires="docker",
     )
     docker_env: Mapping[str, str] | None = _variables(
-        "More variables for the container.", "--docker-env", requires="docker"
+        Group.CONTAINERS, "More variables for the container.", "--docker-env", requires="docker"
     )
     docker_args: tuple[str, ...] | None = _option(
+        Group.CONTAINERS,
         checks.arguments,
         "One more argument for `docker run`.",
         "--docker-arg",
@@ -351,8 +410,9 @@ class Options:
         gather=list,
         requires="docker",
     )
-    modal: bool | None = _option(checks.boolean, "Run in a Modal sandbox.", "--modal")
+    modal: bool | None = _option(Group.MODAL, checks.boolean, "Run in a Modal sandbox.", "--modal")
     modal_image: str | None = _option(
+        Group.MODAL,
         checks.word,
         "The sandbox's image, from a registry.",
         "--modal-image",
@@ -360,9 +420,15 @@ class Options:
         requires="modal",
     )
     modal_cpu: float | None = _option(
-        checks.amount, "The sandbox's cores.", "--modal-cpu", metavar="N", requires="modal"
+        Group.MODAL,
+        checks.amount,
+        "The sandbox's cores.",
+        "--modal-cpu",
+        metavar="N",
+        requires="modal",
     )
     modal_memory: int | None = _option(
+        Group.MODAL,
         checks.count,
         "The sandbox's memory, in MiB.",
         "--modal-memory",
@@ -370,9 +436,10 @@ class Options:
         requires="modal",
     )
     modal_env: Mapping[str, str] | None = _variables(
-        "More variables for the sandbox.", "--modal-env", requires="modal"
+        Group.MODAL, "More variables for the sandbox.", "--modal-env", requires="modal"
     )
     modal_secrets: tuple[str, ...] | None = _option(
+        Group.MODAL,
         checks.arguments,
         "A Modal secret for the sandbox.",
         "--modal-secret",
@@ -381,14 +448,20 @@ class Options:
         requires="modal",
     )
     modal_include_git: bool | None = _option(
-        checks.boolean, "Upload .git to the sandbox too.", "--modal-include-git", requires="modal"
+        Group.MODAL,
+        checks.boolean,
+        "Upload .git to the sandbox too.",
+        "--modal-include-git",
+        requires="modal",
     )
     need_events: bool | None = _backend_option(
+        Group.OUTPUT,
         checks.boolean,
         "False lets a CLI print plain text, with no events or usage.",
         traits=Trait.PER_TASK,
     )
     tools: tuple[Tool, ...] | None = _option(
+        Group.TOOLS,
         checks.tools,
         "Functions of yours that the CLI may call.",
         applies_to="some",
@@ -396,6 +469,7 @@ class Options:
         traits=Trait.PER_TASK,
     )
     mcp_servers: Path | mcp_config.Servers | None = _option(
+        Group.TOOLS,
         mcp_config.check,
         "MCP servers for the agent: a dict in the usual mcpServers shape, or a JSON file with one.",
         "--mcp-config",
@@ -404,6 +478,7 @@ class Options:
         is_data=False,
     )
     add_dirs: tuple[Path, ...] | None = _option(
+        Group.TOOLS,
         checks.paths,
         "More directories that the agent may read and, unless it is read-only, edit.",
         "--add-dir",
@@ -412,6 +487,7 @@ class Options:
         applies_to="some",
     )
     allowed_commands: tuple[str, ...] | None = _option(
+        Group.TOOLS,
         checks.command_starts,
         "Shell commands, by their first words, that may run under edit.",
         "--allow-command",
@@ -420,12 +496,14 @@ class Options:
         applies_to="some",
     )
     distrust_repository: bool | None = _option(
+        Group.TOOLS,
         checks.boolean,
         "Load none of the repository's settings, which can run commands, even under edit.",
         applies_to="some",
         traits=Trait.IN_TMUX,
     )
     on_permission: Callable[[PermissionRequest], object] | Literal["ask"] | None = _option(
+        Group.TOOLS,
         checks.function_or_ask,
         "Who decides the CLI's requests for permission: ask, for a person, or a function whose "
         "True allows. It may be async.",
@@ -436,12 +514,21 @@ class Options:
         traits=Trait.PER_TASK | Trait.CALLBACK,
     )
     stdout: Sink | None = _option(
-        checks.sink, "Receives the agent's stdout.", is_data=False, traits=Trait.PER_TASK
+        Group.OUTPUT,
+        checks.sink,
+        "Receives the agent's stdout.",
+        is_data=False,
+        traits=Trait.PER_TASK,
     )
     stderr: Sink | None = _option(
-        checks.sink, "Receives the agent's stderr.", is_data=False, traits=Trait.PER_TASK
+        Group.OUTPUT,
+        checks.sink,
+        "Receives the agent's stderr.",
+        is_data=False,
+        traits=Trait.PER_TASK,
     )
     on_event: Callable[[Event], object] | None = _option(
+        Group.OUTPUT,
         checks.function,
         "Called with each event; it may be async.",
         is_data=False,

@@ -39,8 +39,27 @@ class Trait(enum.Flag):
     """It holds environment variables, whose values are secrets."""
 
 
+class Group(enum.StrEnum):
+    """The headings under which help and the reference list options, in their order."""
+
+    COMMON = "Common options"
+    TYPED = "Typed answers"
+    CHANGES = "Checks and changes"
+    OUTPUT = "Output"
+    SESSIONS = "Sessions"
+    MODEL = "Model and billing"
+    TOOLS = "Instructions, tools and permissions"
+    LIMITS = "Budgets and fallback"
+    PROCESS = "The agent's process"
+    ACP = "ACP agents"
+    CONTAINERS = "Containers"
+    MODAL = "Modal"
+
+
 @frozen
 class Spec:
+    """All that is declared of one option."""
+
     check: Check
     help: str
     flags: tuple[str, ...] = ()
@@ -59,3 +78,5 @@ class Spec:
     """The option without which it has no effect. A default goes only with that one's default."""
     overrides: str | None = None
     """The option that says the same in another way, and whose default it therefore cancels."""
+    group: str = Group.COMMON
+    """The heading that it is listed under."""
