@@ -1,4 +1,18 @@
-"""Masking secrets in progress, tool calls, logs and errors. An answer is never masked."""
+"""Masking secrets in progress, tool calls, logs and errors.
+
+A secret is a value of 8 characters or more, or a line of one, from any of these:
+
+- `env`, `docker_env` or `modal_env`, or the variable that `api_key_env` names.
+- An MCP server's variables or headers.
+- A variable, or a flag in `cmd` or `extra_args`, whose name ends in `KEY`, `TOKEN`, `SECRET`,
+  `PASSWORD` or `DATABASE_URL`.
+
+Masking finds a secret that is split between pieces of text, or is quoted for JSON, Python, a shell
+or a URL. It misses one that is encoded in another way, one of which only a part is shown, and one
+that is split between two records of the CLI's own trace, which cron logs under `--json` and
+`--debug`. The history masks answers too, and leaves only the names of the model, the agent and the
+job as they are.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,22 @@
-"""The sizes past which a run is refused. docs/contract.md lists them for users."""
+"""The sizes past which a run is refused.
+
+| What | Limit | What happens past it |
+|---|---|---|
+| A prompt or an input | 64 MB | `InputError` |
+| A schema, or another file that a flag names | 64 MB | `SchemaError` or `ConfigError` |
+| An answer, typed or plain | 64 MB | `LimitError` |
+| One event line | 64 MB | A warning, and `LimitError` if no answer follows |
+| Validating one document | 60 s, and 10 s for each MB | `InputError` or `LimitError` |
+| Matching one pattern | 2 s, and 2 s for each MB | `InputError` or `LimitError` |
+| A pattern, with repeats such as `a{9}` written out | 200,000 items | `SchemaError` |
+| Nesting | 200 levels | `InputError` or `InvalidOutputError` |
+| A backend's output on disk | 4 GB | `LimitError` |
+| `Result.stdout` and `Result.stderr` | 8 MB each | The end is kept |
+
+A device or an endless pipe is refused at the limit, or at once if it is an attached file. In a
+CLI's event line, NaN and the infinities become null, and a line that is nested past 400 levels is
+kept only as a notice.
+"""
 
 KB = 1024
 MB = 1024 * KB

@@ -1,4 +1,21 @@
-"""Token counts and cost, in the same terms for every CLI."""
+"""Token counts and cost, in the same terms for every CLI.
+
+`Usage.to_json()` and `--usage` give these keys:
+
+- `agent`, `provider` and `model` say who answered. Of several models, the most used is named.
+- `inputTokens`, `cacheReadTokens`, `cacheWriteTokens` and `outputTokens` do not overlap, and add up
+  to `totalTokens`. `reasoningOutputTokens` is a part of `outputTokens`.
+- `usageStatus` is `reported` or `missing`.
+- `cost` is null, or has dollars as `input`, `cacheRead`, `cacheWrite`, `output` and `total`. A
+  CLI's own figure has only `total`.
+- `costBasis` is `native-reported` or `api-list-price-estimate`. It is null if a model has no price,
+  or if the two would be mixed.
+- `billing.attempts` has each attempt's `route` and `usage`, with `reason` after a switch of route
+  and `retryReason` after any other retry. If one has no usage, the total has no cost.
+
+An estimate uses the offline tables of genai-prices, at base rates with no surcharge for a long
+context. A reported cost of 0 counts as not reported.
+"""
 
 from __future__ import annotations
 

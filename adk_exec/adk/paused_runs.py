@@ -1,4 +1,17 @@
-"""The runs that wait for an answer with their process alive, limited in number and in time."""
+"""The runs that wait for an answer with their process alive, limited in number and in time.
+
+A waiting process keeps the run's locks, so another run that tracks changes in the same checkout
+waits too. A new message from the user ends it, and so do `keep_paused` and `max_paused`.
+
+An answer that comes after that starts a new process, which resumes the conversation, and its model
+is told to repeat the call. Exactly that call may then run, once, and any other is a new question.
+The result includes the earlier usage and changes, and `timeout` starts again. A run in a worktree,
+in a container or on a fallback cannot be resumed, and fails with that reason. An answer that is
+sent twice counts once.
+
+Lent tools pause in the same way, whatever `on_permission` is. One with `require_confirmation` waits
+for the person, and a long-running one waits for the client to send its result.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,18 @@
-"""The CLI's own session, remembered in an ADK session's state."""
+"""The CLI's own session, remembered in an ADK session's state.
+
+Its id is under `adk_exec_session_<agent name>`. It is tied to the app, the user, the session and
+the directory, so copied state does not share it. Parallel workers always start afresh, and calls
+that resume one session at once take turns.
+
+If the CLI has lost the session or cannot go on with it, that turn fails and the next starts a new
+one. The next turn also starts a new one if a fallback answered after such a loss. After any other
+failure the conversation goes on. After a rewind, the agent warns and starts a new conversation if
+its backend cannot fork, or if the session was loaded without the events of the last turn that
+counts.
+
+A workspace's name gets a suffix for the ADK session. The state key `adk_exec_first_event` tells
+that session from an earlier one that had the same id.
+"""
 
 from __future__ import annotations
 

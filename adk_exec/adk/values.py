@@ -1,4 +1,15 @@
-"""Checked values, as the plain JSON that ADK keeps in state and passes between nodes."""
+"""Checked values, as the plain JSON that ADK keeps in state and passes between nodes.
+
+A value of a pydantic type is written with the keys that the type reads, so that it loads as the
+same value again. A `serialization_alias` is not applied. If a serializer would lose or change a
+field, the JSON is kept as the agent wrote it. A node's input may also use the fields' names, as
+ADK's own nodes write them. A function node whose `node_input` has an aliased type needs
+`populate_by_name=True` on that type, because ADK reads its input twice.
+
+If a `before_agent_callback` answers in place of the run, its text is checked against the output
+schema, saved under `output_key` and passed to the next node. What an `after_agent_callback` says is
+one more message, and leaves `output_key` alone.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,25 @@
-"""Applying changes to the user's working files, and reverting them."""
+"""Applying changes to the user's working files, and reverting them.
+
+Both handle new, deleted, renamed, binary and executable files, and links. A file that the user
+already has keeps its line endings and its permissions. A new or restored file is written as `git
+checkout` would write it.
+
+It is a conflict if the user has edited the same or adjacent lines, or if an untracked file, an
+ignored file or a link is in the way. If a write fails, or on Ctrl-C, the old files are put back.
+After SIGKILL, apply the changes again, and delete any files named `.adk-exec-…` that are left.
+
+`apply` takes exactly `Changes.commit`, which holds no file that git ignores. If the worktree has
+been edited since, or the workspace has had another run, a warning says so and that work stays where
+it is. Changes that failed their checks can be applied, with a warning. `revert` leaves a file alone
+if the user already had its change before the apply.
+
+Applying a workspace again adds what is new, and keeps the user's edits to the earlier work. A file
+from which the user has removed all of the earlier changes gets them again. `revert` undoes all that
+has been applied from the workspace.
+
+No commit holds the work in a submodule or a nested repository, so changes that have any are
+refused. With `skip_nested`, the other files are taken and that work stays where it is.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,22 @@
-"""Listing, finding and pruning the changes that runs have left."""
+"""Listing, finding and pruning the changes that runs have left.
+
+| State | What pruning does |
+|---|---|
+| `applied` | It discards them if the files still have them, or after 14 days if made in place. |
+| `killed` | It keeps them for 14 days. |
+| `reverted`, `empty` | It discards them. |
+| `unapplied` | It keeps them, except with `--unapplied`. |
+| `orphaned` | With `--all`, it removes the record if the worktree is gone like the repository. |
+| `running` | It keeps them. |
+
+The commits are in the repository, under `refs/adk-exec/`, and the record is in the state directory.
+A dict from `Changes.to_json` that disagrees with the record is refused. A Modal run outside git has
+no commits, and has already copied its changes back.
+
+A worktree that a killed run or version 0.1.0 left behind has no record. It is listed all the same,
+and is applied to the checkout in which the command runs. Look at a killed run's diff first, because
+it is unfinished and may include input.json.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,16 @@
-"""Removing a worktree, its branch, its refs and its record."""
+"""Removing a worktree, its branch, its refs and its record.
+
+`discard` refuses while a run is using the worktree, and while its branch is checked out. Without
+`force`, it also refuses to destroy work that the changes do not describe:
+
+- Edits in the worktree, commits on its branch or runs in the workspace that came later.
+- Work in a nested repository, and commits that no branch holds.
+- Files that git ignores. It does remove caches and installed packages, and the files that were
+  copied in or that the set-up and the checks wrote, unless they have been edited since.
+
+Discarding never undoes changes that were made in place, so it refuses those until they are
+reverted. With `force`, the files stay as the agent left them and can no longer be reverted.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""The changes of a run in the user's own checkout."""
+"""The changes of a run in the user's own checkout.
+
+Tracking touches neither the index nor `HEAD`, and the agent cannot hide an edit by committing it or
+by adding an ignore rule. What a check wrote stays in the files, although it is not among the
+changes. Tracked runs in one checkout take turns.
+
+A warning names the ignored files that are gone, since a revert cannot restore them.
+
+A killed run cannot be reverted, because its edits cannot be told from the user's later ones. It is
+listed as `killed`, and `changes show` gives the git commands that bring back the earlier files.
+"""
 
 from __future__ import annotations
 

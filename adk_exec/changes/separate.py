@@ -1,4 +1,23 @@
-"""What a worktree and a workspace share: a git worktree made from the user's files."""
+"""What a worktree and a workspace share: a git worktree made from the user's files.
+
+Submodules and other nested repositories start as empty folders. `--print-command` makes no
+worktree, and warns that its command would work in the user's own directory.
+
+Stashes belong to the whole repository, so an agent can pop one of the user's from any worktree. A
+stash that is popped or dropped during the run is put back afterwards, with a warning. Branches and
+stashes that the agent makes are left in the repository. A warning names each stash, and each branch
+with other commits of the agent's.
+
+Each path in `workspace_copy` is copied once, and the agent's edits to a copy never reach the user.
+The commands in `workspace_setup` run after the copying, in the agent's container or sandbox if it
+has one. They run again only if they failed or have changed, except on Modal, where each run has a
+new sandbox. A failure raises `ConfigError` with the command's output.
+
+Git gives a hook variables such as `GIT_DIR` and `GIT_INDEX_FILE`, which would send the agent's `git
+add` to the user's commit, so the agent inherits none of them. A variable whose value is the
+checkout or the run directory, such as `INIT_CWD`, names the same folder of the worktree. Other
+paths are left alone, among them `PATH`, `PYTHONPATH`, `CODEX_HOME` and all that `env` gives.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""A named git worktree that lasts across runs, with a branch that follows its files."""
+"""A named git worktree that lasts across runs, with a branch that follows its files.
+
+Runs that may write take turns, and the wait counts towards `timeout`. Runs with `allow="read-only"`
+can go at the same time as each other, unless they have checks, set-up commands or a named session.
+
+What a check wrote is undone after it, unless git ignores it. If adk-exec is killed, the next run
+keeps the agent's work. If the folder is deleted, the next run makes it again from the branch.
+"""
 
 from __future__ import annotations
 

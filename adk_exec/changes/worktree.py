@@ -1,4 +1,21 @@
-"""A separate git worktree for one run, which starts from the user's files and ends as a branch."""
+"""A separate git worktree for one run, which starts from the user's files and ends as a branch.
+
+After a cancellation the branch is named on stderr. After SIGKILL, or if git cannot make the commit,
+the files are in the worktree with no branch.
+
+A worktree with changes stays until it is discarded or pruned. It also stays, with a warning, if it
+has work that the branch cannot hold:
+
+- Anything in a submodule or a nested repository. We run no git command in those, so a submodule
+  that the agent only checked out counts too.
+- New files that git ignores, such as a log or `node_modules`. `__pycache__`, `.pytest_cache`,
+  `.mypy_cache`, `.ruff_cache` and `.DS_Store` never keep a worktree.
+- Commits that the agent left behind on no branch.
+- An edit that is only staged, or that a git filter hides, when nothing else has changed.
+
+Any other worktree is removed, and `Result.changes` is None. A worktree is also removed if the run
+fails or is cancelled while it is being made.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Locking a directory's input.json and output.json, so that one run at a time uses them."""
+"""Locking a directory's input.json and output.json, so that one run at a time uses them.
+
+An agent may itself use adk-exec in the same directory. A nested run with no input reads and answers
+the outer run's files. A nested backend with an input gets a private folder. A nested command with
+an input borrows the two names, and the outer run's files are put back when it ends.
+`ADK_EXEC_ANCESTORS` carries what this needs, so an agent must keep it in the environment.
+"""
 
 from __future__ import annotations
 

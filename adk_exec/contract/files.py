@@ -1,4 +1,17 @@
-"""input.json and output.json, in the run directory or in a folder of one run's own."""
+"""input.json and output.json, in the run directory or in a folder of one run's own.
+
+The schemas are checked first, then the input, and only then does anything start. With no input
+given, the existing input.json is the input, with a warning if an earlier run left it. If there is
+no such file, a backend that has instructions and no input schema runs with no input. The last
+output.json is removed before each attempt, and both files stay afterwards.
+
+A backend gets an input of more than 32 KB by its path, except under `allow="none"`.
+
+With `private_io`, or when a backend finds the directory in use, both files are in a private folder
+under `.adk-exec/`. Git ignores these folders, and a later run removes those that are over a day
+old. A synchronous call that would wait for a run on the event loop that it blocks raises
+`RunDirError`.
+"""
 
 from __future__ import annotations
 

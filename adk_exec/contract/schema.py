@@ -1,4 +1,14 @@
-"""A user's schema, whichever way it was given."""
+r"""A user's schema, whichever way it was given.
+
+- `$schema` chooses draft 4, 6, 7, 2019-09 or 2020-12, which is the default.
+- `$ref` resolves within the schema and the standard metaschemas. Nothing is fetched, and nothing is
+  read from disk.
+- `pattern` has the syntax of Python's `re`, with Unicode classes such as `\p{L}`. The `regex`
+  package runs it, and pydantic runs the patterns of a type.
+- `multipleOf` is decimal, so 19.99 is a multiple of 0.01. `dependencies` applies in every draft.
+- A pydantic model that is given as an input is written with the keys that its type reads, so that
+  it can be validated again. A `serialization_alias` is not applied.
+"""
 
 from __future__ import annotations
 

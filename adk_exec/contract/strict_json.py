@@ -1,4 +1,13 @@
-"""JSON without Python's extensions, within our limits."""
+"""JSON without Python's extensions, within our limits.
+
+NaN, Infinity, a number beyond a double's range such as `1e999`, a duplicate key and trailing text
+are all refused. A document with a byte order mark, or in UTF-16 or UTF-32, is read and rewritten as
+UTF-8. An answer in a single Markdown fence is unwrapped. An output.json that is a link, a pipe or a
+directory is refused without being read.
+
+`Invocation(input_json=...)`, `Result.output_json` and both files keep every digit. In
+`Result.output`, and for validation, integers are exact and other numbers are doubles.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Keeping validation within bounds, since a small schema can take exponential time."""
+"""Keeping validation within bounds, since a small schema can take exponential time.
+
+Validation counts towards the timeout, and an answer that arrives at the deadline gets 2 s more. A
+type's own validators run in the same thread. One that never returns is left behind, and one that
+holds Python's global lock, as a backtracking `re.match` does, still stalls the program. Validating
+a value that is nested deeper than 25 levels raises Python's recursion limit to 5,000.
+"""
 
 from __future__ import annotations
 

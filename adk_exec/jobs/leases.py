@@ -1,4 +1,25 @@
-"""Which workers are alive. DBOS itself never notices one that does not return."""
+"""Which workers are alive. DBOS itself never notices one that does not return.
+
+A worker renews its lease every 2 seconds. Once a lease has lapsed, any other worker puts its jobs
+back on the queue. An item that has been interrupted 10 times fails.
+
+- On SIGTERM or Ctrl-C, a worker ends its agents and hands its jobs back at once.
+- If it is killed, its agents end with it. Its jobs move when the lease lapses, or at once to a new
+  on-demand worker.
+- If it stalls for longer than its lease, it ends its agents on waking and carries on as a new
+  worker. Only one result of each job is kept.
+- If a process stalls inside a transaction, PostgreSQL drops that connection after the length of a
+  lease, which frees its rows.
+- If SQLite's disk is full, jobs wait until there is room. If its file is removed, the worker ends
+  its agents and waiting commands fail with that cause. A socket or a lock that is removed is made
+  anew.
+- PostgreSQL counts as away once it is silent for half a lease. For the length of a lease the agents
+  go on, and their results are recorded when it returns. After that, workers end their agents and
+  wait for it. A waiting command gives up after 2 minutes, and Ctrl-C ends its wait within 5
+  seconds.
+- If adk-exec itself fails in a job, other jobs go on. A batch's item fails with the cause. Other
+  jobs get three tries, and one that is given up shows in `worker --list` for 30 days.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Bringing a database of an earlier format up to today's."""
+"""Bringing a database of an earlier format up to today's.
+
+The format's version is 2, and is kept in the table `adk_exec_facts`. Our tables are all named
+`adk_exec_*`. DBOS has its own, which on PostgreSQL are in the schema `dbos`. A database in a newer
+format is refused.
+
+The first command that opens a database of format 1 migrates it, with its queued jobs, in one
+transaction. A worker of the older version then hands its jobs back, says that it must be upgraded
+and stops. Jobs from format 1 have no digests and carry no files, so any worker may take them.
+"""
 
 from __future__ import annotations
 

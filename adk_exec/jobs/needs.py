@@ -1,4 +1,13 @@
-"""What a machine must have to run a job, and whether this one has it."""
+"""What a machine must have to run a job, and whether this one has it.
+
+A worker looks each second, and takes only the jobs for which it has all of these:
+
+- The CLI or one of its fallbacks, or else the literal command's program, or a container engine.
+- The programs that `verify` names, or the first one of `workspace_setup`.
+- Each variable that the job names, with the same value.
+- The run directory, unless the job carries its files.
+- The paths in `add_dirs` and `workspace_copy`, and a file of MCP servers.
+"""
 
 from __future__ import annotations
 

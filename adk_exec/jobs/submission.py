@@ -1,4 +1,14 @@
-"""What a job keeps of the command that made it, besides its options."""
+"""What a job keeps of the command that made it, besides its options.
+
+The first worker on SQLite gets a job's environment from the command that made the job, through a
+private socket. A waiting command hands it to a replacement too. With none waiting, the
+replacement's own environment applies, and a job whose values it lacks fails and names them. Any
+other worker uses its own environment, and leaves such a job to another.
+
+A job also gets the umask and niceness of its command and, on SQLite, its resource limits. A process
+cannot undo its own niceness or hard limits. So an idle on-demand worker that is stricter than a
+command makes way for a new one, and a busy one causes a warning.
+"""
 
 from __future__ import annotations
 

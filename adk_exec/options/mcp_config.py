@@ -1,4 +1,13 @@
-"""MCP servers in the `mcpServers` shape that most clients share, from a dict or a JSON file."""
+"""MCP servers in the `mcpServers` shape that most clients share, from a dict or a JSON file.
+
+A server speaks stdio or streamable HTTP, and the older SSE transport is refused. Its name must
+differ from those in the CLI's own config. A server that does not start fails the run, except under
+the `acp` backend, which cannot tell.
+
+`${NAME}` and `${NAME:-default}` stand for variables. A job stores no secret, so in a batch, a cron
+job or a team each value of `env` and `headers` must have that form, or the servers must be in a
+file.
+"""
 
 from __future__ import annotations
 

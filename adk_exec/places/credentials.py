@@ -1,4 +1,16 @@
-"""Which of the user's credentials and settings go into a container or a sandbox."""
+"""Which of the user's credentials and settings go into a container or a sandbox.
+
+The agent's keys go in with their base URL and region. Its login and config files are copied from
+wherever a variable such as `CODEX_HOME` has moved them, and `--show-config` lists them. From `env`,
+paths of this machine such as `PATH` are left out. A fallback agent gets its own credentials. A
+literal command and an ACP agent get none, so name their keys with `docker_env` or `modal_env`, as
+for a custom provider.
+
+AWS access keys open a whole account, so they go in only for claude, with `billing="api"` or
+`CLAUDE_CODE_USE_BEDROCK`. To let `billing="auto"` turn from a subscription to Bedrock, set
+`AWS_BEARER_TOKEN_BEDROCK` or name the keys, with `AWS_SESSION_TOKEN` if there is one. The region
+goes in by itself, and `~/.aws` and `AWS_PROFILE` do not.
+"""
 
 from __future__ import annotations
 

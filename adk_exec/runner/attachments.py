@@ -1,4 +1,15 @@
-"""The files that come with a task."""
+"""The files that come with a task.
+
+Stdin or another pipe is read to its end before the agent starts, within the timeout, and every
+attempt gets the same bytes. Text of up to 32 KB goes into the prompt as a JSON string, where an
+`@path` or a `/command` has no effect. Anything else becomes a file that the agent may read. A pipe
+that is empty or holds more than 64 MB is an error. Batches and cron jobs refuse a pipe, and tmux
+takes no attachment.
+
+An image is known by its content and not by its name. A backend that takes no images gets it as an
+ordinary file. Some CLIs' read tools lose the end of a long line, so a file that has one also gets a
+copy with its lines folded.
+"""
 
 from __future__ import annotations
 

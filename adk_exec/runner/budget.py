@@ -1,4 +1,14 @@
-"""Limits on what all of an invocation's attempts may use together."""
+"""Limits on what all of an invocation's attempts may use together.
+
+A run can overshoot by as much as its CLI is late to report. claude, pi and opencode report tokens
+after each request, codex at the next item after a request, and the others at the end of the turn.
+opencode reports a tool call when it has finished, and the others as it starts. claude also keeps
+`max_cost` itself, after each request.
+
+The cost is the CLI's own figure where there is one so far, and otherwise the estimate at list
+price. A cost limit on a model that has neither is an error, before launch if that can be known. So
+is a cost or token limit on an agent that reports no usage.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,19 @@
-"""Running the caller's commands and functions, where the agent works."""
+"""Running the caller's commands and functions, where the agent works.
+
+A command gets the run's variables and an empty stdin. It counts towards `timeout`, and nothing that
+it starts outlives it. If its program is missing, the run raises `ConfigError` before the agent
+starts. A relative path, such as `./check.sh`, starts where the agent works. To check a script that
+the agent is yet to write, name its interpreter, as in `sh build.sh`.
+
+If a check changes an existing file, a warning names it. In a local workspace or worktree the file
+is also put back before the next check, which therefore tests what would be applied.
+
+A function may be async. It runs in the caller's process, so it finds a workspace's files through
+`result.changes.worktree`, and a job cannot store one. If it returns a value such as `0` or `""`,
+the run ends with `VerificationError`, because that could mean either a pass or a failure.
+
+A `Check` keeps the last 8,000 characters of its output, with secrets masked.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""The handle to a turn that is under way, in its sync and its async form."""
+"""The handle to a turn that is under way, in its sync and its async form.
+
+A steer that the CLI cannot take in mid-turn, or that comes just as the turn ends, is sent as a new
+message, and the result then has an attempt with the reason `steer`. In a steer, `/command` and
+`@path` are only text. If the turn fails or is interrupted before the model has read a steer, the
+session's next turn carries it.
+
+A CLI that is not on a warm process, or that does not stop within 15 seconds of an interrupt, is
+ended. The next turn resumes its conversation in a new process.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,23 @@
-"""Kept processes on which new conversations start."""
+"""Kept processes on which new conversations start.
+
+- The CLI must show that the conversation is new before it gets the prompt. If it does not, or if it
+  cannot be kept warm with the given options, the item runs in a process of its own. So does an item
+  in a worktree, in a container or on Modal.
+- A process is not used again after an item that may have left a command running, which is any item
+  that called a tool while it had a shell. Nor is it used after a prompt that may have been a
+  `/command`.
+- codex under `none`, opencode up to `read-only` and gemini up to `edit` hold several conversations
+  in one process at once, unless those have a shell, attachments, lent tools, `mcp_servers` or
+  `on_permission`. The conversations then share the MCP servers of the user's own config. Otherwise
+  a process holds one conversation after another.
+- A process grows with use, so it is replaced after at most 100 conversations or 8 MB of prompts.
+- If a shared process dies or hangs, each of its items starts again in a process of its own, with
+  its whole timeout. Only an item that fails there too has failed.
+
+With `keep_warm`, an ExecAgent's parallel workers use its pool, and so does each turn under
+`remember=False`. A new ADK session joins a shared process. On a CLI that cannot share, it takes
+over the process that has been idle longest, once the agent has `max_warm` of them.
+"""
 
 from __future__ import annotations
 

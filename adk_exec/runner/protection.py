@@ -1,4 +1,23 @@
-"""Files that the agent may not change. They are judged by their bytes, and never through git."""
+"""Files that the agent may not change. They are judged by their bytes, and never through git.
+
+A glob starts in the run directory. `tests` and `tests/**` cover everything in that folder, `*.toml`
+covers only the run directory itself, and `**/conftest.py` covers every folder but `node_modules`
+and `.venv`. Contents, links and executable bits are compared, and put back before the checks run
+and however the run ends.
+
+- The agent is told what was put back. If the checks pass anyway, it gets one more turn to correct
+  its answer, provided that a fix is left.
+- The files are kept as the run found them, so one agent can write tests in a workspace and the next
+  be held to them. A warning names those that an earlier run changed.
+- What a protected link leads to is protected too. If that is outside the run directory, a glob that
+  starts with the link is refused, and any other gets a warning.
+- A check fails if a protected file changes while it runs. Files that a check adds among them are
+  removed.
+- The user's edits during a run cannot be told from the agent's, so neither is deleted. The other
+  version is moved to `saved/` in the state directory, and a warning says where.
+- If adk-exec itself is killed, the next protected run in that directory refuses to start while the
+  files differ. Its message says where the originals are.
+"""
 
 from __future__ import annotations
 

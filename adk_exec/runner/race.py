@@ -1,4 +1,25 @@
-"""One task for several runners, each in a worktree of its own. One result is kept."""
+"""One task for several runners, each in a worktree of its own. One result is kept.
+
+Every runner's options are checked before any runner starts. `workspace`, `session` and `resume` are
+refused, and all the runners must have the same `run_dir`. If one runner has checks, all must have
+some. Stdin or a pipe among the `files` is read once, and every runner gets it.
+
+A runner is named after its backend and model, such as `claude:opus`, or after its program. A name
+that repeats gets a number, as in `codex#2`. The race's `on_event` gets `RaceStatus`, `RaceEvent`
+and `Finished`, and a runner's own `on_event` gets only that runner's events.
+
+The result's usage counts all the runners, and a cancelled one as far as it had reported. Its `cost`
+is None if a runner reported nothing or has no known price, or if the CLIs' own figures and
+estimates would be mixed.
+
+A judge may be async, and `timeout` does not limit it. If it raises, or returns something other than
+one of the results, all the work is kept and `RaceError.passed` has the results. After Ctrl-C, a
+cancellation or an error in `on_event`, only work that has already passed is kept. A warning names
+each branch that is kept. A branch or a stash that an agent made by itself always stays.
+
+If all the runners meet the same `ConfigError`, that is raised in place of a `RaceError`. With no
+winner, the command's exit code is the one that all the runners share, or else 1.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""What to try after a failed attempt. Each policy is a pure function of the history."""
+"""What to try after a failed attempt. Each policy is a pure function of the history.
+
+Only a CLI's own terminal error starts a recovery, and never the text of a model or a tool. The
+session is resumed with a prompt to continue, so that no work is repeated. With no session, the task
+is sent again only if no tool was called.
+
+A fallback agent gets the task, the role, the effort and the same `allow`, whatever config.toml says
+of it. If work had begun, it is given the last 60 tool calls. Its model comes from its own settings.
+It gets no `extra_args`, so a run that has those must give `allow` too. It does not see a resumed
+session's earlier turns, and its own session is not remembered.
+"""
 
 from __future__ import annotations
 

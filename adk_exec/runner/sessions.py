@@ -1,4 +1,13 @@
-"""Names for the CLIs' own sessions, and the lock that lets one run at a time use a session."""
+"""Names for the CLIs' own sessions, and the lock that lets one run at a time use a session.
+
+- A name keeps its model, effort, profile, fast mode, permissions, model server and added system
+  prompt until a run gives others.
+- Two runs in one session take turns, and the wait counts towards the timeout.
+- A run in another directory is refused where the CLI cannot move a session.
+- A failed run is remembered once the agent has said or done anything.
+- A session's file is replaced atomically and carries `"format": 1`. One that is damaged, or is from
+  a newer version, is reported and left as it is.
+"""
 
 from __future__ import annotations
 

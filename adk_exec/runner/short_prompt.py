@@ -1,4 +1,12 @@
-"""Which set-ups have refused our short system prompt. That is known for as long as this program."""
+"""Which set-ups have refused our short system prompt. That is known for as long as this program.
+
+Under `allow="none"`, a provider may refuse our short prompt, or a new version of the CLI may refuse
+our settings. The run then goes on with the CLI's own prompt, and still cannot act. There is one
+warning, and the program's later runs start that way.
+
+`none` refuses `tools`, `mcp_servers`, `add_dirs`, `answer_by="file"`, tmux and any flag in
+`extra_args` that would give tools back.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,16 @@
-"""A typed run's use of input.json and output.json, which destroys no file of the user's."""
+"""A typed run's use of input.json and output.json, which destroys no file of the user's.
+
+A file is the user's if adk-exec did not write it, or if it has been changed since.
+
+| The user's file | With a literal command | With a backend |
+|---|---|---|
+| It holds one of the run's schemas. | The run is refused. | The run uses a private folder. |
+| Git tracks it. | The file is moved. | The run uses a private folder. |
+| It is any other. | The file is moved. | The file is moved. |
+
+A moved file goes to `saved/` in the state directory, from which nothing is ever removed. To leave
+such files alone in every run, set `private_io = true` under `[general]` in config.toml.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,17 @@
-"""Session: a conversation whose process is kept between turns."""
+"""Session: a conversation whose process is kept between turns.
+
+codex runs as `app-server`, claude with stream-json input, pi in RPC mode, and the other CLIs that
+can be kept through ACP. A turn starts a process of its own on any other backend, or if its options
+do not suit the warm mode, as one-shot `extra_args` do not.
+
+A turn takes options too, but not `worktree`, `docker` or `modal`, and it cannot name another
+backend or conversation than that of the turns before it.
+
+The process is replaced by a resumed one when it has died, after a timeout or a cancellation, when
+an option that it was started with changes, and when another process has had a turn in its session.
+It ends with the block, with an agent's event loop or `await agent.aclose()`, and with the program,
+even on SIGKILL. What a turn left running in the background lasts as long as the process.
+"""
 
 from __future__ import annotations
 

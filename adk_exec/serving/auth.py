@@ -1,4 +1,13 @@
-"""Who may reach a server that runs commands."""
+"""Who may reach a server that runs commands.
+
+With no token, a request whose `Host` is not a loopback name is refused. Requests that a browser
+makes for another site are always refused, links included, so the address must be typed or pasted.
+Agents do not inherit `ADK_EXEC_SERVER_TOKEN`. An ExecAgent's `env` is in no graph, card or session.
+
+An HTTP body over 64 MB gets 413. It is not read at all if its length is declared, and otherwise not
+past the limit. An MCP request over 64 MB is skipped and answered with an error. A websocket message
+over 16 MB closes its connection, but another ASGI server sets that limit itself.
+"""
 
 from __future__ import annotations
 

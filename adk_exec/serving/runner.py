@@ -1,4 +1,20 @@
-"""The ADK Runner behind the console and the HTTP servers."""
+"""The ADK Runner behind the console and the HTTP servers.
+
+An ADK agent can end a turn without an answer and without raising. None of these is a success:
+
+- A request for input or confirmation is a `no_answer` error under `--input` and `mcp`. The console
+  asks the user, an A2A task needs input, and the API has the request among its events.
+- A request for a credential, or a call of a long-running tool, is treated in the same way, except
+  that the console prints a `Failed:` line.
+- A model's reply that was cut or blocked is a `truncated` or a `refusal` failure. That holds even
+  if a later step answers, unless the same agent tried again or the reply went to a model that had
+  called it as a tool.
+- An error event is a failure, unless a later step answers that did not only run beside it.
+- Silence is a failure, except that the API gives the events with no answer.
+
+A client that disconnects from `/run` or `/run_sse` ends its own turn, and so does one that cancels
+an MCP call or an A2A task. An A2A task outlives its connection.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,24 @@
-"""Running a batch, and retrying one."""
+"""Running a batch, and retrying one.
+
+A template's `{{name}}` keeps its braces, and a name that is no column is refused. A backend sees
+only the columns that the template names, while a literal command still gets the whole row. A plain
+prompt stays as typed, with a warning if it has a column's name in braces.
+
+An item that answers by file has its own input.json and output.json under `.adk-exec/`, which are
+removed unless it fails. A literal command must find them through `ADK_EXEC_INPUT` and
+`ADK_EXEC_OUTPUT`, or through the prompt.
+
+A batch that is resumed may have another concurrency and cost cap, and new values of its variables
+with `--update-env`. If a worker cannot record an item's result, the item fails with the cause. If
+it cannot record that either, the waiting command stops the batch and names the cause.
+
+Each item gets what is left of the cost cap as its own `max_cost`. What an interrupted item had
+spent is not counted.
+
+A results file in CSV has each row's index, its inputs, the answer's fields, and then the status,
+error, cost, branch and host. It is UTF-8 with a byte order mark, and has commas. A cell that a
+spreadsheet could take for a formula gets a `'` in front.
+"""
 
 from __future__ import annotations
 

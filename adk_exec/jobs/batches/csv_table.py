@@ -1,4 +1,10 @@
-"""Finding the header and the rows of a CSV file. What could be read in two ways is refused."""
+"""Finding the header and the rows of a CSV file. What could be read in two ways is refused.
+
+The separator is a comma, a semicolon, a tab or `|`, and the extension and the rows decide which. A
+cell is a string with all its spaces, unless the input schema gives its column another type. In such
+a column, an empty cell is null or absent. A heading matches its property in any letter case. With
+no input schema, any row is accepted.
+"""
 
 from __future__ import annotations
 

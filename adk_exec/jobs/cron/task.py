@@ -1,4 +1,21 @@
-"""What a job is to do each time, as JSON."""
+"""What a job is to do each time, as JSON.
+
+A prompt file is read at each execution, and so is input.json if a typed job has no input. Input and
+schema files are read once, when the job is added. The directory is stored as an absolute path.
+Flags for tmux, sessions and team runs are refused.
+
+With SQLite, `add` and `resume` hand the shell's environment to the worker's memory for that job,
+and `start` does so for every job whose values it has. With PostgreSQL, each worker uses its own.
+
+`ADK_EXEC_CRON_DIR` selects a separate set of jobs, with its own names and its own `stop`. They are
+in the same database, and nothing is written to that directory.
+
+An execution has the exit code that the one-shot command would give, which is 143 after `kill`. Its
+log is saved each second, and holds the warnings and then the answer or the error. `--json` puts the
+agent's own trace in place of the answer, `--debug` adds its stdout and stderr, and `--usage` adds a
+line with tokens and cost. A job keeps its last 50 executions, and a log its last 262,144
+characters.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""When a job is due. Times are seconds since the epoch."""
+"""When a job is due. Times are seconds since the epoch.
+
+An interval is such as `90s`, `1h30m` or `1d`, where a day is 24 hours. The first run is one
+interval after the job is added or resumed.
+
+When the clocks go back, a repeated time fires once. When they go forward, skipped times fire once,
+at the change. A schedule for every hour, such as `*/15 * * * *`, keeps its pace through both.
+
+Six fields, a date that never comes, and a step longer than its range (`*/90`) are refused. A step
+starts again with each hour or day, so `*/45` means minutes 0 and 45.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-"""Giving a lead the narrowest access to its team that its CLI allows, and telling it how."""
+"""Giving a lead the narrowest access to its team that its CLI allows, and telling it how.
+
+Under `yolo`, every lead gets the commands `run message`, `run wait`, `run view` and `run mark`.
+Under `edit`, codex gets them inside its sandbox, and claude by a rule in `allowed_commands`. That
+rule lifts claude's time limit on shell commands, so set `timeout`. Any other lead, and one with a
+fallback, gets the lent tools `team_message`, `team_wait`, `team_view` and `team_mark`. A CLI that
+takes no lent tools is refused.
+
+The commands do not open the database. They relay through a folder in the temporary directory, named
+by `ADK_EXEC_MAILBOX`, to the process that runs the lead. Any process of the user's that can write
+there can act as the lead, and that includes a codex teammate under `edit`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,17 @@
-"""Who is in a run, and what each may do. Only the user decides that, never a node."""
+"""Who is in a run, and what each may do. Only the user decides that, never a node.
+
+A team has at most 100 nodes. Teammates share the lead's directory and variables, and their model
+and effort come from `[roles.NAME]` and `[agents.NAME]` in config.toml. Starting a node again
+redefines it. A node in a worktree, in a container or on Modal cannot lead, and uses `oneshot`
+unless it has a session.
+
+A lead cannot add nodes, change their options, reach another run, or message a node outside its team
+that may do more than it can.
+
+A lead could write hooks into the repository for a teammate's CLI to run. So unless the lead has
+`yolo`, codex and claude teammates get `distrust_repository`. Other agents lack that option, and can
+be teammates under `edit` only if their `[roles.NAME]` says `allow = "edit"`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,22 @@
-"""Delivering a node's messages, in a worker."""
+"""Delivering a node's messages, in a worker.
+
+A node is `planned` until it has a message, `starting` while that is queued, and then `busy`. It
+ends `idle`, `done` under `oneshot`, or `failed`. `run mark` sets any status until the node's next
+message is sent, begun or answered, and stops nothing. A lead's command looks for changes of status
+every second, or as `run_status_interval_ms` in config.toml or `ADK_EXEC_RUN_STATUS_INTERVAL_MS`
+says.
+
+A failure does not hold up the next message. If the conversation cannot go on, that message starts a
+new one. A foreground turn that is killed is recorded as failed.
+
+Ctrl-C withdraws the command's unanswered messages and stops their turns, except in a TUI. After a
+timeout, or when a lead ends by itself, they are still delivered. A lead that is itself sent a
+message holds a worker's slot while it waits, so its team needs another. Inside a node, `run wait`
+leaves out that node and its lead.
+
+Under `tmux` coordination, the TUI opens at the first message and stays until `adk-exec kill`. No
+usage is reported, a foreground turn is not part of it, and a lead uses `session`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,17 @@
-"""Making branches, in the submitter's repository, of the changes that workers have sent back."""
+"""Making branches, in the submitter's repository, of the changes that workers have sent back.
+
+The changes wait in the database until a command on that machine makes their branch. The waiting
+command does so as items finish, and so do `batch status`, `cron view` and `run view`.
+
+A workspace's branch moves forward instead. The items of one batch take turns in it, each going on
+from the one before, and so do the executions of one cron job. If the workspace has been changed or
+discarded meanwhile, the worker's changes get a branch of their own, which a warning and the result
+name.
+
+Work that is no part of an item's changes, such as a commit on another branch, stays in the worker's
+mirror, and a warning names the host. Changes that are too large to travel fail their item, and the
+error says where they are.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,21 @@
-"""Putting a job's starting files in the database."""
+"""Putting a job's starting files in the database.
+
+If the agent's program is in the snapshot, that copy runs. When a stopped batch is resumed or
+retried on the submitter's machine, the remaining items get a new snapshot. Files that git ignores
+never travel, so `workspace_copy` copies the worker's own. A repository that needs a git filter,
+such as LFS, cannot travel either. Its jobs give a warning, and wait for a worker on the submitter's
+machine.
+
+On the machine that added it, a cron job uses the files as they are at each execution. Elsewhere it
+uses the snapshot from `cron add`, or from the latest `cron start` or `cron run` on that machine,
+and the execution's log gives the snapshot's time. A team's node that holds a conversation stays on
+the machine of its first turn. A node with `worktree` gets a new snapshot with each message, and one
+with `workspace` stays on the submitter's machine.
+
+The database holds each version of a file once, until its batch, cron job or run is removed. A
+worker fetches only the versions that it lacks. It keeps them in `jobs/mirrors` and `jobs/files` in
+its state directory, which may be deleted while it is stopped.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,23 @@
-"""Uploading the work directory to the sandbox, and downloading the agent's changes."""
+"""Uploading the work directory to the sandbox, and downloading the agent's changes.
+
+Every path is the same there as here. The files that git does not ignore go in, with those of
+submodules, and `.gitignore` counts outside a repository too. Links go as links, and empty folders
+are left out. input.json, output.json and attached files go in even if git ignores them.
+
+New files that git ignores come back under `.adk-exec/ignored/`, with a warning. They never replace
+a file of the user's, such as an `.env` that was not uploaded. These stay behind, with a warning:
+
+- Ignored files in `node_modules`, `.venv` and caches, and other ignored files for which the limit
+  leaves no room.
+- The history of a submodule or a nested repository. Its files come back as any others do.
+- Links that lead out of the run directory, devices and pipes. Nothing is written through a link,
+  and a hard link comes back as a separate file.
+- All of `.git`. With `modal_include_git`, which works only at the top of a repository, its objects,
+  refs, logs, `HEAD` and index do come back. Its hooks and config never do.
+
+A run may return 1,024 MB in 100,000 files. Past that, the smallest files come back, nothing is
+deleted, and the run fails with `LimitError`.
+"""
 
 from __future__ import annotations
 

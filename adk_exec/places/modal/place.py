@@ -1,4 +1,15 @@
-"""The Modal place: the caller's side of a run in a sandbox."""
+"""The Modal place: the caller's side of a run in a sandbox.
+
+One sandbox serves all the attempts of a run. An image needs the agent, `sleep`, and `python3` 3.8
+or later. The default image has Node 22, git and the latest CLIs, and `MODAL_FORCE_BUILD=1` builds
+it again. A variable from this machine wins over one from a Modal secret. claude gets
+`IS_SANDBOX=1`, so that it accepts `yolo` as root.
+
+A CLI's transcript stays in the sandbox, so what is read only from there is missing. That is codex's
+denials, and the name and price of a model that the user did not choose. `billing` chooses a route
+from this machine's credentials, and does not see those in a secret. `--print-command` shows the
+relay program and then the agent's command, which work only within a run.
+"""
 
 from __future__ import annotations
 

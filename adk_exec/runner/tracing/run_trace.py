@@ -1,4 +1,33 @@
-"""One run as spans, in the terms of OpenTelemetry's conventions for generative AI."""
+"""One run as spans, in the terms of OpenTelemetry's conventions for generative AI.
+
+Every span's kind is `INTERNAL`.
+
+- The run's span has `gen_ai.operation.name`, `gen_ai.agent.name`, `gen_ai.output.type`,
+  `gen_ai.usage.input_tokens`, `gen_ai.usage.output_tokens`, `adk_exec.run_id`,
+  `adk_exec.run.attempts` and `adk_exec.run.USAGE`.
+- An attempt's span has `adk_exec.attempt.number`, `adk_exec.attempt.reason`,
+  `adk_exec.attempt.route`, `adk_exec.attempt.USAGE` and `process.exit.code`.
+- Both have `adk_exec.backend`, `gen_ai.provider.name`, `gen_ai.request.model`,
+  `gen_ai.response.model` and `gen_ai.conversation.id`.
+- A tool call's span has `gen_ai.operation.name`, `gen_ai.agent.name`, `gen_ai.conversation.id`,
+  `gen_ai.tool.name` and `gen_ai.tool.call.id`.
+- A check's span has `adk_exec.check.name`, `adk_exec.check.passed` and `process.exit.code`.
+
+`USAGE` stands for `input_tokens`, `output_tokens`, `cache_read_tokens`, `cache_write_tokens`,
+`reasoning_tokens`, `cost` in dollars, and `cost_basis`. Input includes cached tokens, and output
+includes reasoning. An unknown value is left out, except that under ADK an unknown conversation id
+is empty, because `adk web` requires one. Under an ExecAgent, `gen_ai.usage.*` is on the agent's
+span and not on the run's, so that a sum counts nothing twice.
+
+`error.type` is the error's `kind`, `cancelled`, `check_failed`, `tool_error`, `no_result` for a
+tool call that never finished, or another exception's class name.
+
+With content turned on, the run's span adds `gen_ai.input.messages`, `gen_ai.output.messages`, and
+`append_system_prompt` as `gen_ai.system_instructions`. A tool call adds
+`gen_ai.tool.call.arguments` and `gen_ai.tool.call.result`, a check adds `adk_exec.check.output`,
+and a failed span has the error's message in its status. `SPAN_AND_EVENT` works like `SPAN_ONLY`,
+and so does the older variable `OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT`.
+"""
 
 from __future__ import annotations
 
