@@ -70,16 +70,28 @@ def test_options_become_flags(options, flags):
 
 
 @pytest.mark.parametrize(
-    ("name", "variant"),
+    ("name", "effort", "variant", "warnings"),
     [
-        ("gpt-5.5", "gpt-5.5-high"),
-        ("gpt-5.5-low-fast", "gpt-5.5-high-fast"),
-        ("opus[effort=low,context=1m]", "opus[context=1m,effort=high]"),
+        ("gpt-5.5", "high", "gpt-5.5-high", 0),
+        ("gpt-5.5", "xhigh", "gpt-5.5-extra-high", 0),
+        ("gpt-5.4-mini", "xhigh", "gpt-5.4-mini-xhigh", 0),
+        ("gpt-5.3-codex", "medium", "gpt-5.3-codex", 0),
+        ("gpt-5.5-extra-high", "xhigh", "gpt-5.5-extra-high", 0),
+        ("opus[effort=low,context=1m]", "high", "opus[context=1m,effort=high]", 0),
+        ("gpt-5.5", "low", "gpt-5.5", 1),
+        ("gpt-5.5-low-fast", "high", "gpt-5.5-low-fast", 1),
+        ("composer-2", "high", "composer-2", 1),
     ],
 )
-def test_effort_goes_into_the_models_name(name, variant):
-    result = cursor(INIT, DONE, model=name, reasoning_effort="high").run("Go")
+def test_effort_goes_into_the_models_name_or_is_a_warning(name, effort, variant, warnings):
+    events = []
+
+    result = cursor(INIT, DONE, model=name, reasoning_effort=effort).run(
+        "Go", on_event=events.append
+    )
+
     assert notes("calls")[0]["argv"][-1] == result.usage.charges[0].model == variant
+    assert sum("as it is named" in getattr(event, "text", "") for event in events) == warnings
 
 
 def test_effort_without_a_model_is_a_warning():
@@ -143,3 +155,13 @@ def test_an_error_on_stderr_has_its_kind(words, kind):
         cursor(INIT, then=f"sys.exit({words!r})", capacity_delays=[]).run("Go")
 
     assert caught.value.kind == kind
+
+
+def test_a_sandbox_that_cannot_start_is_an_error_whose_advice_works():
+    refusal = "Error: Sandbox mode is enabled but not available on this system."
+    fake(f"sys.exit({refusal!r}) if 'enabled' in sys.argv else say({INIT}, {DONE})", name="agent")
+    runner = ExecRunner(backend="cursor")
+
+    with pytest.raises(CrashError, match=r"sandbox cannot start.*--extra-args=--sandbox=disabled"):
+        runner.run("Go")
+    assert runner.run("Go", extra_args=["--sandbox=disabled"]).final_message == "All of it"

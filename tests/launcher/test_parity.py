@@ -22,7 +22,11 @@ LINES = {
     "claude --prompt-file task.md --timeout 60 --allow yolo": "bypassPermissions",
     "pi --model m -p Go --usage --session hunt": "--model m",
     "antigravity -p Go --usage": "agy",
-    "cursor -p Go --model m --effort high": "m-high",
+    "cursor -p Go --model gpt-5.5 --effort xhigh": "--model gpt-5.5-extra-high",
+    "claude -p Go --model opus-4.6": "--model claude-opus-4-6",
+    "claude -p Go --model Sonnet-4.5-20250929": "--model claude-sonnet-4-5-20250929",
+    "claude -p Go --model opus": "--model opus",
+    "claude -p Go --model opus-4.6 --base-url http://localhost:1": "--model opus-4.6",
     "acp --acp-command 'my agent --acp' -p Go": "my agent --acp",
     "codex -p Go --billing auto --role explorer": "--sandbox read-only",
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 from ...errors import BillingError
 from ...options import Options
 from ...protocols.json_lines import dict_at
+from ...settings import setting
 from ..arguments import Arguments
 from ..config_files import home_of, parse_object, read_object
 from ..turn import NATIVE_ROUTE, SUBSCRIPTION_ROUTE
@@ -45,6 +46,8 @@ def routes(options: Options, env: Mapping[str, str]) -> tuple[str, ...]:
                 "and AWS_REGION or AWS_DEFAULT_REGION"
             )
         return (BEDROCK_ROUTE,)
+    if policy == "auto" and _prefers_key(options, env):
+        return (NATIVE_ROUTE,)  # Left to itself, claude puts a key before a login.
     is_subscribed, obstacle = _is_subscribed(options, env), next(_obstacles(options, env), None)
     if policy == "subscription":
         if not is_subscribed:
@@ -89,6 +92,19 @@ def asked_aws_keys(options: Options, env: Mapping[str, str]) -> dict[str, str]:
 
 def _is_on(value: object) -> bool:
     return str(value).lower() in ("1", "true", "yes", "on")
+
+
+def _prefers_key(options: Options, env: Mapping[str, str]) -> bool:
+    # Not from `env`: in a container, that has none of our own variables.
+    variable, choice = setting("CLAUDE_AUTH", options.environment()) or ("", "")
+    if choice.lower() != "api":
+        return False
+    if not any(map(env.get, _KEYS)) and _is_subscribed(options, env):
+        raise BillingError(
+            f"{variable} asks that an API key pay, and there is none; set {_KEYS[0]}, or unset "
+            f"{variable} to use the subscription"
+        )
+    return any(map(env.get, _KEYS))
 
 
 def _has_bedrock(env: Mapping[str, str]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 
 from ...errors import ConfigError
 from ...host import TOOL_SECONDS
@@ -16,6 +17,7 @@ from .protocol import ClaudeControl
 BUDGET_FLAG = "--max-budget-usd"
 _ATTRIBUTION = "CLAUDE_CODE_ATTRIBUTION_HEADER"
 _EFFORT = "CLAUDE_CODE_EFFORT_LEVEL"
+_VERSIONED_MODEL = r"(?:claude-)?((?:opus|sonnet|haiku|fable)-\d+(?:[.-]\d+)?(?:-\d{8})?)"
 
 
 class Claude(ClaudeDescription, ClaudeControl):
@@ -64,10 +66,18 @@ class Claude(ClaudeDescription, ClaudeControl):
     def configure(self, arguments: Arguments) -> dict[str, str | None]:
         """Add the flags that its TUI takes too, and return the variables that go with them."""
         self.permissions.add_flags(arguments)
-        arguments.value(self.options.model, "--model")
+        arguments.value(self._model_id(), "--model")
         arguments.value(self.options.reasoning_effort, "--effort")
         self._add_settings(arguments)
         return self._variables(arguments)
+
+    def _model_id(self) -> str | None:
+        """It knows `opus` and `claude-opus-4-6`, but not `opus-4.6`."""
+        model = self.options.model
+        if not model or self.turn.endpoint:  # Another server has names of its own.
+            return model
+        short = re.fullmatch(_VERSIONED_MODEL, model.lower())
+        return f"claude-{short[1].replace('.', '-')}" if short else model
 
     def _variables(self, arguments: Arguments) -> dict[str, str | None]:
         turn = self.turn

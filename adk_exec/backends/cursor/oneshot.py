@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import re
-
 from ...events import Notice
 from ...process import Command
 from ...protocols.connection import Connection
 from ..arguments import Arguments
 from ..base import Backend
 from .description import CursorDescription
+from .models import with_effort
 from .parser import CursorParser
-
-_VARIANT = re.compile(r"(.+?)(?:-(?:none|low|medium|high|xhigh|extra-high))?(-fast)?")
 
 
 class Cursor(CursorDescription, Backend):
@@ -41,19 +38,17 @@ class Cursor(CursorDescription, Backend):
             arguments.value("ask", "--mode", "--plan")
 
     def model_variant(self) -> str | None:
-        """It has no flag for effort: that is a suffix of the model's name, or a parameter in it."""
         model, effort = self.options.model, self.options.reasoning_effort
-        if not model or not effort:
-            return model
-        family, bracket, inside = model.removesuffix("]").partition("[")
-        if bracket:
-            others = [p for p in inside.split(",") if p and not p.startswith("effort=")]
-            return f"{family}[{','.join([*others, f'effort={effort}'])}]"
-        parts = _VARIANT.fullmatch(model)
-        return f"{parts[1]}-{effort}{parts[2] or ''}" if parts else model
+        return (model and effort and with_effort(model, effort)) or model
 
     async def run_turn(self, connection: Connection) -> None:
-        if self.options.reasoning_effort and not self.options.model:
-            ignored = "cursor takes an effort only as part of a model's name; give --model too"
+        model, effort = self.options.model, self.options.reasoning_effort
+        if effort and not (model and with_effort(model, effort)):
+            advice = (
+                f"{model} runs as it is named; `agent models` lists the names"
+                if model
+                else "give --model too"
+            )
+            ignored = f"cursor takes an effort only as part of a model's name; {advice}"
             await connection.emit(Notice(ignored, "warning"))
         await super().run_turn(connection)

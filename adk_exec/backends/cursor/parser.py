@@ -13,8 +13,16 @@ from ...results import Denial
 from ...usage import Charge, Tokens
 from ..failures import by_kind, provider_failure
 from ..parser import Parser
+from ..turn import Failure
 
 _REFUSALS = ("rejected", "permissionDenied", "writePermissionDenied")
+_NO_SANDBOX = "Sandbox mode is enabled but not available"
+# Its own advice, `agent sandbox disable`, would lose to our flag.
+_SANDBOX_ADVICE = (
+    "its sandbox cannot start on this system, as happens where AppArmor restricts user "
+    "namespaces. Give --extra-args=--sandbox=disabled, so that it runs only the commands on its "
+    "own allowlist, or --allow yolo where full access is safe"
+)
 _ERRORS = by_kind(
     context_limit=r"conversation (is )?too long",
     capacity=r"high (demand|load)|\[unavailable\]",
@@ -83,7 +91,9 @@ class CursorParser(Parser):
 
     def on_exit(self, exit_code: int | None, stderr: str) -> None:
         """A failed run has no result record: its cause is the last thing on stderr."""
-        if exit_code == 1 and not self.report.has_ended:
+        if exit_code and not self.report.has_started and _NO_SANDBOX in stderr:
+            self.report.fail(Failure(CrashError, _SANDBOX_ADVICE))
+        elif exit_code == 1 and not self.report.has_ended:
             lines = stderr.strip().splitlines()
             # An error's details follow it, on many lines.
             starts = [n for n, line in enumerate(lines) if re.match(r"\w*Error: ", line)]

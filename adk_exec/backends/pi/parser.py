@@ -61,6 +61,10 @@ class PiParser(Parser):
                 self._is_streaming, self._last = False, {}
             case {"type": "message_end", "message": {"role": "assistant"} as message}:
                 yield from self._message(message)
+            case {"type": "message", "message": {"role": "assistant"} as message} if (
+                not self.has_lifecycle  # With one, it would repeat a `message_end`.
+            ):
+                yield from self._message(message)
             case {"type": "tool_execution_start", "toolCallId": str(call), "toolName": str(name)}:
                 self._last = {}
                 yield ToolCall(call, name, dict_at(record, "args"))

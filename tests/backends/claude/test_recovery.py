@@ -122,3 +122,13 @@ def test_a_cost_limit_counts_this_run_alone(runner, model):
 
     assert caught.value.result.usage.cost == pytest.approx(price * 3)
     assert len(model.requests) == 5
+
+
+def test_the_key_pays_in_place_of_the_login_when_a_variable_asks(model, runner):
+    os.environ.update(CLAUDE_CODE_OAUTH_TOKEN="made-up-login", HEADLESS_CLAUDE_AUTH="api")
+
+    runner.run("Hello.")
+
+    headers = model.requests[-1]["headers"]
+    assert headers["x-api-key"] == os.environ["ANTHROPIC_API_KEY"]
+    assert "made-up-login" not in str(headers)

@@ -59,6 +59,16 @@ def test_a_demanded_route_needs_its_credentials(billing, env, lack):
         routes(env, billing=billing)
 
 
+@pytest.mark.parametrize("variable", ["HEADLESS_CLAUDE_AUTH", "ADK_EXEC_CLAUDE_AUTH"])
+def test_a_variable_puts_the_key_before_the_login_but_not_before_a_policy(variable):
+    os.environ[variable] = "api"
+
+    assert routes(LOGIN | KEY | AWS) == ("native",)
+    assert routes(LOGIN | KEY, billing="subscription") == ("subscription",)
+    with pytest.raises(BillingError, match=f"{variable} asks that an API key pay"):
+        routes(LOGIN)
+
+
 def test_a_stored_login_counts_unless_it_is_the_console_s(work):
     put("~/.claude/.credentials.json", STORED)
     assert routes(KEY) == ("subscription",)

@@ -58,3 +58,15 @@ def test_a_refusal_is_known_whatever_its_words():
     assert (
         failure_of(errorMessage="It asks for an API key", rawStopReason="refusal") is RefusalError
     )
+
+
+def test_a_bare_message_record_is_the_answer_unless_a_run_has_begun():
+    message = {"role": "assistant", "content": [{"type": "text", "text": "Hi"}]}
+    record, runner = {"type": "message", "message": message}, ExecRunner(backend="pi")
+
+    fake(f"say({record})", name="pi")
+    assert runner.run("Hello.").final_message == "Hi"
+
+    fake(f"say({{'type': 'agent_start'}}, {record})", name="pi")
+    with pytest.raises(CrashError, match="before its turn was complete"):
+        runner.run("Hello.")
