@@ -33,6 +33,8 @@ class Capabilities:
     """The options that only its `warm` class can honour. That class then serves one-off runs."""
     can_run_without_tools: bool = False
     """Whether it honours `allow="none"`."""
+    can_be_read_only: bool = True
+    """Whether it honours `allow="read-only"`."""
 
 
 @field_aliases(

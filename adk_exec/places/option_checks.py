@@ -30,6 +30,11 @@ def checked_backend(options: Options, *, is_complete: bool = False) -> type[Back
         is_unsupported = applies_to == "some" and name not in backend.capabilities.options
         if is_unsupported and name != "reasoning_effort":
             raise ConfigError(f"{backend.name} has no {name} setting; leave it unset")
+    if options.allow == "read-only" and not backend.capabilities.can_be_read_only:
+        raise ConfigError(
+            f"{backend.name} has no mode that keeps it from writing, so it cannot be read-only; "
+            "use another agent, or allow edit with worktree, which works on a copy of your files"
+        )
     if options.allow == "none":
         _check_without_tools(options, backend)
     _check_combination(options, is_complete=is_complete)
@@ -56,7 +61,8 @@ def drop_unsupported(options: Options) -> tuple[Options, list[str]]:
 
 def _check_without_tools(options: Options, backend: type[Backend]) -> None:
     if not backend.capabilities.can_run_without_tools:
-        raise ConfigError(f"{backend.name} cannot run without its tools; use allow read-only")
+        other = "allow read-only" if backend.capabilities.can_be_read_only else "another agent"
+        raise ConfigError(f"{backend.name} cannot run without its tools; use {other}")
     for name in ("tools", "mcp_servers", "add_dirs"):
         if getattr(options, name) or (name == "tools" and options.tools is not None):
             raise ConfigError(f"allow none gives the agent no tools, so {name} cannot be used")

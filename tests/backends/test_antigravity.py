@@ -72,7 +72,7 @@ def test_a_turn_gives_events_usage_and_its_last_message():
     ("options", "before", "after"),
     [
         ({}, "--mode accept-edits", ""),
-        ({"allow": "read-only", "resume": "c0"}, "--mode plan", " --conversation c0"),
+        ({"resume": "c1"}, "--mode accept-edits", " --conversation c1"),
         ({"allow": "yolo", "model": "m"}, "--dangerously-skip-permissions", " --model m"),
         ({"reasoning_effort": "low"}, "--mode accept-edits", " --effort low"),
     ],
@@ -144,3 +144,29 @@ def test_an_error_has_the_kind_of_its_words_or_its_status(words, kind):
         agy(INIT, ends("ERROR", error=words), capacity_delays=[]).run("Go")
 
     assert caught.value.kind == kind
+
+
+@pytest.mark.parametrize("options", [{"allow": "read-only"}, {"role": "reviewer"}])
+def test_read_only_is_refused_as_nothing_would_enforce_it(options):
+    with pytest.raises(ConfigError, match="cannot be read-only"):
+        agy(INIT, ends(), **options).run("Go")
+    with pytest.raises(ConfigError, match="cannot be read-only"):
+        ExecRunner(backend="cursor", fallback="antigravity", **options).run("Go")
+
+    assert notes("calls") == []
+
+
+@pytest.mark.parametrize(
+    ("records", "then"),
+    [
+        ([INIT], "hang()"),
+        ([ends(conversation_id="c1")], ""),
+        ([ends()], """print('warning: conversation "gone" not found', file=sys.stderr)"""),
+    ],
+)
+def test_a_conversation_that_starts_afresh_is_an_error(records, then):
+    with pytest.raises(CrashError, match="no conversation gone") as caught:
+        agy(*records, then=then).run("Go on", resume="gone")
+
+    assert caught.value.session_lost
+    assert len(notes("calls")) == 1

@@ -16,5 +16,8 @@ class AntigravityDescription(Description):
         credential_files=(".gemini/antigravity-cli/antigravity-oauth-token",),
         config_files=(".gemini/antigravity-cli/settings.json",),
     )
-    capabilities = Capabilities(options=frozenset({"model", "reasoning_effort"}))
+    capabilities = Capabilities(
+        options=frozenset({"model", "reasoning_effort"}),
+        can_be_read_only=False,  # Its plan mode lets the shell write, and so does its sandbox.
+    )
     fixed_provider = "google"

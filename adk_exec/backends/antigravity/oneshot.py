@@ -12,13 +12,13 @@ from ..base import Backend
 from .description import AntigravityDescription
 from .parser import AntigravityParser
 
-_MODES = {"read-only": "plan", "edit": "accept-edits"}
 _BYPASS = "--dangerously-skip-permissions"
 _A_YEAR = "8760h"  # Left alone it gives up after five minutes, but the deadline is ours to keep.
 
 
 class Antigravity(AntigravityDescription, Backend):
     parser_type = AntigravityParser
+    parser: AntigravityParser
 
     def command(self) -> Command:
         turn, arguments = self.turn, self.arguments()
@@ -29,7 +29,7 @@ class Antigravity(AntigravityDescription, Backend):
             arguments.value("stream-json", flag)
         arguments.value(_A_YEAR, "--print-timeout")
         self.add_flags(arguments, filter(None, [turn.run_dir, turn.attachments_dir]))
-        arguments.value(turn.session_id, "--conversation")
+        self.parser.resumed = arguments.value(turn.session_id, "--conversation")
         return Command(arguments.ending_with(), spool=True)
 
     def add_flags(self, arguments: Arguments, folders: Iterable[object] = ()) -> None:
@@ -37,7 +37,7 @@ class Antigravity(AntigravityDescription, Backend):
         if self.turn.allow == "yolo":
             arguments.switch(_BYPASS, "--mode")
         else:
-            arguments.value(_MODES[self.turn.allow], "--mode", _BYPASS)
+            arguments.value("accept-edits", "--mode", _BYPASS)
         for folder in folders:
             arguments.add("--add-dir", str(folder))
         arguments.value(self.options.model, "--model")

@@ -30,6 +30,8 @@ class AntigravityParser(Parser):
     def __init__(self, turn: Turn, name: str) -> None:
         super().__init__(turn, name)
         self._model = self.options.model
+        self.resumed = ""
+        """The conversation that it was asked to continue."""
         self._calls: set[str] = set()
         self._steps: dict[str, Tokens] = {}
         self._speaking: Record | None = None
@@ -37,6 +39,8 @@ class AntigravityParser(Parser):
 
     def translate(self, record: Record) -> Iterable[Event]:
         match record:
+            case {"event": "init", "conversation_id": str(session)} if self._is_another(session):
+                self._lose_conversation()
             case {"event": "init", "conversation_id": str(session)}:
                 self._model = (record.get("init") or {}).get("model") or self._model
                 yield self.started(session)
@@ -46,6 +50,14 @@ class AntigravityParser(Parser):
                 yield from self._result(result)
             case _:
                 yield Unknown(record)
+
+    def _is_another(self, session: object) -> bool:
+        return bool(self.resumed and session and session != self.resumed)
+
+    def _lose_conversation(self) -> None:
+        """Given an unknown id, it only warns, and starts afresh."""
+        words = f"it has no conversation {self.resumed}, and would have started a new one"
+        self.report.abandon(Failure(CrashError, words, spoils_session=True))
 
     def _step(self, step: Record, record: Record) -> Iterable[Event]:
         index = str(step.get("step_index"))
@@ -84,6 +96,9 @@ class AntigravityParser(Parser):
 
     def _result(self, result: Record) -> Iterable[Event]:
         report, status = self.report, result.get("status")
+        if self._is_another(result.get("conversation_id")):
+            self._lose_conversation()
+            return
         report.end()
         report.session_id = result.get("conversation_id") or report.session_id
         if status != "SUCCESS":
@@ -101,7 +116,9 @@ class AntigravityParser(Parser):
             yield self.record_usage(Charge(_tokens(result["usage"]), self._model, "google"))
 
     def on_exit(self, exit_code: int | None, stderr: str) -> None:
-        if gave_up := _GAVE_UP.search(stderr):  # It may call the partial answer a success.
+        if self.resumed and f'conversation "{self.resumed}" not found' in stderr:
+            self._lose_conversation()
+        elif gave_up := _GAVE_UP.search(stderr):  # It may call the partial answer a success.
             self.report.fail(Failure(RunTimeoutError, gave_up[1]))
         elif exit_code in (1, 3) and not self.report.has_ended:
             failure = failure_of("\n".join(stderr.strip().splitlines()[-3:]))

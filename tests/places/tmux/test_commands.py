@@ -97,10 +97,10 @@ def test_the_pane_has_the_callers_environment_and_no_secret_is_kept(tmux):
     del os.environ["OF_THE_SERVER"]
     os.environ["OF_THE_CALLER"] = "hush-1"
     flags = ("--tmux", "--env", "GIVEN=hush-2", "--role", "reviewer", "-p", "hush-3")
-    preview = cli("antigravity", *flags, "--print-command").stdout
-    assert "agy --mode plan" in preview
+    preview = cli("cursor", *flags, "--print-command").stdout
+    assert "agent --sandbox enabled --mode ask" in preview
     assert listed() == {}
-    assert cli("antigravity", *flags, "--wait").stdout.endswith("\n\nHUSH-3\n")
+    assert cli("cursor", *flags, "--wait").stdout.endswith("\n\nHUSH-3\n")
 
     env = notes("calls")[0]["env"]
     assert (env["OF_THE_CALLER"], env["GIVEN"]) == ("hush-1", "hush-2")
