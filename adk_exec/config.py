@@ -83,9 +83,11 @@ class Config:
 
     def applied(self, given: Options, backend: type[Backend]) -> Options:
         """`given`, with what it leaves unset taken from variables, its role and the file."""
+        if given.modal_timeout is not None:
+            given = given.updated(timeout=given.modal_timeout)
         if given.backend is None:
             # Not max_repairs: running a command again repeats what it did, so it must be asked for.
-            unset = {"timeout", "private_io"} - given.given().keys()
+            unset = {"timeout", "private_io", "check_formats"} - given.given().keys()
             return given.updated(**{name: self.general.get(name) for name in unset})
         role = self.role(given.role) if given.role else {}
         general = {name: value for name, value in self.general.items() if name in SPECS}

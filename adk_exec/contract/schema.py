@@ -44,6 +44,7 @@ class Schema:
         self.document = document
         self.text = strict_json.dump(document)
         self._adapter = adapter
+        self._checks_formats = False
         self._is_basic = basic.is_basic(document)
         self._backtracking = None if adapter is None else _backtracking(adapter.core_schema)
 
@@ -86,7 +87,13 @@ class Schema:
     def _validator(self) -> Validator:
         from .validation import validator_for
 
-        return validator_for(self.text, self._backtracking)
+        return validator_for(self.text, self._backtracking, self._checks_formats)
+
+    def checking_formats(self) -> Schema:
+        """A copy that also refuses a string that breaks its `format`."""
+        stricter = copy.copy(self)
+        stricter._checks_formats = True
+        return stricter
 
     def load(self, text: str) -> Any:
         """The value of a JSON text that fits, as the schema's type if it has one."""

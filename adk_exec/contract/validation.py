@@ -40,7 +40,7 @@ Backtracking = tuple[tuple[str, int], ...] | None
 class Validator:
     """A checked schema. Its references resolve within itself and the metaschemas only."""
 
-    def __init__(self, document: Any, backtracking: Backtracking) -> None:
+    def __init__(self, document: Any, backtracking: Backtracking, checks_formats: bool) -> None:
         draft = _draft(document)
         _raise_recursion_limit(document)
         formats = _formats(draft) if backtracking is None else None
@@ -52,7 +52,8 @@ class Validator:
         specification = referencing.jsonschema.specification_with(draft.META_SCHEMA["$schema"])
         resource = specification.create_resource(document)
         _check_references(resource, specification, checker)
-        self._validator = _with_our_keywords(draft, backtracking)(document, registry=REGISTRY)
+        extended = _with_our_keywords(draft, backtracking, checks_formats)
+        self._validator = extended(document, registry=REGISTRY)
 
     def problems(self, value: Any) -> list[str]:
         _raise_recursion_limit(value)
@@ -66,15 +67,19 @@ class Validator:
 
 
 @functools.lru_cache(maxsize=64)
-def validator_for(text: str, backtracking: Backtracking) -> Validator:
-    return Validator(json.loads(text), backtracking)
+def validator_for(text: str, backtracking: Backtracking, checks_formats: bool) -> Validator:
+    return Validator(json.loads(text), backtracking, checks_formats)
 
 
 @functools.lru_cache(maxsize=64)
-def _with_our_keywords(draft: Any, backtracking: Backtracking) -> Any:
+def _with_our_keywords(draft: Any, backtracking: Backtracking, checks_formats: bool) -> Any:
     ours = (
         keywords.for_documents() if backtracking is None else keywords.for_types(dict(backtracking))
     )
+    if checks_formats:
+        from . import formats
+
+        ours["format"] = formats.check
     known = {k: v for k, v in ours.items() if k in draft.VALIDATORS or k == "dependencies"}
     extended = jsonschema.validators.extend(draft, known)  # type: ignore[no-untyped-call]
     usual_evolve = extended.evolve
@@ -86,7 +91,7 @@ def _with_our_keywords(draft: Any, backtracking: Backtracking) -> Any:
             return evolved
         fields = {f.alias: getattr(evolved, f.name) for f in evolved.__attrs_attrs__ if f.init}
         stock: Any = type(evolved)
-        return _with_our_keywords(stock, backtracking)(**fields)
+        return _with_our_keywords(stock, backtracking, checks_formats)(**fields)
 
     extended.evolve = evolve
     return extended

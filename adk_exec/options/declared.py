@@ -125,6 +125,15 @@ class Options:
         is_setting=True,
         traits=Trait.PER_TURN | Trait.TYPED_ONLY,
     )
+    check_formats: bool | None = _option(
+        Group.TYPED,
+        checks.boolean,
+        "Refuse a string that breaks its schema's format, such as email, date-time or uri. "
+        "A format that JSON Schema does not define always passes.",
+        "--check-formats",
+        is_setting=True,
+        traits=Trait.PER_TURN | Trait.TYPED_ONLY,
+    )
     max_repairs: int | None = _option(
         Group.TYPED,
         checks.count,
@@ -417,6 +426,30 @@ class Options:
         "The sandbox's image, from a registry.",
         "--modal-image",
         metavar="IMAGE",
+        requires="modal",
+    )
+    modal_image_secret: str | None = _option(
+        Group.MODAL,
+        checks.word,
+        "The Modal secret with REGISTRY_USERNAME and REGISTRY_PASSWORD for that image.",
+        "--modal-image-secret",
+        metavar="NAME",
+        requires="modal_image",
+    )
+    modal_app: str | None = _option(
+        Group.MODAL,
+        checks.word,
+        "The Modal app that the sandbox belongs to: adk-exec by default.",
+        "--modal-app",
+        metavar="NAME",
+        requires="modal",
+    )
+    modal_timeout: float | None = _option(
+        Group.MODAL,
+        checks.duration,
+        "The limit for a run on Modal, in place of timeout. A sandbox lasts 24 hours at most.",
+        "--modal-timeout",
+        metavar="DURATION",
         requires="modal",
     )
     modal_cpu: float | None = _option(

@@ -40,6 +40,9 @@ class SharedKeywords(TypedDict, total=False):
     """Run the command on a pseudo-terminal."""
     private_io: bool | None
     """Keep input.json and output.json in a folder of this run's own."""
+    check_formats: bool | None
+    """Refuse a string that breaks its schema's format, such as email, date-time or uri. A format
+    that JSON Schema does not define always passes."""
     max_repairs: int | None
     """How often to ask again after an unusable answer: 2 for a backend, 0 for a command."""
     model: str | None
@@ -121,6 +124,12 @@ class SharedKeywords(TypedDict, total=False):
     """Run in a Modal sandbox."""
     modal_image: str | None
     """The sandbox's image, from a registry."""
+    modal_image_secret: str | None
+    """The Modal secret with REGISTRY_USERNAME and REGISTRY_PASSWORD for that image."""
+    modal_app: str | None
+    """The Modal app that the sandbox belongs to: adk-exec by default."""
+    modal_timeout: Duration | None
+    """The limit for a run on Modal, in place of timeout. A sandbox lasts 24 hours at most."""
     modal_cpu: float | None
     """The sandbox's cores."""
     modal_memory: int | None
@@ -196,6 +205,9 @@ class OptionAttributes:
     """Run the command on a pseudo-terminal."""
     private_io: bool | None
     """Keep input.json and output.json in a folder of this run's own."""
+    check_formats: bool | None
+    """Refuse a string that breaks its schema's format, such as email, date-time or uri. A format
+    that JSON Schema does not define always passes."""
     max_repairs: int | None
     """How often to ask again after an unusable answer: 2 for a backend, 0 for a command."""
     model: str | None
@@ -277,6 +289,12 @@ class OptionAttributes:
     """Run in a Modal sandbox."""
     modal_image: str | None
     """The sandbox's image, from a registry."""
+    modal_image_secret: str | None
+    """The Modal secret with REGISTRY_USERNAME and REGISTRY_PASSWORD for that image."""
+    modal_app: str | None
+    """The Modal app that the sandbox belongs to: adk-exec by default."""
+    modal_timeout: Duration | None
+    """The limit for a run on Modal, in place of timeout. A sandbox lasts 24 hours at most."""
     modal_cpu: float | None
     """The sandbox's cores."""
     modal_memory: int | None

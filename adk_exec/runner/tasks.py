@@ -76,6 +76,9 @@ class TypedTask:
         self._task, self._options = task, options
         self._input_schema = options.input_schema or DEFAULT_INPUT
         self._output_schema = options.output_schema or DEFAULT_OUTPUT
+        if options.check_formats:
+            self._input_schema = self._input_schema.checking_formats()
+            self._output_schema = self._output_schema.checking_formats()
         self._answer_by = options.answer_by or ("message" if options.backend else "file")
         self._native: native.NativeSchema | None = None
         self.input_json: str | None = None

@@ -68,6 +68,8 @@ class ModalSandbox(Place):
             with_git=bool(options.modal_include_git),
             sandbox={
                 "image": options.modal_image,
+                "image_secret": options.modal_image_secret,
+                "app_name": options.modal_app,
                 "secrets": options.modal_secrets or (),
                 "lifetime": lifetime,
                 "cpu": options.modal_cpu,

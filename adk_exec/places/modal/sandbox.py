@@ -22,9 +22,10 @@ _CLIS = ("codex", "claude", "gemini", "opencode", "pi")
 _NEEDS_PYTHON = "the image needs python3, version 3.8 or later, on its PATH"
 
 
-def _image(name: str | None) -> modal.Image:
+def _image(name: str | None, secret: str | None) -> modal.Image:
     if name:
-        return modal.Image.from_registry(name).entrypoint([])
+        login = modal.Secret.from_name(secret) if secret else None
+        return modal.Image.from_registry(name, secret=login).entrypoint([])
     return (
         modal.Image.from_registry("node:22-bookworm-slim", add_python="3.12")
         .apt_install("ca-certificates", "curl", "git", "procps", "ripgrep")
@@ -57,11 +58,17 @@ class Sandbox:
         self._creation: asyncio.Future[modal.Sandbox] | None = None
 
     async def create(
-        self, image: str | None, secrets: list[str], lifetime: int, **resources: Any
+        self,
+        image: str | None,
+        image_secret: str | None,
+        app_name: str | None,
+        secrets: list[str],
+        lifetime: int,
+        **resources: Any,
     ) -> str:
         with _translating_errors(ConfigError, "Modal cannot make the sandbox"):
-            app = await modal.App.lookup.aio(APP, create_if_missing=True)
-            built = await _image(image).build.aio(app)  # Slow, and safe to cancel.
+            app = await modal.App.lookup.aio(app_name or APP, create_if_missing=True)
+            built = await _image(image, image_secret).build.aio(app)  # Slow, and safe to cancel.
             self._creation = asyncio.ensure_future(
                 modal.Sandbox.create.aio(
                     "sleep",

@@ -53,6 +53,7 @@ class FakeService:
     def __init__(self, hidden):
         self.hidden = hidden
         self.sandboxes, self.images, self.commands, self.secrets = [], [], [], {}
+        self.apps, self.registry_logins = [], []
         self.path = None
         """The image's PATH, if not the test's."""
         self.creating, self.may_create = threading.Event(), threading.Event()
@@ -111,6 +112,7 @@ class FakeService:
         }
 
     async def AppGetOrCreate(self, request):
+        self.apps.append(request.app_name)
         return {"app_id": "ap-1"}
 
     async def EnvironmentGetOrCreate(self, request):
@@ -124,6 +126,7 @@ class FakeService:
         return {"mount_id": "mo-1", "handle_metadata": {"content_checksum_sha256_hex": "0"}}
 
     async def ImageGetOrCreate(self, request):
+        self.registry_logins.append(request.image.image_registry_config.secret_id)
         self.images += request.image.dockerfile_commands
         built = {"status": api.GenericResult.GENERIC_STATUS_SUCCESS}
         return {"image_id": f"im-{len(self.images)}", "result": built, "metadata": {}}
@@ -131,7 +134,10 @@ class FakeService:
     async def SecretGetOrCreate(self, request):
         if request.deployment_name not in self.secrets:
             raise GRPCError(Status.NOT_FOUND, f"Secret '{request.deployment_name}' not found")
-        return {"secret_id": f"st-{request.deployment_name}"}
+        found = {"secret_id": f"st-{request.deployment_name}"}
+        if "keys" in api.SecretMetadata.DESCRIPTOR.fields_by_name:  # Older SDKs have none.
+            found["metadata"] = {"keys": list(self.secrets[request.deployment_name])}
+        return found
 
     async def SandboxCreateV2(self, request):
         self.creating.set()

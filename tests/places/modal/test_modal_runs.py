@@ -215,6 +215,18 @@ def test_what_is_missing_is_named(service, shared, monkeypatch):
         runner.run("Go")
 
 
+def test_the_app_the_image_s_secret_and_the_time_limit_reach_modal(service):
+    service.secrets["login"] = {"REGISTRY_USERNAME": "me", "REGISTRY_PASSWORD": "made-up"}
+    own = {"modal_app": "mine", "modal_image": "private/agents", "modal_image_secret": "login"}
+    runner = ExecRunner(["sh", "-c", 'echo 7 > "$ADK_EXEC_OUTPUT"'], modal=True, **own)
+
+    result = runner.run("Go", output_schema=int, timeout=0.001, modal_timeout=600)
+
+    assert (result.output, service.apps) == (7, ["mine"])
+    assert "st-login" in service.registry_logins
+    assert service.sandboxes[0].definition.timeout_secs == 900
+
+
 def pointed_at_the_model():
     return {name: value for name, value in os.environ.items() if not name.startswith("MODAL_")}
 
