@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import json
 import sys
 from collections.abc import Callable, Iterable
@@ -14,16 +13,17 @@ import click
 
 from adk_exec import ConfigError
 from adk_exec.errors import escaped
-from adk_exec.files import write_atomically
 from adk_exec.history import (
     RunRecord,
     RunSummary,
     find_run,
     follow_run,
+    follow_text,
     list_runs,
-    text,
     to_html,
+    to_text,
     total_costs,
+    write_html,
 )
 from adk_exec.usage import format_cost
 
@@ -122,10 +122,8 @@ def show(
         raise ConfigError("--out needs --html")
     run = find_run(id)
     if not (as_html or as_json):
-        entries = run.timeline if follow is False else follow_run(run.id)
-        for line in itertools.chain(text.request_lines(run), text.timeline_lines(entries)):
+        for line in [to_text(run)] if follow is False else follow_text(run):
             click.echo(line)
-        click.echo("\n".join(text.outcome_lines(run if follow is False else find_run(run.id))))
         return
     if follow:
         for _ in follow_run(run.id):
@@ -138,15 +136,11 @@ def show(
 
 
 def _write_page(run: RunRecord, path: Path | None) -> None:
-    page = to_html(run).encode()
     if path is None:
-        click.echo(page, nl=False)
-        return
-    try:
-        write_atomically(path, page, 0o600)
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
-    click.echo(f"Wrote {path}")
+        click.echo(to_html(run).encode(), nl=False)
+    else:
+        write_html(run, path)
+        click.echo(f"Wrote {path}")
 
 
 @history.command(epilog=_example("cost --since 7d", "cost --by job"))

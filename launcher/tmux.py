@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import shlex
 import sys
 from typing import Any
 
@@ -12,7 +13,7 @@ import click
 
 from adk_exec import ConfigError, RunTimeoutError, tmux
 from adk_exec.config import Config
-from adk_exec.history.tui_turn import TuiTurn
+from adk_exec.history import TuiTurn
 
 from . import flags
 from .exits import until_signalled
@@ -100,8 +101,12 @@ async def _send_prompt(
     return message
 
 
+def sessions_of(backend: str | None) -> list[tmux.TmuxSession]:
+    return [session for session in tmux.list_sessions() if backend in (None, session.backend)]
+
+
 def print_sessions(backend: str | None, as_json: bool) -> None:
-    found = [session for session in tmux.list_sessions() if backend in (None, session.backend)]
+    found = sessions_of(backend)
     if as_json:
         records = [
             {"name": s.name, "agent": s.backend, "state": s.state, "directory": s.run_dir}
@@ -123,16 +128,24 @@ def print_sessions(backend: str | None, as_json: bool) -> None:
     print_table([("NAME", "AGENT", "STATE", "CREATED", "ACTIVE", "DIRECTORY"), *rows])
 
 
-@click.command(epilog="\b\nExample:\n  adk-exec attach review\n  adk-exec attach --all")
+@click.command(
+    params=[flags.print_command_flag()],
+    epilog="\b\nExample:\n  adk-exec attach review\n  adk-exec attach --all",
+)
 @click.argument("name", required=False)
 @click.option("--all", "show_all", is_flag=True, help="Show every session, tiled.")
-def attach(name: str | None, show_all: bool) -> None:
+def attach(name: str | None, show_all: bool, print_command: bool) -> None:
     """Attach to a tmux session: by default, the last one active."""
     if name and show_all:
         raise ConfigError("give a name or --all, not both")
     sessions = [tmux.find(name)] if name else tmux.list_sessions()
     if not sessions:
         raise ConfigError("there is no session to attach to; --tmux starts one")
+    if print_command:
+        click.echo(
+            tmux.preview_attach_all() if show_all else shlex.join(sessions[0].attach_command())
+        )
+        return
     if not (sys.stdin and sys.stdin.isatty()):
         raise ConfigError("attach needs a terminal")
     argv = tmux.attach_all_command() if show_all else sessions[0].attach_command()
@@ -146,6 +159,11 @@ def _send(name: str, wait: bool, delete: bool, timeout: float | None, **given: A
         prompt = flags.read_text("-", "the prompt on stdin")
     if not prompt:
         raise ConfigError("there is nothing to send: give --prompt, or a prompt on stdin")
+    if given["print_command"]:
+        if wait:
+            raise ConfigError("--wait cannot be used with --print-command, which sends nothing")
+        click.echo(session.preview_send(prompt).encode(errors="replace"))
+        return
     if wait and timeout is None:
         config = Config.load()
         timeout = (config.general | config.agents.get(session.backend, {})).get("timeout")
@@ -162,18 +180,25 @@ send = flags.Command(
         click.Option(["--wait"], is_flag=True, help="Print the turn's final message."),
         click.Option(["--delete"], is_flag=True, help="With --wait, end the session afterwards."),
         *flags.option_flags(["timeout"]),
+        flags.print_command_flag(),
     ],
     help="Send a prompt to a tmux session.",
     epilog="\b\nExample:\n  adk-exec send review -p 'Now check the tests' --wait",
 )
 
 
-@click.command(epilog="\b\nExample:\n  adk-exec rename adk-exec-codex-3fa9c1 review")
+@click.command(
+    params=[flags.print_command_flag()],
+    epilog="\b\nExample:\n  adk-exec rename adk-exec-codex-3fa9c1 review",
+)
 @click.argument("name")
 @click.argument("new_name")
-def rename(name: str, new_name: str) -> None:
+def rename(name: str, new_name: str, print_command: bool) -> None:
     """Give a tmux session another name."""
     session = tmux.find(name)
+    if print_command:
+        click.echo(session.preview_rename(new_name))
+        return
     session.rename(new_name)
     click.echo(session.name)
 

@@ -13,10 +13,11 @@ from .origin import Origin, asked_by
 if TYPE_CHECKING:
     from .costs import CostTotal, atotal_costs, total_costs
     from .filters import Filters
-    from .page import to_html
+    from .page import to_html, write_html
     from .queries import afind_run, afollow_run, alist_runs, find_run, follow_run, list_runs
     from .reading import Entry, RunRecord, RunSummary
-    from .text import to_text
+    from .text import follow_text, to_text
+    from .tui_turn import TuiTurn
 
 __all__ = [
     "CostTotal",
@@ -25,6 +26,7 @@ __all__ = [
     "Origin",
     "RunRecord",
     "RunSummary",
+    "TuiTurn",
     "afind_run",
     "afollow_run",
     "alist_runs",
@@ -32,16 +34,18 @@ __all__ = [
     "atotal_costs",
     "find_run",
     "follow_run",
+    "follow_text",
     "list_runs",
     "to_html",
     "to_text",
     "total_costs",
+    "write_html",
 ]
 
 if not TYPE_CHECKING:  # Or type checkers would accept any misspelt name.
 
     def __getattr__(name: str) -> Any:
-        modules = ("filters", "reading", "queries", "costs", "text", "page")
+        modules = ("tui_turn", "filters", "reading", "queries", "costs", "text", "page")
         for module in modules if name in __all__ else ():
             if found := getattr(importlib.import_module(f".{module}", __name__), name, None):
                 return found

@@ -39,10 +39,12 @@ current: ContextVar[Origin] = ContextVar("origin", default=Origin())  # noqa: B0
 
 @contextlib.contextmanager
 def asked_by(**fields: str | None) -> Iterator[None]:
-    """Give these fields of `Origin` to the runs that start in the block.
+    """Say who asks for the runs that start in the block.
 
-    with history.asked_by(job="nightly"):
-        runner.run("Update the dependencies")
+        with history.asked_by(job="nightly"):
+            runner.run("Update the dependencies")
+
+    The keywords are fields of `Origin`.
     """
     token = current.set(dataclasses.replace(current.get(), **fields))  # type: ignore[arg-type]
     try:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import html
+import os
 import re
 from collections.abc import Iterator
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
-from ..errors import escaped
+from ..errors import ConfigError, escaped
+from ..files import write_atomically
 from . import wording
 from .reading import RunRecord
 from .wording import Step
@@ -41,6 +44,14 @@ def to_html(run: RunRecord) -> str:
         "</table></html>\n",
     ]
     return "\n".join(parts)
+
+
+def write_html(run: RunRecord, path: str | os.PathLike[str]) -> None:
+    """Put that page in a file that only you can read."""
+    try:
+        write_atomically(Path(path), to_html(run).encode(), 0o600)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
 
 
 def _text(text: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from ..errors import escaped, shorten
 from . import wording
+from .queries import find_run, follow_run
 from .reading import Entry, RunRecord
 
 _DETAIL_LINES = 6
@@ -14,16 +15,23 @@ _LINE_CHARACTERS = 200
 
 def to_text(run: RunRecord) -> str:
     """What `history show` prints. No character in it can send a command to a terminal."""
-    return "\n".join([*request_lines(run), *timeline_lines(run.timeline), *outcome_lines(run)])
+    return "\n".join([*_request_lines(run), *_timeline_lines(run.timeline), *_outcome_lines(run)])
 
 
-def request_lines(run: RunRecord) -> Iterator[str]:
+def follow_text(run: RunRecord) -> Iterator[str]:
+    """Yield the lines of `to_text` as the run goes on, until it has ended."""
+    yield from _request_lines(run)
+    yield from _timeline_lines(follow_run(run.id))
+    yield from _outcome_lines(find_run(run.id))
+
+
+def _request_lines(run: RunRecord) -> Iterator[str]:
     yield f"Run {escaped(run.id)}"
     yield from _facts(wording.request_facts(run))
     yield ""
 
 
-def timeline_lines(entries: Iterable[Entry]) -> Iterator[str]:
+def _timeline_lines(entries: Iterable[Entry]) -> Iterator[str]:
     for step in wording.steps(entries):
         head = f"{step.seconds:8.1f}s  {step.label:<9}"
         yield from _beside(" " * len(head) if step.continues else head, step.text)
@@ -35,7 +43,7 @@ def timeline_lines(entries: Iterable[Entry]) -> Iterator[str]:
             yield from _beside(" " * len(head) + "  ", shorten(line, _LINE_CHARACTERS))
 
 
-def outcome_lines(run: RunRecord) -> Iterator[str]:
+def _outcome_lines(run: RunRecord) -> Iterator[str]:
     yield ""
     yield wording.verdict(run)
     facts = wording.outcome_facts(run)

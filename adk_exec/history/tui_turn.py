@@ -12,7 +12,7 @@ from .recorder import Recorder
 
 
 class TuiTurn:
-    """The block runs the turn, and sets `reply`."""
+    """Records a turn in tmux. The `with` block runs the turn, and sets `reply`."""
 
     def __init__(self, prompt: str, options: Options, directory: Path) -> None:
         self.run_id, self.reply = new_run_id(), ""
