@@ -26,6 +26,8 @@ _SETTINGS = (
 )
 RESERVED_FOLDER = ".adk-exec"
 """Our folder in a work directory. It is never a part of the agent's changes."""
+ADK_FOLDER = ".adk"
+"""Where `adk web` stores its sessions. It writes there during a run, so none may be put back."""
 
 
 async def git(
@@ -119,6 +121,10 @@ class Checkout:
             content = data.read(int(size) + 1)[: int(size)] if size.isdigit() else None
             blobs.append(content if kind == b"blob" else None)
         return blobs
+
+
+def in_adk_folder(name: str) -> bool:
+    return f"/{ADK_FOLDER}/" in f"/{name}"
 
 
 def in_reserved_folder(name: str) -> bool:

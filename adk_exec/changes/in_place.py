@@ -4,7 +4,8 @@ Tracking touches neither the index nor `HEAD`, and the agent cannot hide an edit
 by adding an ignore rule. What a check wrote stays in the files, although it is not among the
 changes. Tracked runs in one checkout take turns.
 
-A warning names the ignored files that are gone, since a revert cannot restore them.
+A warning names the ignored files that are gone, since a revert cannot restore them. The `.adk`
+folders in which `adk web` stores its sessions are never among the changes.
 
 A killed run cannot be reverted, because its edits cannot be told from the user's later ones. It is
 listed as `killed`, and `changes show` gives the git commands that bring back the earlier files.
@@ -27,7 +28,7 @@ from .. import settings
 from ..errors import ConfigError
 from ..files import locked
 from . import stashes, store
-from .checkout import Checkout
+from .checkout import Checkout, in_adk_folder
 from .git_settings import GitSettings, folders_of
 from .recording import describe_changes, record_changes
 from .snapshots import Snapshots
@@ -116,7 +117,8 @@ class InPlace(Tracker):
             if was and not os.path.lexists(self.path / was):
                 self._moved[was] = name
                 return True
-        return name.endswith("put.json") and self._is_contract_file(Path(path))
+        is_contract_file = name.endswith("put.json") and self._is_contract_file(Path(path))
+        return is_contract_file or in_adk_folder(name)
 
     async def _commit(self, tree: str) -> str:
         return await self._snapshots.checkout.commit(tree, f"Work of {self._id}", self._base)

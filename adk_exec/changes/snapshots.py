@@ -19,7 +19,7 @@ from typing import Literal
 from .._sync import in_thread
 from ..errors import ConfigError
 from ..records import read_record, write_record
-from .checkout import Checkout, Snapshot, in_reserved_folder
+from .checkout import Checkout, Snapshot, in_adk_folder, in_reserved_folder
 from .git_settings import GitSettings, folders_of, is_generated_folder
 from .index import Index, Status
 from .uncommitted import is_generated, was_written
@@ -88,7 +88,8 @@ class Snapshots:
         state.submodules, state.is_sparse = await index.copy(with_hidden_edits=with_hidden_edits)
         status = Status() if is_clean else await index.status()
         is_excluded = self._exclusion()
-        new = {name: index.is_readable(name) for name in status.new if not is_excluded(name)}
+        untracked = (n for n in status.new if not (is_excluded(n) or in_adk_folder(n)))
+        new = {name: index.is_readable(name) for name in untracked}
         state.excluded += [*status.ignored, *(name for name in new if not new[name])]
         state.other_repositories = [name for name in new if name.endswith("/")]
         written = (*status.changed, *(name for name in new if new[name]))

@@ -33,6 +33,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from .. import settings
+from ..changes.checkout import ADK_FOLDER
 from ..changes.uncommitted import CACHES, abbreviate, is_generated
 from ..contract.files import PRIVATE, unique_name
 from ..errors import ConfigError, RunDirError
@@ -40,7 +41,7 @@ from ..files import locked_now, write_atomically
 from ..frozen import frozen
 from ..globs import Globs
 
-_SKIPPED = {".git", PRIVATE}
+_SKIPPED = {".git", PRIVATE, ADK_FOLDER}
 
 
 class _State(NamedTuple):

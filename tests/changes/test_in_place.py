@@ -187,3 +187,26 @@ def test_a_killed_run_says_how_to_get_the_earlier_files_back():
     find_changes(summary.id).discard(force=True)
     runner("true", track_changes=True).run(GO)  # It takes over the killed run's lock file.
     assert leftovers() == []
+
+
+@pytest.mark.parametrize("before", ["", "git add -f app; git commit -qm Sessions"])
+def test_the_sessions_that_adk_web_stores_meanwhile_are_never_put_back(before, caplog):
+    sh(f"mkdir -p app/.adk; echo agent > app/agent.py; echo 1 > app/.adk/session.db; {before}")
+    stores = "echo 2 >> app/.adk/session.db; echo 1 > app/.adk/session.db-wal; echo new > new"
+    check = "sh -c 'echo 3 >> app/.adk/session.db'"
+
+    changes = changed(stores, verify=check, protect="app/**")
+    changes.revert()
+
+    assert changes.files == ("new",)
+    assert Path("app/.adk/session.db").read_text().split() == ["1", "2", "3"]
+    assert Path("app/.adk/session.db-wal").exists()
+    assert ".adk/" not in caplog.text.replace(check, "")
+
+
+def test_a_worktree_does_not_get_the_sessions_of_adk_web():
+    sh("mkdir -p app/.adk; echo agent > app/agent.py; echo 1 > app/.adk/session.db")
+
+    changes = changed("find app -type f > found", worktree=True)
+
+    assert Path(changes.worktree, "found").read_text() == "app/agent.py\n"
