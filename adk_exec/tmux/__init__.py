@@ -24,7 +24,7 @@ from .launch import Launch, astart, start
 from .pane import BlockedError
 from .session import TmuxSession, find, list_sessions
 from .turns import check_prompt
-from .view import attach_all_command
+from .view import attach_all_command, preview_attach_all
 
 Sent = TurnHandle
 
@@ -39,5 +39,6 @@ __all__ = [
     "check_prompt",
     "find",
     "list_sessions",
+    "preview_attach_all",
     "start",
 ]

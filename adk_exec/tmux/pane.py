@@ -25,6 +25,15 @@ class BlockedError(RunError):
     kind = "blocked"
 
 
+def paste_arguments(pane: str, buffer: str) -> list[str]:
+    """For tmux, which reads the text on its stdin."""
+    return [
+        *("load-buffer", "-b", buffer, "-", ";"),
+        *("copy-mode", "-q", "-t", pane, ";"),  # In it, a paste is not bracketed.
+        *("paste-buffer", "-p", "-r", "-d", "-b", buffer, "-t", pane),
+    ]
+
+
 class Pane:
     def __init__(self, id: str, pid: int, tui: Tui, subject: str, attach_hint: str) -> None:
         self._id, self._pid, self._tui = id, pid, tui
@@ -115,12 +124,7 @@ class Pane:
     async def paste(self, text: str) -> None:
         buffer, before = f"adk-exec-{os.urandom(8).hex()}", self.screen
         try:
-            await atmux(
-                *("load-buffer", "-b", buffer, "-", ";"),
-                *("copy-mode", "-q", "-t", self._id, ";"),  # In it, a paste is not bracketed.
-                *("paste-buffer", "-p", "-r", "-d", "-b", buffer, "-t", self._id),
-                stdin=text.encode(errors="replace"),
-            )
+            await atmux(*paste_arguments(self._id, buffer), stdin=text.encode(errors="replace"))
         except TmuxError:
             with contextlib.suppress(TmuxError):
                 await atmux("delete-buffer", "-b", buffer)

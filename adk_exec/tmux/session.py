@@ -31,7 +31,7 @@ from ..settings import setting, state_directory
 from . import turns
 from .client import TmuxError, atmux, deadline, tmux
 from .driver import TuiDriver, TurnHandle
-from .pane import Pane
+from .pane import Pane, paste_arguments
 
 Timeout = float | str | timedelta | None
 
@@ -117,8 +117,18 @@ class TmuxSession:
                     await stack.enter_async_context(locked(lock_path(self.backend)))
                     stack.callback(self._save_record, record)
                     await driver.pane.refresh()
-            takes_commands = record["settings"]["allow"] != "read-only"
-            return await driver.deliver(turns.as_typed(prompt, takes_commands=takes_commands))
+            return await driver.deliver(_as_typed(prompt, record))
+
+    def preview_send(self, prompt: str) -> str:
+        """A shell command that types the prompt. Unlike `send`, it does not look for a dialog."""
+        turns.check_prompt(prompt)
+        if self.state == "exited" or not (record := self.record()):
+            raise ConfigError(f"{self.name} has ended")
+        client = ["tmux", "-S", self._socket]
+        paste = shlex.join([*client, *paste_arguments(self._pane, self.name)])
+        submit = shlex.join([*client, "send-keys", "-t", self._pane, "Enter"])
+        text = shlex.quote(_as_typed(prompt, record))
+        return f"printf %s {text} | {paste} && sleep 1 && {submit}"
 
     def wait(self, sent: TurnHandle | None = None, *, timeout: Timeout = None) -> str:
         """Return the final message of that turn, or by default of the latest one.
@@ -140,14 +150,20 @@ class TmuxSession:
 
     def rename(self, name: str) -> None:
         """Give the session another name, which must not be in use."""
+        tmux(*self._rename_arguments(name))
+        self.name = full_name(self.backend, name)
+
+    def preview_rename(self, name: str) -> str:
+        """The shell command that `rename` would run."""
+        return shlex.join(["tmux", "-S", self._socket, *self._rename_arguments(name)])
+
+    def _rename_arguments(self, name: str) -> list[str]:
         new = full_name(self.backend, name)
         if (current := self._current()) is None:
             raise ConfigError(f"{self.name} has ended")
-        if new != current.name:
-            if any(session.name == new for session in list_sessions()):
-                raise ConfigError(f"there is already a session named {new}")
-            tmux("rename-session", "-t", f"={current.name}", new)
-        self.name = new
+        if new != current.name and any(session.name == new for session in list_sessions()):
+            raise ConfigError(f"there is already a session named {new}")
+        return ["rename-session", "-t", f"={current.name}", new]
 
     def kill(self) -> None:
         """End the session, and return when every process of its agent has exited."""
@@ -198,6 +214,10 @@ class TmuxSession:
     def _current(self) -> TmuxSession | None:
         """This session as tmux has it now, even if it has been renamed."""
         return next((s for s in _sessions(0) if s._folder == self._folder), None)
+
+
+def _as_typed(prompt: str, record: dict[str, Any]) -> str:
+    return turns.as_typed(prompt, takes_commands=record["settings"]["allow"] != "read-only")
 
 
 def attach_to(name: str, socket: str) -> list[str]:

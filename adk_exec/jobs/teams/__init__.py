@@ -17,6 +17,7 @@ from .api import (
 from .display import render, replies, strip_control_chars, transcript
 from .foreground import astart, start
 from .mailbox import relay
+from .preview import apreview_message, preview_message
 from .records import STATUSES, Coordination, Message, Node, Status, TeamRun
 from .stopping import acancel, aremove, cancel, remove
 
@@ -37,6 +38,7 @@ __all__ = [
     "amark",
     "amessage",
     "amessages",
+    "apreview_message",
     "aremove",
     "astart",
     "aview",
@@ -48,6 +50,7 @@ __all__ = [
     "mark",
     "message",
     "messages",
+    "preview_message",
     "relay",
     "remove",
     "render",

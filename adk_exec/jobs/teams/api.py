@@ -75,11 +75,12 @@ def mark(run: str, node: str, status: Status) -> Node:
         raise ConfigError(unknown("status", str(status), STATUSES))
     db = database()
 
-    def write(connection: sa.Connection) -> Row:
+    def write(connection: sa.Connection) -> Node:
         transactions.update_node(db, connection, run, node, status=status)
-        return transactions.lock_existing(connection, run, node)
+        row = transactions.lock_existing(connection, run, node)
+        return Node.of(row, None, transactions.dependencies_of(connection, run).get(node, ()))
 
-    return Node.of(db.run(write))
+    return db.run(write)
 
 
 async def amessage(
@@ -123,6 +124,11 @@ alist_all, aview = threaded(list_all), threaded(view)
 amessages, amark = threaded(messages), threaded(mark)
 
 
+def check_message(prompt: object) -> None:
+    if not isinstance(prompt, str) or not prompt.strip():
+        raise InputError("there is nothing to send: the prompt must be text that is not blank")
+
+
 def environment_key(run: str, sender: str | None) -> str:
     """The key under which a worker keeps a sender's environment, in which its messages run."""
     return f"team/{run}/{sender or ''}"
@@ -154,8 +160,7 @@ class Caller:
         id: str | None = None,
         is_withdrawn: threading.Event | None = None,
     ) -> Message:
-        if not isinstance(prompt, str) or not prompt.strip():
-            raise InputError("there is nothing to send: the prompt must be text that is not blank")
+        check_message(prompt)
         db, seconds, id = self.db, check_option("timeout", timeout), id or os.urandom(8).hex()
         if node not in (known := (await aview(self.run)).nodes):
             raise ConfigError(unknown("node", node, known))
@@ -250,7 +255,9 @@ def _read_run(db: Database, run: str) -> TeamRun:
     rows, obstacles = db.run(lambda c: transactions.team_nodes(c, run)), Obstacles(db)
     waiting = (row.name for row in rows if row.status in ("starting", "busy"))
     causes = {name: _obstacle_of(db, run, name, obstacles) for name in waiting}
-    return TeamRun(run, {row.name: Node.of(row, causes.get(row.name)) for row in rows})
+    needed = db.run(lambda connection: transactions.dependencies_of(connection, run))
+    team = (Node.of(row, causes.get(row.name), needed.get(row.name, ())) for row in rows)
+    return TeamRun(run, {node.name: node for node in team})
 
 
 def _obstacle_of(db: Database, run: str, name: str, obstacles: Obstacles) -> str | None:

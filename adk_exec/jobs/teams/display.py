@@ -58,6 +58,8 @@ def _tree_lines(run: TeamRun, lead: str | None, indent: str) -> Iterator[str]:
 
 
 def _details(node: Node) -> Iterator[str]:
+    if node.depends_on:
+        yield f"depends on: {', '.join(node.depends_on)}"
     if node.obstacle:
         yield f"waiting: {node.obstacle}"
     if node.last_message:

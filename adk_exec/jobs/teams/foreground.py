@@ -44,6 +44,7 @@ async def astart(
     run: str,
     node: str | None = None,
     team: Sequence[str] = (),
+    depends_on: Sequence[str] = (),
     coordination: Coordination | None = None,
     on_status: OnStatus | None = None,
     **keywords: Unpack[RunOptions],
@@ -53,7 +54,8 @@ async def astart(
         teams.start(ExecRunner(backend="codex"), "Build auth", run="auth", team=["worker=2"])
 
     `team` names the teammates for it to lead, such as "codex/worker=3", and `keywords` are options
-    for this run. While a lead runs, `on_status` is called with each node whose status has changed.
+    for this run. `depends_on` records the nodes whose work it builds on, and waits for none.
+    While a lead runs, `on_status` is called with each node whose status has changed.
     Ctrl-C or cancellation also withdraws the messages that the node has sent.
     """
     run, team = checked_name("run", run), [team] if isinstance(team, str) else team
@@ -66,6 +68,9 @@ async def astart(
         access_method(options, has_team=True)
     members = plan_nodes(run, options, node, team, coordination)
     name, interval = members[0].name, _status_interval()
+    named = [depends_on] if isinstance(depends_on, str) else depends_on
+    if name in (needed := {checked_name("depends_on", other) for other in named}):
+        raise ConfigError(f"{name} cannot depend on itself")
     await time_limit.off_loop(lambda: ExecRunner(**options.given()).check(task))
     db, id = await in_detached_thread(database), os.urandom(8).hex()
     lease = db.lease_seconds
@@ -76,6 +81,8 @@ async def astart(
     def begin(connection: sa.Connection) -> tuple[Row, Row]:
         if not connection.scalar(sa.select(message_table.c.id).where(message_table.c.id == id)):
             register_nodes(db, connection, run, members, variables)
+        if needed:
+            transactions.set_dependencies(connection, run, name, needed)
         transactions.update_node(db, connection, run, name, log=str(log_path(run, name)))
         row = transactions.lock_existing(connection, run, name)
         prompt = task if isinstance(task, str) else task.system_prompt or "a typed task"

@@ -98,6 +98,7 @@ def _team_prompt(run: TeamRun, name: str | None, how: str) -> str:
     others = [
         f"- {node.name}: {node.role or 'no role'}, run by {node.backend}, {node.allow}"
         + (", remembers no earlier message" if node.coordination == "oneshot" else "")
+        + (f", depends on {' and '.join(node.depends_on)}" if node.depends_on else "")
         for node in run.nodes.values()
         if node.name != name
     ]

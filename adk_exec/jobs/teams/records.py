@@ -12,7 +12,7 @@ from ...options.declared import Allow
 from ..database import Row, metadata
 from ..leases import host_of
 
-Status = Literal["planned", "starting", "busy", "idle", "done", "failed", "unknown"]
+Status = Literal["planned", "starting", "busy", "waiting", "idle", "done", "failed", "unknown"]
 Coordination = Literal["session", "tmux", "oneshot"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
@@ -57,6 +57,13 @@ message_table = sa.Table(
     sa.Column("usage", sa.JSON),
     sa.Column("submission", sa.JSON),
     sa.Index("adk_exec_messages_by_node", "run", "node", "number", unique=True),
+)
+dependencies = sa.Table(
+    "adk_exec_node_dependencies",
+    metadata,
+    sa.Column("run", sa.Text, primary_key=True),
+    sa.Column("node", sa.Text, primary_key=True),
+    sa.Column("depends_on", sa.Text, primary_key=True),
 )
 
 IS_OPEN = message_table.c.state.in_(("queued", "running"))
@@ -114,9 +121,11 @@ class Node:
     log: Path | None
     obstacle: str | None = None
     """What keeps its queued or running message from making progress."""
+    depends_on: tuple[str, ...] = ()
+    """The nodes whose work it builds on. They are shown to you and to a lead, and delay nothing."""
 
     @classmethod
-    def of(cls, row: Row, obstacle: str | None = None) -> Node:
+    def of(cls, row: Row, obstacle: str | None = None, depends_on: tuple[str, ...] = ()) -> Node:
         return cls(
             name=row.name,
             backend=row.job["backend"],
@@ -132,6 +141,7 @@ class Node:
             session=row.session,
             log=row.log and Path(row.log),
             obstacle=obstacle,
+            depends_on=depends_on,
         )
 
     @property

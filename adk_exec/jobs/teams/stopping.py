@@ -18,7 +18,7 @@ from ..submission import Start, Submission
 from . import transactions
 from .api import view
 from .membership import tmux_name
-from .records import IS_OPEN, TeamRun, message_table, nodes, owner_of
+from .records import IS_OPEN, TeamRun, dependencies, message_table, nodes, owner_of
 
 _log = logging.getLogger("adk_exec")
 
@@ -74,6 +74,7 @@ def _delete(
         raise ConfigError(f"the run {run} is at work; --force stops and removes it")
     sent = connection.execute(sa.select(*message_table.c["node", "submission"]).where(ours)).all()
     connection.execute(message_table.delete().where(ours))
+    connection.execute(dependencies.delete().where(dependencies.c.run == run))
     connection.execute(nodes.delete().where(nodes.c.run == run))
     starts = ((node, Submission.from_json(submission).start) for node, submission in sent)
     return {node: start for node, start in starts if start}

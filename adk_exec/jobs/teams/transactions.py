@@ -18,7 +18,7 @@ from ..database import Database, Row
 from ..machine import host_name
 from ..needs import Need, needs_of
 from ..submission import Submission
-from .records import IS_OPEN, message_table, nodes
+from .records import IS_OPEN, dependencies, message_table, nodes
 
 
 def is_node(run: str, name: str) -> sa.ColumnElement[bool]:
@@ -54,6 +54,21 @@ def update_node(
     db: Database, connection: sa.Connection, run: str, name: str, **values: Any
 ) -> None:
     connection.execute(nodes.update().where(is_node(run, name)).values(updated=db.now, **values))
+
+
+def dependencies_of(connection: sa.Connection, run: str) -> dict[str, tuple[str, ...]]:
+    found: dict[str, tuple[str, ...]] = {}
+    query = dependencies.select().where(dependencies.c.run == run)
+    for row in connection.execute(query.order_by(dependencies.c.depends_on)):
+        found[row.node] = (*found.get(row.node, ()), row.depends_on)
+    return found
+
+
+def set_dependencies(connection: sa.Connection, run: str, name: str, others: set[str]) -> None:
+    is_ours = (dependencies.c.run == run) & (dependencies.c.node == name)
+    connection.execute(dependencies.delete().where(is_ours))
+    for other in others:
+        connection.execute(dependencies.insert().values(run=run, node=name, depends_on=other))
 
 
 def oldest_open(connection: sa.Connection, run: str, name: str) -> Row | None:

@@ -25,6 +25,11 @@ from .log import link_log, log_path
 from .membership import tmux_name
 
 
+def in_its_session(options: Options, node: Row) -> Options:
+    is_ours = node.coordination == "session" and not (options.session or options.resume)
+    return options.updated(resume=node.session) if is_ours else options
+
+
 class NodeTurn:
     def __init__(self, db: Database, node: Row, message: Row) -> None:
         self._db, self._node, self._masker = db, node, stored.masker(node.job)
@@ -53,8 +58,7 @@ class NodeTurn:
             if user_callback and inspect.isawaitable(called := user_callback(event)):
                 await called
 
-        if node.coordination == "session" and not (options.session or options.resume):
-            options = options.updated(resume=node.session)
+        options = in_its_session(options, node)
         async with contextlib.AsyncExitStack() as stack:
             added = (
                 await stack.enter_async_context(team_access(caller, options)) if node.leads else {}

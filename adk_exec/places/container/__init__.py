@@ -28,7 +28,7 @@ which the login and config files are read-only, so it does not continue a named 
 
 from .engine import DEFAULT_IMAGE
 from .homes import remove_home, session_home, session_homes
-from .image import DOCKERFILE, ContainerSetup, build_image, check_containers
+from .image import DOCKERFILE, ContainerSetup, build_image, check_containers, preview_build
 from .place import Container
 
 __all__ = [
@@ -38,6 +38,7 @@ __all__ = [
     "ContainerSetup",
     "build_image",
     "check_containers",
+    "preview_build",
     "remove_home",
     "session_home",
     "session_homes",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -44,12 +45,27 @@ def build_image(
     The engine prints its progress to this process's stdout and stderr. The build context is empty,
     so a Dockerfile cannot COPY local files. Raises ConfigError if the build fails.
     """
-    image, dockerfile = check_option("docker_image", image), Path(dockerfile).absolute()
-    if not dockerfile.is_file():
-        raise ConfigError(f"there is no Dockerfile at {dockerfile}")
-    engine = find_engine()
-    flags = [f"--tag={image}", f"--file={dockerfile}", *([] if cache else ["--no-cache"])]
+    flags, engine = _build_flags(image, dockerfile, cache), find_engine()
     with tempfile.TemporaryDirectory(prefix="adk-exec-") as context:
         done = subprocess.run([engine.path, "build", *flags, context], stdin=subprocess.DEVNULL)
     if done.returncode:
         raise ConfigError(f"{engine.name} could not build {image}; its output says why")
+
+
+def preview_build(
+    image: str = DEFAULT_IMAGE, dockerfile: str | Path = DOCKERFILE, *, cache: bool = True
+) -> str:
+    """The shell command that `build_image` would run. With no engine running, it names docker."""
+    flags = _build_flags(image, dockerfile, cache)
+    try:
+        client = find_engine().path
+    except ConfigError:
+        client = "docker"
+    return f'{shlex.join([client, "build", *flags])} "$(mktemp -d)"'
+
+
+def _build_flags(image: str, dockerfile: str | Path, cache: bool) -> list[str]:
+    image, dockerfile = check_option("docker_image", image), Path(dockerfile).absolute()
+    if not dockerfile.is_file():
+        raise ConfigError(f"there is no Dockerfile at {dockerfile}")
+    return [f"--tag={image}", f"--file={dockerfile}", *([] if cache else ["--no-cache"])]
