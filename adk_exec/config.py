@@ -14,7 +14,7 @@ from .contract import DocumentError, read_path
 from .errors import ConfigError, ProgramNotFoundError, unknown
 from .frozen import frozen
 from .options import SPECS, Options, checks
-from .options.declared import layered
+from .options.declared import layered, unknown_option
 from .process import find_program
 from .roles import ROLES
 
@@ -152,7 +152,7 @@ def _checked(table: Any, section: str, keys: Mapping[str, checks.Check]) -> Tabl
         name = key.replace("-", "_")
         name = _OTHER_SPELLINGS.get(name, name)
         if name not in keys:
-            raise ValueError(f"in [{section}], {unknown('key', key, [*keys, 'timeout_seconds'])}")
+            raise ValueError(f"in [{section}], {_unknown_key(key, name, keys)}")
         if name in checked:
             raise ValueError(f"in [{section}], {name} is given twice")
         try:
@@ -160,3 +160,12 @@ def _checked(table: Any, section: str, keys: Mapping[str, checks.Check]) -> Tabl
         except ValueError as problem:
             raise ValueError(f"in [{section}], {key}: {problem}") from None
     return checked
+
+
+def _unknown_key(key: str, name: str, keys: Mapping[str, checks.Check]) -> str:
+    sections = [f"[{s}]" if s == "general" else f"[{s}.NAME]" for s in _KEYS if name in _KEYS[s]]
+    if sections:
+        return f"{key} belongs in {' or '.join(sections)}"
+    if name in SPECS:
+        return f"{key} cannot be set in this file; give it to each run"
+    return unknown_option(key, [*keys, "timeout_seconds"], "key")

@@ -72,6 +72,7 @@ __all__ = [
 ]
 
 _STDERR_CHARACTERS = 4000
+_MOST_CHOICES = 15
 _EXIT_CODES = {"billing": 78, "timeout": 124, "not_found": 127}
 
 
@@ -307,11 +308,32 @@ def escaped(text: str, allowed: str = "") -> str:
     return "".join(c if c.isprintable() or c in allowed else repr(c)[1:-1] for c in text)
 
 
-def unknown(what: str, name: str, known: Iterable[str]) -> str:
-    """The message for an unknown name, with the likely spelling or else the choices."""
+def unknown(
+    what: str, name: str, known: Iterable[str], other_names: Mapping[str, str] | None = None
+) -> str:
+    """The message for an unknown name, with the nearest names or else a few choices.
+
+    `other_names` maps what a thing is called elsewhere to its name here.
+    """
     import difflib
 
-    choices = sorted(known)
-    close = difflib.get_close_matches(name.lower(), choices, n=1)
-    advice = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
-    return f"unknown {what} {name!r}; {advice}"
+    def likeness(other: str) -> float:
+        given, other = (text.lower().lstrip("-").replace("-", "_") for text in (name[:200], other))
+        if given != other and sorted(given) == sorted(other):  # As when two letters are swapped.
+            return 0.95
+        is_part = len(given) > 2 and f"_{given}_" in f"_{other}_"
+        return max(difflib.SequenceMatcher(None, other, given).ratio(), 0.75 * is_part)
+
+    scores = {choice: likeness(choice) for choice in sorted(known)}
+    for other, choice in (other_names or {}).items():
+        if choice in scores:
+            scores[choice] = max(scores[choice], likeness(other))
+    nearest = sorted(scores, key=lambda choice: -scores[choice])[:3]
+    close = [repr(n) for n in nearest if scores[n] >= max(0.6, scores[nearest[0]] - 0.1)]
+    if close:
+        advice = f"did you mean {' or '.join(close)}?"
+    elif len(scores) <= _MOST_CHOICES:
+        advice = f"choose from {', '.join(scores)}"
+    else:
+        advice = f"the nearest of the {len(scores)} choices are {', '.join(nearest)}"
+    return f"unknown {what} {shorten(name, 120)!r}; {advice}"

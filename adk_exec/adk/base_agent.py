@@ -14,8 +14,9 @@ from pydantic import PrivateAttr, ValidationError
 
 from ..contract import time_limit
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
-from ..errors import ConfigError, InvalidOutputError, unknown
+from ..errors import ConfigError, InvalidOutputError
 from ..options import Options
+from ..options.declared import unknown_option
 from . import values
 from .agent_run import AgentRun
 from .context import NodeEntry
@@ -46,7 +47,7 @@ class BaseExecAgent(AgentFields):
     @classmethod
     def _checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         for key in given.keys() - cls.model_fields.keys():
-            raise ConfigError(unknown("option", key, cls.model_fields))
+            raise ConfigError(unknown_option(key, cls.model_fields))
         if not (name := str(given.get("name", "unchanged") or "")).isidentifier():
             fault = f"{name!r} is not an identifier" if name.strip() else "is blank"
             raise ConfigError(f'name {fault}; give one such as "CodexAssistant"')

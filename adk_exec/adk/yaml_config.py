@@ -8,8 +8,9 @@ from typing import Any
 from google.adk.agents import base_agent_config, common_configs, config_agent_utils
 from pydantic import model_validator
 
-from ..errors import ConfigError, unknown
+from ..errors import ConfigError
 from ..options import Trait, names_with
+from ..options.declared import unknown_option
 from .fields import AgentFields
 
 # Their values may name Python code. The last is one of ADK's own fields.
@@ -27,7 +28,7 @@ with warnings.catch_warnings():
             checked = {key: value for key, value in config.items() if value is not None}
             for key, value in checked.items():
                 if not {key, str(key).removesuffix("_code"), str(key).removesuffix("s")} & known:
-                    raise ConfigError(unknown("option", str(key), known))
+                    raise ConfigError(unknown_option(str(key), known))
                 is_dotted = key == "on_permission" and isinstance(value, str) and "." in value
                 named = {"name": value} if is_dotted else value
                 if key in _CODE and isinstance(named, dict) and "name" in named:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -628,10 +628,16 @@ def layered(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, 
     return {name: value for name, value in defaults.items() if name not in cancelled} | {**given}
 
 
+def unknown_option(name: str, known: Iterable[str], what: str = "option") -> str:
+    """The message for an unknown keyword or key, which may be spelt as the option's flag is."""
+    by_flag = {f: option for option, spec in SPECS.items() for f in spec.flags if f[1] == "-"}
+    return unknown(what, name, known, by_flag)
+
+
 def check_option(name: str, value: Any) -> Any:
     """An option's value in its checked form. Raises ConfigError."""
     if name not in SPECS:
-        raise ConfigError(unknown("option", name, SPECS))
+        raise ConfigError(unknown_option(name, SPECS))
     try:
         return None if value is None else SPECS[name].check(value)
     except ValueError as problem:
