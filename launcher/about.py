@@ -1,10 +1,14 @@
-"""`adk-exec version` and `adk-exec quickstart`."""
+"""The commands that describe adk-exec itself."""
 
 from __future__ import annotations
+
+import json
 
 import click
 
 from adk_exec.build_info import build_info
+
+from . import flags
 
 _QUICKSTART = """\
 adk-exec runs a coding-agent CLI and gives you a value that fits your schema, or an error that
@@ -33,8 +37,8 @@ Keep a conversation, and see what it costs:
 
   adk-exec pi --session bughunt --usage --prompt "Go on with the fix"
 
-adk-exec --check shows which CLIs are installed: codex, claude, pi, opencode, gemini, antigravity
-and cursor. adk-exec acp runs any agent that speaks the Agent Client Protocol.
+adk-exec --check lists the CLIs that adk-exec knows, and shows which are installed. adk-exec acp
+runs any other agent that speaks the Agent Client Protocol.
 
 The default schemas are {"input": "text"} and {"output": "text"}. An agent may edit files in the
 work directory; --allow read-only and --allow yolo change that. Each command has --help.
@@ -47,11 +51,31 @@ def quickstart() -> None:
     click.echo(_QUICKSTART, nl=False)
 
 
-@click.command(epilog="\b\nExample:\n  adk-exec version")
-def version() -> None:
+@click.command(params=[flags.sdk_flag()], epilog="\b\nExample:\n  adk-exec version")
+def version(sdk_format: str | None) -> None:
     """Print the version, commit and build date."""
+    print_version(sdk_format)
+
+
+def print_version(sdk_format: str | None) -> None:
     build = build_info()
-    click.echo(f"adk-exec {build.version}\ncommit: {build.commit}\nbuilt: {build.date}")
+    if sdk_format:
+        from . import sdk
+
+        sdk.print_result("version", {"version": build.version})
+    else:
+        click.echo(f"adk-exec {build.version}\ncommit: {build.commit}\nbuilt: {build.date}")
+
+
+@click.command(params=[flags.sdk_flag()], epilog="\b\nExample:\n  adk-exec capabilities")
+def capabilities(sdk_format: str | None) -> None:
+    """Print the agents, and the commands that take --sdk-format, as JSON."""
+    from . import sdk
+
+    if sdk_format:
+        sdk.print_result("capabilities", sdk.capabilities())
+    else:
+        click.echo(json.dumps(sdk.capabilities(), indent=2))
 
 
 @click.command(epilog='\b\nExample:\n  eval "$(adk-exec completion bash)"   # in ~/.bashrc')

@@ -10,30 +10,40 @@ from typing import Any, NoReturn
 
 import click
 
-from adk_exec.errors import ExecError, exit_code_for, shorten, unknown
+from adk_exec.errors import ConfigError, ExecError, exit_code_for, shorten, unknown
 from adk_exec.history import asked_by
 
 from .arguments import is_sentence
 from .startup import collector_paused
 
-_COMMANDS = {
-    "exec": "literal:exec_command",
-    "launch": "launch_file:launch_command",
-    "race": "race:race_command",
-    "batch": "batch:batch",
-    "cron": "cron:cron",
-    "worker": "batch:worker",
-    "run": "teams:run",
-    "changes": "changes:changes",
-    "history": "history:history",
-    "sessions": "sessions:sessions",
-    "docker": "docker:docker",
-    **{name: f"tmux:{name}" for name in ("attach", "send", "rename", "kill")},
-    "skill": "skill:skill",
-    "completion": "about:completion",
-    "quickstart": "about:quickstart",
-    "version": "about:version",
+_BY_HEADING = {
+    "Other ways to run": {
+        "exec": "literal:exec_command",
+        "launch": "launch_file:launch_command",
+        "race": "race:race_command",
+    },
+    "After a run": {
+        "changes": "changes:changes",
+        "history": "history:history",
+        "sessions": "sessions:sessions",
+    },
+    "Jobs and teams": {
+        "batch": "batch:batch",
+        "cron": "cron:cron",
+        "run": "teams:run",
+        "worker": "batch:worker",
+    },
+    "tmux sessions": {name: f"tmux:{name}" for name in ("attach", "send", "rename", "kill")},
+    "Setting up": {
+        "quickstart": "about:quickstart",
+        "docker": "docker:docker",
+        "skill": "skill:skill",
+        "completion": "about:completion",
+        "capabilities": "about:capabilities",
+        "version": "about:version",
+    },
 }
+_COMMANDS = {name: place for members in _BY_HEADING.values() for name, place in members.items()}
 _SERVING = {name: f"serving:{name}" for name in ("console", "web", "api", "a2a", "mcp")}
 
 
@@ -42,13 +52,30 @@ class App(click.Group):
 
     def __init__(self, agent: Any = None) -> None:
         about = "Run any coding-agent CLI: you get a value that fits your schema, or a named error."
-        super().__init__(help=about, context_settings={"help_option_names": ["-h", "--help"]})
+        more = "adk-exec COMMAND --help describes a command, and -v prints the version."
+        super().__init__(
+            help=about, epilog=more, context_settings={"help_option_names": ["-h", "--help"]}
+        )
         self.agent = agent
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
+    def names_by_heading(self) -> dict[str, list[str]]:
         from adk_exec.backends import backend_names
 
-        return [*(() if self.agent is None else _SERVING), *backend_names(), *_COMMANDS]
+        serving = {} if self.agent is None else {"Serving this agent": [*_SERVING]}
+        others = {heading: [*members] for heading, members in _BY_HEADING.items()}
+        return serving | {"Agents": [*backend_names()]} | others
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for names in self.names_by_heading().values() for name in names]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from .headings import write_commands
+
+        commands = {
+            heading: {name: found for name in names if (found := self.get_command(ctx, name))}
+            for heading, names in self.names_by_heading().items()
+        }
+        write_commands(commands, formatter)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if place := (_COMMANDS | _SERVING).get(cmd_name):
@@ -68,8 +95,8 @@ class App(click.Group):
         return super().resolve_command(ctx, args)
 
     def entry_for(self, arguments: list[str]) -> tuple[click.Command, list[str]]:
-        if arguments[:1] == ["--version"]:
-            return self, ["version"]
+        if arguments[:1] in (["--version"], ["-v"]):
+            return self, ["version", *arguments[1:]]
         if self.agent is not None and (not arguments or arguments[0].startswith("-")):
             from .agents import agent_command
 
@@ -107,11 +134,16 @@ def launch(agent: Any, arguments: Sequence[str] | None = None) -> NoReturn:
 
 def run(app: App, arguments: Sequence[str] | None, name: str | None) -> NoReturn:
     command, words = app.entry_for(list(sys.argv[1:] if arguments is None else arguments))
+    sdk_command, kind = _sdk_command(words), "error"
     try:
-        with asked_by(via="command"):
-            command.main(words, name, obj=app)
+        with asked_by(via="command"):  # Standing alone, click prints a usage error itself.
+            sys.exit(command.main(words, name, standalone_mode=sdk_command is None, obj=app))
+    except click.UsageError as error:
+        message, code, kind = error.format_message(), error.exit_code, ConfigError.kind
+    except click.Abort:
+        message, code = "interrupted", 1
     except ExecError as error:
-        message, code = str(error), exit_code_for(error)
+        message, code, kind = str(error), exit_code_for(error), error.kind
     except MemoryError:  # Said below, when the traceback no longer holds the memory.
         message, code = "ran out of memory; an input, a schema or an answer is too large for it", 1
     except Exception as error:
@@ -119,5 +151,19 @@ def run(app: App, arguments: Sequence[str] | None, name: str | None) -> NoReturn
         if app.agent is not None or words[:1] == ["launch"] or "--debug" in words:
             raise
         message, code = f"unexpected {type(error).__name__}: {shorten(str(error), 1000)}", 1
-    click.echo(f"{name or os.path.basename(sys.argv[0])}: {message}", err=True)  # noqa: PTH119
+    if sdk_command:
+        from .sdk import print_error
+
+        print_error(sdk_command, message, code, kind)
+    else:
+        click.echo(f"{name or os.path.basename(sys.argv[0])}: {message}", err=True)  # noqa: PTH119
     sys.exit(code)
+
+
+def _sdk_command(words: list[str]) -> str | None:
+    """With --sdk-format, the name under which to report an error."""
+    if not any(word.startswith("--sdk-format") for word in words):
+        return None
+    from .sdk import requested_command
+
+    return requested_command(words)

@@ -24,9 +24,15 @@ if TYPE_CHECKING:
     from adk_exec.jobs.batches import Batch
 
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_RESUMING = "Running it again"
 _update_env = click.option(
-    "--update-env", is_flag=True, help="Go on although the batch's variables have other values."
+    "--update-env",
+    cls=flags.Flag,
+    group=_RESUMING,
+    is_flag=True,
+    help="Go on although the batch's variables have other values.",
 )
+_reading = functools.partial(click.option, cls=flags.Flag, group="Reading INPUTS")
 _FIELDS = ("name", "state", "total", "ok", "failed", "active", "cost", "out")
 
 
@@ -41,6 +47,7 @@ def _template_flags() -> list[click.Parameter]:
 
 
 @batch.command(
+    cls=flags.Command,
     params=_template_flags(),
     epilog="\b\nExample:\n  adk-exec batch run tickets.csv --out results.jsonl -- \\\n"
     "    codex --prompt 'Classify this ticket' --output-schema-file label.json",
@@ -56,12 +63,18 @@ def _template_flags() -> list[click.Parameter]:
 @click.option("--concurrency", type=int, default=4, show_default=True, help="Items at once.")
 @click.option("--name", help="The batch's name. By default it follows from --out.")
 @click.option("--max-cost", metavar="USD", help="Start no item once the batch has cost this much.")
-@click.option("--restart", is_flag=True, help="Discard what the batch has done, and begin again.")
+@click.option(
+    "--restart",
+    cls=flags.Flag,
+    group=_RESUMING,
+    is_flag=True,
+    help="Discard what the batch has done, and begin again.",
+)
 @_update_env
-@click.option("--encoding", metavar="NAME", help="That of INPUTS, if not UTF-8 or UTF-16.")
-@click.option("--delimiter", metavar="CHARACTER", help="What separates its cells, or the word tab.")
-@click.option("--skip-rows", type=int, metavar="N", help="How many lines come before its header.")
-@click.option("--quotes/--no-quotes", default=None, help="Whether its quote marks enclose cells.")
+@_reading("--encoding", metavar="NAME", help="That of INPUTS, if not UTF-8 or UTF-16.")
+@_reading("--delimiter", metavar="CHARACTER", help="What separates its cells, or the word tab.")
+@_reading("--skip-rows", type=int, metavar="N", help="How many lines come before its header.")
+@_reading("--quotes/--no-quotes", default=None, help="Whether its quote marks enclose cells.")
 def run(inputs: str, command: tuple[str, ...], **settings: Any) -> None:
     """Run COMMAND on each row of INPUTS, which is JSON Lines, a JSON array or CSV.
 

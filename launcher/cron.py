@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import sys
 import textwrap
@@ -13,7 +12,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from adk_exec import ConfigError, ExecRunner, Invocation
+from adk_exec.options import SPECS, Trait, names_with
 
+from . import flags, sdk, sdk_reports
 from .exits import until_signalled
 from .inspection import print_table
 
@@ -36,34 +37,41 @@ def _example(*lines: str) -> str:
     return "\b\nExample:" + "".join(f"\n  adk-exec cron {line}" for line in lines)
 
 
-class _MixedFlagsCommand(click.Command):
+def _one_shot_flags() -> list[click.Option]:
+    from .literal import exec_command
+    from .oneshot import backend_command
+
+    parameters = {p.name: p for p in (*backend_command(None).params, *exec_command.params)}
+    return [parameter for parameter in parameters.values() if isinstance(parameter, click.Option)]
+
+
+class _MixedFlagsCommand(flags.Command):
     """A command whose own flags may be anywhere in a one-shot command line, up to a `--`."""
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        from .literal import exec_command
-        from .oneshot import backend_command
+    def listed_flags(self, ctx: click.Context) -> list[click.Option]:
+        stored = {*SPECS, *_TASK_PARAMETERS, *_LOG_SETTINGS} - {*names_with(Trait.CALLBACK)}
+        *own, help_flag = super().listed_flags(ctx)
+        return [*own, *(flag for flag in _one_shot_flags() if flag.name in stored), help_flag]
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ours = {flag for parameter in self.get_params(ctx) for flag in parameter.opts}
-        takes_value = {
-            flag
-            for parameter in (*self.params, *exec_command.params, *backend_command(None).params)
-            if isinstance(parameter, click.Option) and not parameter.is_flag
-            for flag in parameter.opts
-        }
+        theirs = _one_shot_flags()
+        known = ours | {word for flag in theirs for word in (*flag.opts, *flag.secondary_opts)}
+        takes_value = flags.taking_values([*self.params, *theirs])
         own: list[str] = []
         rest: list[str] = []
-        words = iter(args)
-        for word in words:
-            flag = word.partition("=")[0]
-            if word == "--":
-                rest += [word, *words] if rest else words
+        for words in flags.with_values(args, takes_value):
+            flag = words[0].partition("=")[0]
+            if words[0] == "--":
+                rest += words if rest else words[1:]
             elif flag in _TEAM_FLAGS:
                 raise ConfigError(f"{flag} cannot be used in this job")
+            elif len(words) == 1 and words[0] in takes_value:
+                ctx.fail(f"Option {flag!r} requires an argument.")
+            elif flag.startswith("--") and flag not in known and not ctx.resilient_parsing:
+                self.refuse_flag(ctx, flag)
             else:
-                value = list(itertools.islice(words, int(word in takes_value)))
-                if word in takes_value and not value:
-                    ctx.fail(f"Option {word!r} requires an argument.")
-                (own if flag in ours and flag.startswith("-") else rest).extend([word, *value])
+                (own if flag in ours and flag.startswith("-") else rest).extend(words)
         return super().parse_args(ctx, [*own, "--", *rest])
 
 
@@ -87,8 +95,8 @@ def cron() -> None:
 def add(command: tuple[str, ...], **settings: Any) -> None:
     """Add a job, and start cron.
 
-    COMMAND is any one-shot command line, and these flags may be mixed with its own. Its
-    --prompt-file is read at each execution. Its --json, --debug and --usage shape the log.
+    COMMAND is an agent or exec, with its flags, which may be mixed with --name, --every and
+    --schedule. --prompt-file is read at each execution. --json, --debug and --usage shape the log.
     """
     from adk_exec.jobs import cron
 
@@ -105,14 +113,17 @@ def add(command: tuple[str, ...], **settings: Any) -> None:
     _report(cron.add(ExecRunner(**given), task, **settings))
 
 
-@cron.command("list", epilog=_example("list --json"))
+@cron.command("list", params=[flags.sdk_flag()], epilog=_example("list --json"))
 @_as_json
-def list_command(as_json: bool) -> None:
+def list_command(as_json: bool, sdk_format: str | None) -> None:
     """List the jobs, with their next and last runs."""
     from adk_exec.jobs import cron
 
     found = cron.list_all()
-    if as_json:
+    if sdk_format:
+        sdk.refuse({"--json": as_json})
+        sdk_reports.print_cron_jobs(found)
+    elif as_json:
         _print_json([vars(job) for job in found])
     else:
         rows = [
@@ -123,12 +134,12 @@ def list_command(as_json: bool) -> None:
     _warn_of_obstacles(found)
 
 
-@cron.command(epilog=_example("view inbox", "view inbox --log 12"))
+@cron.command(params=[flags.sdk_flag()], epilog=_example("view inbox", "view inbox --log 12"))
 @_name
 @click.option("--last", type=click.IntRange(0), default=5, show_default=True, help="Executions.")
 @click.option("--log", "number", type=int, metavar="N", help="Print execution N's whole log.")
 @_as_json
-def view(name: str, last: int, number: int | None, as_json: bool) -> None:
+def view(name: str, last: int, number: int | None, as_json: bool, sdk_format: str | None) -> None:
     """Show a job, and its recent executions with their logs."""
     from adk_exec.jobs import cron
 
@@ -139,7 +150,10 @@ def view(name: str, last: int, number: int | None, as_json: bool) -> None:
         recent := [execution for execution in cron.executions(name) if execution.number == number]
     ):
         raise ConfigError(f"the cron job {name} has no execution {number}, or it has been pruned")
-    if as_json:
+    if sdk_format:
+        sdk.refuse({"--json": as_json})
+        sdk_reports.print_cron_job(job, recent)
+    elif as_json:
         _print_json(vars(job) | {"executions": [vars(execution) for execution in recent]})
     elif number is not None:
         click.echo(recent[0].log, nl=False)

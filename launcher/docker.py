@@ -8,8 +8,15 @@ import sys
 
 import click
 
-from adk_exec.places.container import DEFAULT_IMAGE, DOCKERFILE, build_image, check_containers
+from adk_exec.places.container import (
+    DEFAULT_IMAGE,
+    DOCKERFILE,
+    build_image,
+    check_containers,
+    preview_build,
+)
 
+from .flags import print_command_flag
 from .inspection import print_table
 
 _image_option = click.option(
@@ -42,11 +49,14 @@ def doctor(image: str, as_json: bool) -> None:
     sys.exit(1 if setup.problem else 0)
 
 
-@docker.command(epilog="\b\nExample:\n  adk-exec docker build")
+@docker.command(params=[print_command_flag()], epilog="\b\nExample:\n  adk-exec docker build")
 @_image_option
 @click.option("--file", metavar="PATH", help="A Dockerfile to build instead of ours.")
 @click.option("--no-cache", is_flag=True, help="Run every step again.")
-def build(image: str, file: str | None, no_cache: bool) -> None:
+def build(image: str, file: str | None, no_cache: bool, print_command: bool) -> None:
     """Build an image with codex, claude, gemini, opencode and pi."""
+    if print_command:
+        click.echo(preview_build(image, file or DOCKERFILE, cache=not no_cache))
+        return
     build_image(image, file or DOCKERFILE, cache=not no_cache)
     click.echo(f"built {image}")

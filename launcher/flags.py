@@ -4,32 +4,65 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
 from adk_exec import ConfigError, SchemaError, contract
-from adk_exec.errors import shorten
-from adk_exec.options import SPECS
+from adk_exec.errors import shorten, unknown
+from adk_exec.options import SPECS, Group
 from adk_exec.places.piped import is_stdin
+
+INSPECTION = "Showing, without a run"
+
+
+class Flag(click.Option):
+    """A flag with the heading that a long help lists it under. Any other flag is a common one."""
+
+    def __init__(self, names: Sequence[str], group: str, **settings: Any) -> None:
+        super().__init__(names, **settings)
+        self.group = group
 
 
 class Command(click.Command):
-    """Accepts `--flag=true` and `--flag=false` for a switch."""
+    """Accepts `--flag=true` and `--flag=false` for a switch, and groups a long help's flags."""
+
+    def listed_flags(self, ctx: click.Context) -> list[click.Option]:
+        return [p for p in self.get_params(ctx) if isinstance(p, click.Option) and not p.hidden]
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from .headings import write_flags
+
+        write_flags(self.listed_flags(ctx), ctx, formatter)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, self._with_plain_switches(ctx, args))
+        try:
+            return super().parse_args(ctx, self._with_plain_switches(ctx, args))
+        except click.NoSuchOption as error:
+            typed = [
+                first.partition("=")[0]
+                for first, *_ in with_values(args, taking_values(self.params))
+            ]
+            name = error.option_name
+            if name not in typed:  # Of a word with one dash, click names only a letter.
+                name = next((w for w in typed if w[:1] == "-" != w[1:2] and name[1] in w), name)
+            self.refuse_flag(ctx, name)
+
+    def refuse_flag(self, ctx: click.Context, name: str) -> NoReturn:
+        listed = self.listed_flags(ctx)
+        known = [word for f in listed for word in (*f.opts, *f.secondary_opts) if word[1] == "-"]
+        by_keyword = {option: spec.flags[0] for option, spec in SPECS.items() if spec.flags}
+        ctx.fail(unknown("option", name, known, by_keyword))
 
     def _with_plain_switches(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = {n: p for p in self.params if isinstance(p, click.Option) for n in p.opts}
-        words = iter(args)
         plain: list[list[str]] = []
         switches: dict[click.Option, list[int]] = {}
-        for word in words:
-            name, equals, value = word.partition("=")
+        for words in with_values(args, taking_values(self.params)):
+            name, equals, value = words[0].partition("=")
             option = options.get(name)
             if option and option.is_flag:
                 is_on = not equals or click.BOOL.convert(value, option, ctx)
@@ -39,10 +72,8 @@ class Command(click.Command):
                     continue
                 switches.setdefault(option, []).append(len(plain))
                 plain.append([name if is_on else option.secondary_opts[0]])
-            elif word == "--":
-                plain.append([word, *words])
             else:
-                plain.append([word, *islice(words, 1 if option and not equals else 0)])
+                plain.append(words)
         return [word for group in plain for word in group]
 
 
@@ -63,10 +94,11 @@ def _flag(name: str) -> click.Option:
 
     if spec.metavar is None:
         pair = f"{spec.flags[0]}/--no-{spec.flags[0].removeprefix('--')}"
-        return click.Option([name, pair], default=None, help=spec.help, callback=checked)
+        return Flag([name, pair], spec.group, default=None, help=spec.help, callback=checked)
     repeats = spec.gather is not None
-    return click.Option(
+    return Flag(
         [name, *spec.flags],
+        spec.group,
         metavar=spec.metavar,
         multiple=repeats,
         help=spec.help,
@@ -74,12 +106,14 @@ def _flag(name: str) -> click.Option:
     )
 
 
-def text_or_file(name: str, metavar: str, help: str, *short: str) -> list[click.Parameter]:
+def text_or_file(
+    name: str, metavar: str, help: str, *short: str, group: str = Group.COMMON
+) -> list[click.Parameter]:
     """A flag such as `--input`, and `--input-file`. `read_either` reads the pair."""
     flag = f"--{name.replace('_', '-')}"
     return [
-        click.Option([name, flag, *short], metavar=metavar, help=help),
-        click.Option([f"{flag}-file"], metavar="PATH", help="The same from a file; - is stdin."),
+        Flag([name, flag, *short], group, metavar=metavar, help=help),
+        Flag([f"{flag}-file"], group, metavar="PATH", help="The same from a file; - is stdin."),
     ]
 
 
@@ -134,11 +168,39 @@ def read_text(path: str, subject: str) -> str:
 
 
 def input_flags() -> list[click.Parameter]:
-    return text_or_file("input", "TEXT", "The input: JSON, or plain text where that fits.")
+    return text_or_file(
+        "input", "TEXT", "The input: JSON, or plain text where that fits.", group=Group.TYPED
+    )
 
 
 def debug_flag() -> click.Option:
-    return click.Option(["--debug"], is_flag=True, help="Copy the agent's output to stderr.")
+    return Flag(["--debug"], Group.OUTPUT, is_flag=True, help="Copy the agent's output to stderr.")
+
+
+def print_command_flag() -> click.Option:
+    return Flag(["--print-command"], INSPECTION, is_flag=True, help="Show the command, and stop.")
+
+
+def sdk_flag() -> click.Option:
+    return Flag(
+        ["--sdk-format"],
+        Group.OUTPUT,
+        type=click.Choice(["json", "ndjson"]),
+        help="Print the result or the error as Headless' SDK reads it. With ndjson, a run's trace "
+        "comes first.",
+    )
+
+
+def with_values(words: Iterable[str], takes_value: Container[str]) -> Iterator[list[str]]:
+    """Each word, with the next if that is its value. `--` comes with all that follows it."""
+    remaining = iter(words)
+    for word in remaining:
+        yield [word, *islice(remaining, None if word == "--" else int(word in takes_value))]
+
+
+def taking_values(parameters: Iterable[click.Parameter]) -> set[str]:
+    valued = (p for p in parameters if isinstance(p, click.Option) and not p.is_flag)
+    return {flag for parameter in valued for flag in parameter.opts}
 
 
 def debug_sinks(is_on: bool) -> dict[str, Any]:

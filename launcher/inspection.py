@@ -14,17 +14,20 @@ from adk_exec.backends import get_backend
 from adk_exec.config import Config
 from adk_exec.options import SPECS
 from adk_exec.places.piped import is_piped, label
-from adk_exec.runner import check_setup
+from adk_exec.runner import Setup, check_setup
 from adk_exec.settings import home
 
 from .exits import until_signalled
+from .flags import INSPECTION, Flag
 
 
 def inspection_flags() -> list[click.Parameter]:
-    return [
-        click.Option(["--check"], is_flag=True, help="Show what is installed and logged in."),
-        click.Option(["--show-config"], is_flag=True, help="Show the settings that would apply."),
-    ]
+    switches = {
+        ("--check",): "Show what is installed and logged in, and whether --docker-image is there.",
+        ("--show-config",): "Show the settings that would apply.",
+        ("--version", "-v"): "Print adk-exec's version.",
+    }
+    return [Flag(names, INSPECTION, is_flag=True, help=help) for names, help in switches.items()]
 
 
 def print_table(rows: Iterable[Iterable[object]]) -> None:
@@ -34,8 +37,13 @@ def print_table(rows: Iterable[Iterable[object]]) -> None:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def check(backend: str | None, as_json: bool) -> None:
+def check(backend: str | None, image: str | None, as_json: bool) -> None:
     setups = until_signalled(check_setup(*filter(None, [backend])))
+    if image:
+        from adk_exec.places.container import check_containers
+
+        problem = check_containers(image).problem
+        setups.append(Setup("image", None if problem else image, None, (), problem or ""))
     if as_json:
         click.echo(json.dumps([dataclasses.asdict(setup) for setup in setups]))
         return
@@ -46,12 +54,12 @@ def check(backend: str | None, as_json: bool) -> None:
     print_table([("NAME", "VERSION", "CREDENTIALS", "PATH"), *rows])
 
 
-def show_config(runner: ExecRunner, as_json: bool) -> None:
+def settings_of(runner: ExecRunner) -> dict[str, Any]:
     preview = runner.preview("any task")
     installation = get_backend(preview.backend).installation
     settings = {name: getattr(preview.options, name) for name in SPECS if SPECS[name].is_setting}
     always = {"model": None, "reasoning_effort": None, "allow": "edit"}
-    shown: dict[str, Any] = {
+    return {
         "agent": preview.backend,
         "program": preview.argv[0],
         "provider": preview.provider,
@@ -61,6 +69,9 @@ def show_config(runner: ExecRunner, as_json: bool) -> None:
         "agent_config": [f"~/{file}" for file in installation.config_files],
         "agent_credentials": [f"~/{file}" for file in installation.credential_files],
     }
+
+
+def show_config(shown: dict[str, Any], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(shown, default=str))
     else:

@@ -10,6 +10,7 @@ from adk_exec import ConfigError
 
 from . import flags
 from .oneshot import common_flags, run_once
+from .output import Output
 from .tasks import task_flags
 
 
@@ -22,7 +23,8 @@ def with_usual_terminal(given: dict[str, Any]) -> dict[str, Any]:
 def _run_command(**given: Any) -> None:
     if given.pop("tmux"):
         raise ConfigError("--tmux needs an agent with a known TUI, as in `adk-exec codex --tmux`")
-    run_once(with_usual_terminal(given))
+    output = Output.take(given)
+    run_once(with_usual_terminal(given), output)
 
 
 exec_command = flags.Command(

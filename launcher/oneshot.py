@@ -24,7 +24,7 @@ def common_flags(*applies_to: str) -> list[click.Parameter]:
     return [
         *flags.option_flags(name for name, spec in SPECS.items() if spec.applies_to in applies_to),
         *output_flags(),
-        click.Option(["--print-command"], is_flag=True, help="Show the command, and stop."),
+        flags.print_command_flag(),
     ]
 
 
@@ -36,8 +36,8 @@ def _tmux_flags() -> list[click.Parameter]:
         "--list": "List the tmux sessions, and stop.",
     }
     return [
-        *(click.Option([flag], is_flag=True, help=help) for flag, help in switches.items()),
-        click.Option(["--name"], metavar="NAME", help="With --tmux, the new session's name."),
+        *(flags.Flag([flag], "tmux", is_flag=True, help=help) for flag, help in switches.items()),
+        flags.Flag(["--name"], "tmux", metavar="NAME", help="With --tmux, the new session's name."),
     ]
 
 
@@ -50,14 +50,19 @@ class _BackendCommand(flags.Command):
     """Its arguments stand for the agent, where the command has no name, and for --prompt."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        trailing = self._after_dashes(args)
         rest = super().parse_args(ctx, args)
         if ctx.resilient_parsing:
             return rest
         given, words = ctx.params, list(ctx.params.pop("words"))
         if not self.name:
-            given["backend"] = words.pop(0) if words and not is_sentence(words[0]) else None
+            first = words[0] if words else ""
+            is_name = not is_sentence(first) and (len(words) > trailing or is_backend(first))
+            given["backend"] = words.pop(0) if first and is_name else None
             if (name := given["backend"]) and not is_backend(name):
                 raise ConfigError(unknown("agent", name, backend_names()))
+        if words and len(words) <= trailing:  # As in Headless, these need no quotes.
+            words = [" ".join(words)]
         if words and (given["prompt"] is not None or given["prompt_file"] is not None):
             flag = "--prompt-file" if given["prompt"] is None else "--prompt"
             raise ConfigError(
@@ -70,6 +75,13 @@ class _BackendCommand(flags.Command):
             given["prompt"] = words[0]
         return rest
 
+    def _after_dashes(self, args: list[str]) -> int:
+        """How many words follow a `--`."""
+        if "--" not in args:
+            return 0
+        *_, last = flags.with_values(args, flags.taking_values(self.params))
+        return len(last) - 1 if last[0] == "--" else 0
+
 
 def backend_command(name: str | None) -> click.Command:
     """With no name, the agent may follow the flags, and is otherwise the default one."""
@@ -77,6 +89,7 @@ def backend_command(name: str | None) -> click.Command:
         _Words(["words"], nargs=-1),
         *task_flags("The task; in typed mode, the instructions."),
         *common_flags("all", "backend", "some"),
+        flags.sdk_flag(),
         *_tmux_flags(),
         *team_node.node_flags(),
         *inspection.inspection_flags(),
@@ -92,15 +105,27 @@ def backend_command(name: str | None) -> click.Command:
         params=parameters,
         help=f"Run {name or 'the default agent'}.\n\nWith an input or a schema, stdout is the "
         "validated JSON answer. Otherwise it is the agent's final message.",
-        epilog=f"\b\nExample:\n  adk-exec {name or 'codex'} -p 'Review HEAD' --allow read-only",
+        epilog=f"\b\nExample:\n  adk-exec {name or 'codex'} -p 'Fix the tests' --verify pytest",
         context_settings={"help_option_names": ["-h", "--help"]},
     )
 
 
 def _run_backend(given: dict[str, Any]) -> None:
-    name = given["backend"]
+    name, sdk_format = given["backend"], given.pop("sdk_format")
+    if sdk_format:
+        from . import sdk, sdk_reports, sdk_run
+
+        sdk.check_flags(given)
+    if given.pop("version"):
+        from .about import print_version
+
+        print_version(sdk_format)
+        return
     if given.pop("check"):
-        inspection.check(name, given["native"])
+        image = given["docker_image"]
+        sdk_reports.print_check(name, image) if sdk_format else inspection.check(
+            name, image, given["native"]
+        )
         return
     placement = team_node.take_node_flags(given)
     in_tmux, how = given.pop("tmux"), {key: given.pop(key) for key in ("name", "wait", "delete")}
@@ -109,24 +134,30 @@ def _run_backend(given: dict[str, Any]) -> None:
     if given.pop("list"):
         from .tmux import print_sessions
 
-        print_sessions(name, given["native"])
+        sdk_reports.print_sessions(name) if sdk_format else print_sessions(name, given["native"])
         return
     given["backend"] = name or default_backend()
     if given.pop("show_config"):
         options = {
             key: given[key] for key in given if key in SPECS.keys() - names_with(Trait.SCHEMA)
         }
-        inspection.show_config(ExecRunner(**options), given["native"])
+        shown = inspection.settings_of(ExecRunner(**options))
+        sdk_reports.print_config(shown) if sdk_format else inspection.show_config(
+            shown, given["native"]
+        )
     elif in_tmux:
         from . import tmux
 
         tmux.run(given, **how)
     else:
-        run_once(given, placement)
+        output = sdk_run.SdkOutput.of(given, sdk_format) if sdk_format else Output.take(given)
+        run_once(given, output, placement)
 
 
-def run_once(given: dict[str, Any], placement: dict[str, Any] | None = None) -> None:
-    output, only_prints = Output.take(given), given.pop("print_command")
+def run_once(
+    given: dict[str, Any], output: Output, placement: dict[str, Any] | None = None
+) -> None:
+    only_prints = given.pop("print_command")
     task = take_task(given)
     runner = ExecRunner(**given, **output.needs(task) if given.get("backend") else {})
     if placement:

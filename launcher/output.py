@@ -15,6 +15,7 @@ import click
 
 from adk_exec import ConfigError, ExecRunner, Invocation, Result, RunError
 from adk_exec.events import CapacityRetry, CheckFinished, Event, Notice
+from adk_exec.options import Group
 
 from . import flags
 
@@ -23,10 +24,13 @@ if TYPE_CHECKING:
 
 
 def output_flags(json_help: str = "Print the agent's own trace.") -> list[click.Parameter]:
+    switches = {
+        ("--json", "native"): json_help,
+        ("--events",): "Print our events, as JSON Lines.",
+        ("--usage",): "Add a line of JSON with tokens and cost.",
+    }
     return [
-        click.Option(["--json", "native"], is_flag=True, help=json_help),
-        click.Option(["--events"], is_flag=True, help="Print our events, as JSON Lines."),
-        click.Option(["--usage"], is_flag=True, help="Add a line of JSON with tokens and cost."),
+        *(flags.Flag(names, Group.OUTPUT, is_flag=True, help=h) for names, h in switches.items()),
         flags.debug_flag(),
     ]
 
@@ -47,7 +51,7 @@ class Output:
 
     def __post_init__(self) -> None:
         self._progress: ProgressLine | None = None
-        self._stdout = _Stdout()
+        self._stdout = Stdout()
 
     def needs(self, task: Invocation | str) -> dict[str, Any]:
         """Options for a backend: where only a typed answer is printed, it needs no events."""
@@ -138,7 +142,7 @@ class _WarningHandler(logging.Handler):
             self._say(record.getMessage())
 
 
-class _Stdout:
+class Stdout:
     """stdout, where a line of ours never lands inside one of the agent's."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from adk_exec import ConfigError, InputError, Invocation, contract
-from adk_exec.options import check_option
+from adk_exec.options import Group, check_option
 from adk_exec.places.piped import is_stdin
 
 from . import flags
@@ -19,8 +19,10 @@ def task_flags(prompt_help: str) -> list[click.Parameter]:
     return [
         *flags.text_or_file("prompt", "TEXT", prompt_help, "-p"),
         *flags.input_flags(),
-        *flags.text_or_file("input_schema", "JSON", "What the input must fit."),
-        *flags.text_or_file("output_schema", "JSON", "What the answer must fit."),
+        *flags.text_or_file("input_schema", "JSON", "What the input must fit.", group=Group.TYPED),
+        *flags.text_or_file(
+            "output_schema", "JSON", "What the answer must fit.", group=Group.TYPED
+        ),
     ]
 
 

@@ -9,39 +9,56 @@ import click
 
 from adk_exec import ConfigError, ExecRunner, Invocation, Result
 
+from .flags import Flag
+
 if TYPE_CHECKING:
     from adk_exec.jobs.teams import Node
 
     from .output import Output
 
+_HEADING = "Teams"
+_NAMES = ("run", "node", "team", "depends_on", "coordination")
+
 
 def node_flags() -> list[click.Parameter]:
     return [
-        click.Option(["--run"], metavar="NAME", help="Record this as a node of a team's run."),
-        click.Option(["--node"], metavar="NAME", help="Its name there. By default, its role."),
-        click.Option(
+        Flag(["--run"], _HEADING, metavar="NAME", help="Record this as a node of a team's run."),
+        Flag(["--node"], _HEADING, metavar="NAME", help="Its name there. By default, its role."),
+        Flag(
             ["--team"],
+            _HEADING,
             metavar="[AGENT/]ROLE[=N]",
             multiple=True,
             help="Teammates for it to lead, such as explorer or codex/worker=3. It repeats.",
         ),
-        click.Option(
+        Flag(
+            ["--depends-on"],
+            _HEADING,
+            metavar="NODE",
+            multiple=True,
+            help="Record that it builds on this node's work; it does not wait. It repeats.",
+        ),
+        Flag(
             ["--coordination"],
+            _HEADING,
             metavar="WAY",
-            help="How nodes take messages: session (the default), tmux or oneshot.",
+            help="How nodes take messages: session (the default), tmux or oneshot. Without --run, "
+            "tmux is the same as --tmux.",
         ),
     ]
 
 
 def take_node_flags(given: dict[str, Any]) -> dict[str, Any] | None:
     """Remove the values of `node_flags` from `given`, and return them. None without --run."""
-    node_settings = {name: given.pop(name) for name in ("run", "node", "team", "coordination")}
+    node_settings = {name: given.pop(name) for name in _NAMES}
     if node_settings["run"] is not None:
         if given["tmux"]:
             raise ConfigError("--tmux cannot be used with --run; give --coordination tmux")
         return node_settings
+    if node_settings["coordination"] == "tmux":
+        given["tmux"], node_settings["coordination"] = True, None
     for name in (name for name, value in node_settings.items() if value not in (None, ())):
-        raise ConfigError(f"--{name} needs --run NAME")
+        raise ConfigError(f"--{name.replace('_', '-')} needs --run NAME")
     return None
 
 

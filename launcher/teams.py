@@ -13,7 +13,7 @@ import click
 from adk_exec import ConfigError, ExecError
 from adk_exec.usage import format_cost
 
-from . import flags
+from . import flags, sdk, sdk_reports
 from .exits import until_signalled
 from .inspection import print_table
 
@@ -41,13 +41,17 @@ def run() -> None:
     """Follow and steer a team that --run has started."""
 
 
-@run.command("list", epilog="\b\nExample:\n  adk-exec run list --json")
+@run.command("list", params=[flags.sdk_flag()], epilog="\b\nExample:\n  adk-exec run list --json")
 @_as_json
-def list_command(as_json: bool) -> None:
+def list_command(as_json: bool, sdk_format: str | None) -> None:
     """List the runs, the most recently active first."""
     from adk_exec.jobs import teams
 
     found = teams.list_all()
+    if sdk_format:
+        sdk.refuse({"--json": as_json})
+        sdk_reports.print_runs(found)
+        return
     if as_json:
         click.echo(json.dumps([dataclasses.asdict(one) for one in found], default=str))
         return
@@ -60,15 +64,21 @@ def list_command(as_json: bool) -> None:
     print_table(rows)
 
 
-@run.command(epilog="\b\nExample:\n  adk-exec run view auth\n  adk-exec run view auth worker-1")
+@run.command(
+    params=[flags.sdk_flag()],
+    epilog="\b\nExample:\n  adk-exec run view auth\n  adk-exec run view auth worker-1",
+)
 @click.argument("name", metavar="RUN")
 @click.argument("node", required=False)
 @_as_json
-def view(name: str, node: str | None, as_json: bool) -> None:
+def view(name: str, node: str | None, as_json: bool, sdk_format: str | None) -> None:
     """Draw a run's team, or show all of one node's messages."""
     from adk_exec.jobs import teams
 
-    if node:
+    if sdk_format:
+        sdk.refuse({"--json": as_json, "a node's name": node})
+        sdk_reports.print_run(teams.view(name))
+    elif node:
         sent = teams.messages(name, node)
         _print(json.dumps([vars(one) for one in sent]) if as_json else teams.transcript(sent))
     else:
@@ -85,7 +95,7 @@ def view(name: str, node: str | None, as_json: bool) -> None:
     "--status",
     required=True,
     metavar="STATUS",
-    help="planned, starting, busy, idle, done, failed or unknown.",
+    help="planned, starting, busy, waiting, idle, done, failed or unknown.",
 )
 def mark(name: str, node: str, status: Status) -> None:
     """Set a node's status by hand."""
@@ -95,7 +105,10 @@ def mark(name: str, node: str, status: Status) -> None:
 
 
 @run.command(
-    params=flags.text_or_file("prompt", "TEXT", "The message.", "-p"),
+    params=[
+        *flags.text_or_file("prompt", "TEXT", "The message.", "-p"),
+        flags.print_command_flag(),
+    ],
     epilog="\b\nExample:\n  adk-exec run message auth worker-1 -p 'Add token refresh' --async",
 )
 @click.argument("name", metavar="RUN")
@@ -111,6 +124,9 @@ def message(name: str, node: str, in_background: bool, timeout: str | None, **gi
         prompt = flags.read_text("-", "the prompt on stdin")
     if not prompt:
         raise ConfigError("there is nothing to send: give --prompt, or a prompt on stdin")
+    if given["print_command"]:
+        _print(teams.preview_message(name, node, prompt))
+        return
     try:
         sending = teams.amessage(name, node, prompt, wait=not in_background, timeout=timeout)
         sent = until_signalled(sending)

@@ -143,6 +143,20 @@ def test_add_refuses(words, problem, capsys):
     assert problem in capsys.readouterr().err
 
 
+def test_sdk_format_shows_a_job_and_its_executions(by_hand, capsys):
+    by_hand()
+    shown = []
+    for words in (["list"], ["view", "j"]):
+        with pytest.raises(SystemExit):
+            main(["cron", *words, "--sdk-format", "json"])
+        shown.append(json.loads(capsys.readouterr().out)["data"])
+
+    [job], [execution] = shown[0]["jobs"], shown[1]["executions"]
+    assert job == shown[1]["job"]
+    assert (job["id"], job["schedule"]) == ("j", {"kind": "every", "value": "1h"})
+    assert (execution["status"], execution["exitCode"]) == ("succeeded", 0)
+
+
 def test_names(by_hand):
     with pytest.raises(ConfigError, match="already a cron job named j"):
         cron.add(ExecRunner([fake()]), Invocation(input={"input": "Ada"}), every="1h", name="j")

@@ -252,3 +252,33 @@ def test_a_command_in_no_run_imports_no_jobs():
     done = cli("codex", "-p", "hi", program=(sys.executable, "-X", "importtime", ADK_EXEC))
     assert done.stdout == "did hi\n"
     assert "adk_exec.jobs" not in done.stderr
+
+
+def test_a_dependency_and_the_status_waiting_are_recorded_and_shown():
+    started = cli("codex", "--run", "r", "--role", "worker", "--depends-on", "scout", "-p", "a")
+    start(team=["explorer"])
+    marked = cli("run", "mark", "r", "worker", "--status", "waiting")
+
+    assert (started.stdout, marked.stdout) == ("did a\n", "worker: waiting\n")
+    assert "depends on: scout" in teams.render(teams.wait("r"))
+    assert "codex, edit, depends on scout" in turns("orchestrator")[0]["prompt"]
+    node = json.loads(cli("run", "view", "r", "--sdk-format=json").stdout)["data"]["run"]["nodes"]
+    assert (node["worker"]["dependsOn"], node["worker"]["status"]) == (["scout"], "waiting")
+    [run] = json.loads(cli("run", "list", "--sdk-format=json").stdout)["data"]["runs"]
+    assert run["statusCounts"] == {"idle": 1, "planned": 1, "waiting": 1}
+    with pytest.raises(ConfigError, match="cannot depend on itself"):
+        teams.start(ExecRunner(backend="codex"), "a", run="r", node="x", depends_on=["x"])
+
+    teams.remove("r")
+    start(team=(), role="worker")
+    assert teams.view("r").nodes["worker"].depends_on == ()
+
+
+def test_a_printed_message_is_not_sent_and_would_continue_the_node_s_session():
+    session = start(team=(), role="explorer").session_id
+
+    printed = cli("run", "message", "r", "explorer", "-p", "it's b", "--print-command").stdout
+
+    assert len(teams.messages("r", "explorer")) == 1
+    subprocess.run(printed, shell=True, check=True, env=os.environ | {"ADK_EXEC_NODE": "shell"})
+    assert [(turn["task"], turn["thread"]) for turn in turns("shell")] == [("it's b", session)]

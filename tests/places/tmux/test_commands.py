@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -215,3 +216,20 @@ def test_the_skill_is_installed_and_a_changed_copy_is_kept(work):
     cli("skill", "install", "--force")
     cli("skill", "install", "--dir", "skills")
     assert paths[0].read_text() == (work / "skills/adk-exec-swarm/SKILL.md").read_text()
+
+
+def test_a_printed_command_does_nothing_until_a_shell_runs_it(tmux):
+    sessions.start(backend="cursor", name="work")
+
+    def printed(*words):
+        return cli(*words, "--print-command").stdout
+
+    send, rename = printed("send", "work", "-p", "it's $HOME"), printed("rename", "work", "play")
+    assert printed("attach").endswith(" attach-session -t =adk-exec-cursor-work\n")
+    assert printed("attach", "--all").startswith("tmux new-session -d -s adk-exec-view-")
+    assert (notes("prompts"), len(tmux("list-sessions").splitlines())) == ([], 1)
+    subprocess.run(send + rename, shell=True, check=True)
+
+    assert eventually(lambda: notes("prompts")) == ["it's $HOME"]
+    [found] = json.loads(cli("--list", "--sdk-format", "json").stdout)["data"]["sessions"]
+    assert (found["name"], found["createdAt"][-1]) == ("adk-exec-cursor-play", "Z")
