@@ -280,7 +280,8 @@ def play(name, records, sizes=(10**9,), most_bytes=10**9, ending=b"\n"):
             result, error = asyncio.run(run()), None
         except ExecError as raised:
             result, error = raised.result, raised.kind
-    shown = [json.dumps(each.to_json(), allow_nan=False) for each in (*events, result)]
+    records = [each.to_json() | {"run_id": None} for each in (*events, result)]
+    shown = [json.dumps(record, allow_nan=False) for record in records]
     # It may go into the next attempt's command line.
     assert result.session_id is None or result.session_id.isprintable()
     return Played(result.output, error, shown, most_bytes - child._left)
