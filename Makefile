@@ -26,7 +26,7 @@ JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 # Only from make's command line, as some agent CLIs set AGENT for the commands that they run.
 DEMO_AGENT := $(if $(filter command line,$(origin AGENT)),$(AGENT))
 
-.PHONY: help demo test test-containers test-oldest-adk test-install test-conda test-model bench lint format
+.PHONY: help demo test test-containers test-oldest-adk test-install test-conda test-model bench lint format pin docs screenshot
 
 help:
 	@echo "make demo          repair a small project until its tests pass; needs no account"
@@ -39,7 +39,10 @@ help:
 	@echo "make test-model    run typed answers on a small real model; needs micromamba"
 	@echo "make bench         measure beside ainvoke and Headless; ARGS=warm runs one benchmark"
 	@echo "make lint          check style, types, import layers and import circles"
-	@echo "make format        fix style, and regenerate docs/reference.md and the typed keywords"
+	@echo "make format        fix style, and regenerate docs/reference/ and the typed keywords"
+	@echo "make pin           add new public names and flags to tests/public_api.txt"
+	@echo "make docs          build the manual as a site in site/html; fails on a broken link"
+	@echo "make screenshot    draw the README's picture from a new run"
 
 demo: $(VENV)
 	@$(BIN)/python examples/demo/verified_change.py $(DEMO_AGENT)
@@ -94,8 +97,20 @@ lint: $(VENV)
 format: $(VENV)
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/python docs/generate_reference.py
 	$(BIN)/python docs/generate_keywords.py
+	$(BIN)/python docs/generate_reference.py
+
+pin: $(VENV)
+	PYTHONPATH=tests:docs $(BIN)/python tests/test_compatibility.py
+
+docs: $(VENV)
+	rm -rf site && mkdir -p site/source
+	cp -R README.md CONTRIBUTING.md LICENSE docs examples site/source
+	mv site/source/docs/zensical.toml site
+	cd site && ../$(BIN)/zensical build --strict
+
+screenshot: $(VENV) .clis/.installed
+	tests/sealed $(BIN)/python docs/screenshot.py
 
 # A recent pip resolves our dependencies in under half the time of Python 3.11's own.
 $(BIN)/pip:

@@ -50,13 +50,16 @@ class Attempt:
     """One execution of the agent."""
 
     backend: str
-    reason: Reason  # Why it was made.
-    route: str  # Who paid: "native" unless a billing policy chose.
+    reason: Reason
+    """Why it was made, such as "start", "repair", "fix" or "fallback"."""
+    route: str
+    """Who paid. It is "native" unless a billing policy chose."""
     exit_code: int | None
     session_id: str | None
     usage: Usage
     seconds: float
-    failure: str | None = None  # The `kind` of its error.
+    failure: str | None = None
+    """The `kind` of its error."""
 
 
 @frozen
@@ -89,18 +92,24 @@ class Result(Generic[OutputT]):
     output_json: str | None
     """The same answer as it stands in output.json, digit for digit."""
     final_message: str
+    """The last thing that the agent said, which is the answer of a run in text mode."""
     exit_code: int | None
+    """The agent's own, or None if it did not end by itself."""
     stdout: str = field(repr=False)
     stderr: str = field(repr=False)
     usage: Usage
+    """The tokens and the cost of this run alone, with all its attempts."""
     session_id: str | None
+    """The CLI's own id for the conversation, which `resume` takes."""
     attempts: tuple[Attempt, ...]
     denials: tuple[Denial, ...]
+    """The tool calls that the permissions refused."""
     backend: str
     """Who answered: a backend's name, or "exec" for a literal command."""
     output_file: Path | None = None
     """Where the validated answer was left."""
     changes: Changes | None = None
+    """What the run did to the files, if it was tracked or had a worktree or a workspace."""
     checks: tuple[Check, ...] = ()
     """The last round of the checks in `verify`."""
     run_id: str | None = field(default=None, compare=False)

@@ -1,6 +1,6 @@
 """What has been released keeps working: its names, its flags and what it stored.
 
-After adding a public name, update the list: `PYTHONPATH=tests python tests/test_compatibility.py`.
+After adding a public name, update the list: `make pin`.
 """
 
 import contextlib
@@ -10,7 +10,6 @@ import importlib
 import inspect
 import json
 import re
-import runpy
 import shutil
 import sqlite3
 from pathlib import Path
@@ -19,6 +18,7 @@ import click
 import pytest
 from adk_support import Chat
 from dbos import DBOS
+from reference_pages.commands import commands
 
 from adk_exec import Denial, ExecAgent, ExecRunner
 from adk_exec.adk.fields import AgentFields
@@ -56,9 +56,7 @@ def public_names():
     yield "options", list(SPECS)
     fields = {**ExecAgent.__annotations__, **AgentFields.__annotations__}
     yield "ExecAgent", sorted(n for n in fields if not n.startswith("_"))
-    for path, command in runpy.run_path(str(HERE.parent / "docs/generate_reference.py"))[
-        "commands"
-    ]():
+    for path, command in commands():
         options = (option for option in command.params if isinstance(option, click.Option))
         yield path, sorted(flag for option in options for flag in option.opts)
 

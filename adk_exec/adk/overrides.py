@@ -16,10 +16,12 @@ current: ContextVar[Mapping[str, Any]] = ContextVar("overrides", default=Mapping
 
 @contextlib.contextmanager
 def overriding(**options: Unpack[RunOptions]) -> Iterator[None]:
-    """These options win over each agent's own, in this block and in the tasks that it starts.
+    """Make these options win over each agent's own.
 
-    with overriding(run_dir="checkout", timeout="10m"):
-        answer = await ask(pipeline, "Fix the date parser")
+        with overriding(run_dir="checkout", timeout="10m"):
+            answer = await ask(pipeline, "Fix the date parser")
+
+    That holds in the block, and in the tasks that it starts.
     """
     token = current.set({**current.get(), **Options().updated(**options).given()})
     try:

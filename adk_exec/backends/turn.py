@@ -45,6 +45,8 @@ class Steer:
 @field_aliases(readable="attachments_dir")
 @frozen
 class Turn:
+    """What a backend is asked to do: one prompt, with its options and its conversation."""
+
     prompt: str
     options: Options
     run_dir: Path

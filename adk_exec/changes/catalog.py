@@ -74,6 +74,8 @@ class ChangesSummary:
 
 @dataclass(frozen=True)
 class PruneResult:
+    """What pruning removed, and what it kept."""
+
     removed: tuple[str, ...]
     """The ids of the changes that are gone."""
     kept: dict[str, str]

@@ -16,20 +16,23 @@ class Changes:
     """What a run did to the files."""
 
     files: tuple[str, ...]
+    """What differs between `base` and `commit`, and each nested repository with work, as `lib/`."""
     diff: str | None = field(default=None, repr=False)
-    """A patch for `git apply`, from `base` to `commit`."""
+    """A patch for `git apply`, from `base` to `commit`. It is left out above 64 MB."""
     branch: str | None = None
+    """The branch under `adk-exec/` that points to `commit`. A run in place has none."""
     base: str | None = None
-    """The commit that holds the user's files as they were."""
+    """The commit that holds the user's files as they were: `HEAD`, or a commit on top of it."""
     worktree: str | None = None
+    """The folder in which the agent worked, under `worktrees/` in the state directory."""
     conflicts: dict[str, str] = field(default_factory=dict)
-    """From Modal: each file that also changed here, and where the agent's version is kept."""
+    """From Modal: each file that also changed here, and the agent's version, or "" for none."""
     id: str | None = None
     """Its name for `adk-exec changes`. All the runs of a workspace share one."""
     repository: str | None = None
     """The top folder of the user's checkout."""
     commit: str | None = None
-    """The commit that holds the files as the agent left them."""
+    """The commit that holds the files as the agent left them, after any commits of its own."""
 
     def __post_init__(self) -> None:
         if isinstance(vars(self)["files"], list):  # As JSON has them.

@@ -1,5 +1,7 @@
 """A named git worktree that lasts across runs, with a branch that follows its files.
 
+A name belongs to one checkout of the user's.
+
 Runs that may write take turns, and the wait counts towards `timeout`. Runs with `allow="read-only"`
 can go at the same time as each other, unless they have checks, set-up commands or a named session.
 

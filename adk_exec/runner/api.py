@@ -101,9 +101,11 @@ class ExecRunner(RunMethods[OutputT]):
     def session(self, *options: Option, **keywords: Unpack[RunOptions]) -> Session:
         """A conversation whose process is kept between turns, for `with` or `async with`.
 
-        with runner.session() as session:
-            session.run("Read the parser.")
-            print(session.run("Where would it fail?").final_message)
+            with runner.session() as session:
+                session.run("Read the parser.")
+                print(session.run("Where would it fail?").final_message)
+
+        The options apply to each of its turns.
         """
         session: Session = Session(self._call_options(options, keywords))
         session._pool = self._pool

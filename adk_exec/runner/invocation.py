@@ -30,6 +30,7 @@ class Invocation(Generic[SchemaT]):
 
     run_dir: StrPath | None = None
     system_prompt: str | None = None
+    """The instructions, which the option `prompt` gives otherwise."""
     input: Any = None
     """Anything that can be written as JSON, pydantic models and dataclasses included."""
     input_schema: SchemaSource | None = None

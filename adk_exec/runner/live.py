@@ -29,9 +29,11 @@ Run = Callable[[Emit, Control], Coroutine[Any, Any, Result]]
 class AsyncLiveTurn(Generic[OutputT]):
     """What `await session.start(task)` gives.
 
-    turn = await session.start("Build the parser")
-    await turn.steer("Use tabs")
-    print((await turn.result()).final_message)
+        turn = await session.start("Build the parser")
+        await turn.steer("Use tabs")
+        print((await turn.result()).final_message)
+
+    It has the methods of `LiveTurn`, in their async forms.
     """
 
     def __init__(self, run: Run) -> None:

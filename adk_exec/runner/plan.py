@@ -28,9 +28,9 @@ from .recovery import Rules
 from .sessions import SessionLock
 from .tasks import Task, TextTask, TypedTask
 
-_BACKEND_REPAIRS = 2
-_BACKEND_FIXES = 3
-_CAPACITY_DELAYS = (30, 60, 120)
+BACKEND_REPAIRS = 2
+BACKEND_FIXES = 3
+CAPACITY_DELAYS = (30, 60, 120)
 _JITTER = 0.2
 
 
@@ -116,9 +116,9 @@ class Plan:
             self.task = TextTask(task, options)
         else:
             self.task = TypedTask(task, options, self.run_dir, leaves_files=leaves_files)
-        usual_repairs = _BACKEND_REPAIRS if options.backend else 0
+        usual_repairs = BACKEND_REPAIRS if options.backend else 0
         repairs = usual_repairs if options.max_repairs is None else options.max_repairs
-        usual_fixes = _BACKEND_FIXES if options.backend else 0
+        usual_fixes = BACKEND_FIXES if options.backend else 0
         self.rules = Rules(
             agents=1 + len(self._fallbacks),
             repairs=repairs if self.task.can_be_repaired else 0,
@@ -179,5 +179,5 @@ def _capacity_delays(options: Options) -> tuple[float, ...]:
     if count not in ("0", "1", "2", "3"):
         raise ConfigError(f"{variable} must be 0, 1, 2 or 3, not {shorten(count, 40)!r}")
     return tuple(
-        d * random.uniform(1 - _JITTER, 1 + _JITTER) for d in _CAPACITY_DELAYS[: int(count)]
+        d * random.uniform(1 - _JITTER, 1 + _JITTER) for d in CAPACITY_DELAYS[: int(count)]
     )

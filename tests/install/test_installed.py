@@ -3,8 +3,9 @@
 import json
 import os
 import re
-import subprocess
 from pathlib import Path
+
+from manual_support import follow_the_tutorial, output_of
 
 VENV = Path(os.environ["INSTALLED_VENV"])
 SOURCE = Path(os.environ["INSTALLED_FROM"])
@@ -33,14 +34,18 @@ agent = ExecAgent("Reviewer", "Reviews a change", backend="claude", output_schem
 """
 
 
-def output_of(*command):
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
 def modules_under(directory):
     return {path.relative_to(directory) for path in directory.rglob("*.py")}
+
+
+def test_the_tutorial():
+    os.environ["PATH"] = f"{VENV / 'bin'}:/usr/bin:/bin"
+
+    follow_the_tutorial()
+
+    assert output_of("python", "-c", "import adk_exec; print(adk_exec.__file__)").startswith(
+        str(VENV)
+    )
 
 
 def test_codex_as_a_literal_command(model, work):

@@ -1,4 +1,8 @@
-"""The real service, which costs money. docs/modal.md says how to opt in."""
+"""The real service, which costs money. To opt in, run this outside tests/sealed:
+
+ADK_EXEC_LIVE_MODAL=1 MODAL_TOKEN_ID=... MODAL_TOKEN_SECRET=... \\
+    .venv/bin/pytest tests/places/modal/test_modal_live.py
+"""
 
 import os
 from pathlib import Path

@@ -1,25 +1,29 @@
-"""The manual's examples run, its links lead somewhere, and its reference is current."""
+"""The manual's examples run, and its reference is current. `make docs` checks its links."""
 
+import inspect
 import os
+import pkgutil
 import re
-import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import click
+import generate_reference
 import pytest
 from changes_support import sh
+from manual_support import DOCS, blocks
+from reference_pages.commands import commands
 from support import ADK_EXEC, cli, eventually, fake, survivors
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
-REFERENCE = runpy.run_path(str(ROOT / "docs/generate_reference.py"))
+ROOT = DOCS.parent
+WITH_OWN_TESTS = {DOCS / "tutorial.md", DOCS / "recipes.md"}
+PAGES = [ROOT / "README.md", *sorted({*DOCS.glob("*.md")} - WITH_OWN_TESTS)]
 
 
 def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
+    return [block.code for block in blocks(page.read_text()) if block[:2] == ("python", "")]
 
 
 def script(request):
@@ -49,28 +53,29 @@ def test_the_python_examples_run(model, work, page):
     eventually(lambda: not survivors())
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target, _, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(#([^)]+))?\)", page.read_text()):
-        path = page.parent / target if target else page
-        assert path.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+def test_the_readme_and_the_site_list_every_page():
+    pages = {str(page.relative_to(ROOT)) for page in DOCS.rglob("*.md")}
 
-
-def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
-
-    assert listed == {page.name for page in ROOT.glob("docs/*.md")}
+    for index in (ROOT / "README.md", DOCS / "zensical.toml"):
+        assert set(re.findall(r"docs/[\w/-]+\.md", index.read_text())) == pages
 
 
 def test_the_reference_is_current():
-    assert REFERENCE["PAGE"].read_text() == REFERENCE["page"](), "run `make format`"
+    written = {page: page.read_text() for page in generate_reference.FOLDER.iterdir()}
+
+    assert written == generate_reference.pages(), "run `make format`"
+
+
+def test_the_reference_has_every_public_class_and_function():
+    text = "".join(generate_reference.pages().values())
+
+    for path in re.findall(r"^adk_exec\.[\w.]+", (ROOT / "tests/public_api.txt").read_text(), re.M):
+        if inspect.isclass(value := pkgutil.resolve_name(path)) or inspect.isfunction(value):
+            assert re.search(rf"[`.]{path.rpartition('.')[2]}`", text), path
 
 
 def test_each_command_s_help_has_an_example():
-    for path, command in REFERENCE["commands"]():
+    for path, command in commands():
         # A command keeps the help flags of its first context, and later tests use -h.
         context = click.Context(command, info_name=path, help_option_names=["-h", "--help"])
         assert "Example" in command.get_help(context), path
