@@ -20,9 +20,9 @@ def page() -> Iterator[str]:
     backends = [get_backend(name) for name in BUILT_IN]
     yield "# Each backend"
     yield "An option that a backend lacks is refused before launch. A missing effort only warns."
-    columns = [_capabilities(backend) for backend in backends]
-    rows = ([row, *("yes" if column[row] else "-" for column in columns)] for row in columns[0])
-    yield table(("", *BUILT_IN), rows)
+    able = {backend.name: _capabilities(backend) for backend in backends}
+    rows = ((what, ", ".join(name for name in able if able[name][what])) for what in able["codex"])
+    yield table(("Capability", "Backends that have it"), rows)
     for backend in backends:
         summary, *notes = inspect.getdoc(
             importlib.import_module(f"adk_exec.backends.{backend.name}")
@@ -36,11 +36,11 @@ def _capabilities(backend: type[Backend]) -> dict[str, bool]:
     return {
         **{f"[`{name}`](options.md#{name})": name in can.options for name in OPTIONS},
         '`allow="none"`': can.can_run_without_tools,
-        "Has structured output of its own": can.native_schema is not None,
-        "Stays warm in a session": warm is not None,
-        "Takes a steer in mid-turn": warm is not None and warm.steer is not Backend.steer,
-        "Resumes in another directory": can.resumes_in_any_directory,
-        "Runs in tmux": backend.tui is not None,
+        "Structured output of its own": can.native_schema is not None,
+        "Staying warm in a session": warm is not None,
+        "Steering in mid-turn": warm is not None and warm.steer is not Backend.steer,
+        "Resuming in another directory": can.resumes_in_any_directory,
+        "Running in tmux": backend.tui is not None,
     }
 
 

@@ -83,13 +83,13 @@ def _doc(value: object) -> str:
 
 
 def _function(name: str, function: Any) -> Iterator[str]:
-    yield f"```text\n{signature(name, function)}\n```"
+    yield f"**`{signature(name, function)}`**"
     yield _doc(function)
 
 
 def _class(name: str, cls: type) -> Iterator[str]:
     if "__init__" in vars(cls) and not dataclasses.is_dataclass(cls) and _is_ours(cls.__init__):
-        yield f"```text\n{signature(name, cls.__init__)}\n```"
+        yield f"**`{signature(name, cls.__init__)}`**"
     yield _doc(cls)
     if cls in (RunOptions, AgentOptions) or issubclass(cls, AgentFields) or name == "Options":
         yield _SEE_OPTIONS
@@ -113,8 +113,7 @@ def _class(name: str, cls: type) -> Iterator[str]:
     functions = {each: getattr(member, "__func__", member) for each, member in members.items()}
     for each, method, others in _distinct({n: f for n, f in functions.items() if _is_ours(f)}):
         if inspect.isfunction(method) and method.__doc__:
-            yield f"**`{signature(each, method)}`**"
-            yield from (_doc(method), others)
+            yield from (*_function(each, method), others)
 
 
 def _item(code: str, doc: str) -> str:
