@@ -335,5 +335,5 @@ def unknown(
     elif len(scores) <= _MOST_CHOICES:
         advice = f"choose from {', '.join(scores)}"
     else:
-        advice = f"the nearest of the {len(scores)} choices are {', '.join(nearest)}"
+        advice = f"the {len(scores)} choices include {', '.join(nearest)}"
     return f"unknown {what} {shorten(name, 120)!r}; {advice}"

@@ -164,6 +164,8 @@ def _sdk_command(words: list[str]) -> str | None:
     """With --sdk-format, the name under which to report an error."""
     if not any(word.startswith("--sdk-format") for word in words):
         return None
+    from .flags import taking_values
+    from .oneshot import backend_command
     from .sdk import requested_command
 
-    return requested_command(words)
+    return requested_command(words, taking_values(backend_command(None).params))

@@ -41,7 +41,8 @@ def _one_shot_flags() -> list[click.Option]:
     from .literal import exec_command
     from .oneshot import backend_command
 
-    parameters = {p.name: p for p in (*backend_command(None).params, *exec_command.params)}
+    parameters = {p.name: p for p in backend_command(None).params}
+    parameters |= {p.name: p for p in exec_command.params if p.name not in parameters}
     return [parameter for parameter in parameters.values() if isinstance(parameter, click.Option)]
 
 

@@ -36,7 +36,7 @@ class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         from .headings import write_flags
 
-        write_flags(self.listed_flags(ctx), ctx, formatter)
+        write_flags(self.listed_flags(ctx), ctx, formatter, last=INSPECTION)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:

@@ -8,20 +8,19 @@ import click
 
 from adk_exec.options import Group
 
-from .flags import INSPECTION
-
 _MOST_UNGROUPED = 12
 
 
 def write_flags(
-    flags: Sequence[click.Option], ctx: click.Context, formatter: click.HelpFormatter
+    flags: Sequence[click.Option], ctx: click.Context, formatter: click.HelpFormatter, *, last: str
 ) -> None:
+    """The options' own headings come first, and the heading `last` ends the list."""
     sections: dict[str, list[tuple[str, str]]] = {group: [] for group in Group}
     for flag in flags:
         heading = getattr(flag, "group", Group.COMMON) if flags[_MOST_UNGROUPED:] else "Options"
         if record := flag.get_help_record(ctx):
             sections.setdefault(heading, []).append(record)
-    sections[INSPECTION] = sections.pop(INSPECTION, [])  # It goes last.
+    sections[last] = sections.pop(last, [])
     _write(sections, formatter)
 
 

@@ -39,11 +39,8 @@ def capabilities() -> Data:
     }
 
 
-def requested_command(words: Sequence[str]) -> str | None:
+def requested_command(words: Sequence[str], takes_value: set[str]) -> str | None:
     """The protocol's name for a command line, if that has the flag. It need not be valid."""
-    from .oneshot import backend_command
-
-    takes_value = flags.taking_values(backend_command(None).params)
     given = [first.partition("=")[0] for first, *_ in flags.with_values(words, takes_value)]
     if "--sdk-format" not in given:
         return None

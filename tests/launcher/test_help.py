@@ -73,7 +73,7 @@ def test_a_name_like_no_other_gets_three_choices_and_not_all(say):
         ExecRunner(backend="codex", zzz=1)
 
     for message in (str(caught.value), say("codex --zzz"), say("zzz")):
-        assert re.search(r"the nearest of the \d+ choices are [^, ]+, [^, ]+, [^, ]+$", message)
+        assert re.search(r"the \d+ choices include [^, ]+, [^, ]+, [^, ]+$", message)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,8 @@ def preview_message(run: str, node: str, prompt: str) -> str:
     """
     check_message(prompt)
     row = database().run(lambda connection: transactions.lock_existing(connection, run, node))
-    options = Options().updated(**stored.restore(row.job, Submission.from_json(row.submission)))
+    stored.values_here(row.job, node)  # Its error for a missing variable does not blame a worker.
+    options = Options().updated(**stored.restore(row.job, Submission()))
     if row.coordination != "tmux":
         return ExecRunner(**in_its_session(options, row).given()).preview(prompt).shell
     launch = tmux.Launch(**options.updated(session=tmux_name(run, node)).given())

@@ -11,8 +11,9 @@ import pexpect
 import pytest
 from support import ADK_EXEC, cli, eventually, fake, fake_codex, is_alive, notes
 
-from adk_exec import RunTimeoutError, history
+from adk_exec import ExecRunner, RunTimeoutError, history
 from adk_exec import tmux as sessions
+from adk_exec.jobs import teams
 
 TUI = r"""
 import tty
@@ -233,3 +234,13 @@ def test_a_printed_command_does_nothing_until_a_shell_runs_it(tmux):
     assert eventually(lambda: notes("prompts")) == ["it's $HOME"]
     [found] = json.loads(cli("--list", "--sdk-format", "json").stdout)["data"]["sessions"]
     assert (found["name"], found["createdAt"][-1]) == ("adk-exec-cursor-play", "Z")
+
+
+def test_a_message_to_a_tmux_node_prints_how_to_open_its_tui_or_to_type_in_it():
+    fake_codex()
+    team = ["cursor/explorer"]
+    teams.start(ExecRunner(backend="codex"), "Go", run="r", team=team, coordination="tmux")
+
+    assert teams.preview_message("r", "explorer", "Hi").startswith("tmux new-session")
+    sessions.start(backend="cursor", name="r__explorer")
+    assert teams.preview_message("r", "explorer", "Hi").startswith("printf %s 'Hi ' | tmux")
