@@ -32,10 +32,6 @@ def from_message(text: str, schema: Schema) -> str:
     return as_string if _fits(as_string := _as_string(text), schema) else as_json
 
 
-async def afrom_message(text: str, schema: Schema) -> str:
-    return await time_limit.off_loop(lambda: from_message(text, schema))
-
-
 def _as_string(text: str) -> str:
     """Escapes can make it six times as long, so it is refused before more copies are made."""
     if len(as_string := strict_json.dump(text)) > DOCUMENT_BYTES:

@@ -36,6 +36,7 @@ def _capabilities(backend: type[Backend]) -> dict[str, bool]:
     return {
         **{f"[`{name}`](options.md#{name})": name in can.options for name in OPTIONS},
         '`allow="none"`': can.can_run_without_tools,
+        '`allow="read-only"`': can.can_be_read_only,
         "Structured output of its own": can.native_schema is not None,
         "Staying warm in a session": warm is not None,
         "Steering in mid-turn": warm is not None and warm.steer is not Backend.steer,

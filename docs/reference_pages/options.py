@@ -35,6 +35,7 @@ DEFAULTS = {
     "acp_registry": f"`{DEFAULT_URL}`",
     **dict.fromkeys(("model", "reasoning_effort", "fast"), "the CLI's own"),
     **dict.fromkeys(("modal_cpu", "modal_memory"), "Modal's own"),
+    "modal_app": "`adk-exec`",
     "modal_image": "one that Modal builds",
 }
 TAKEN_BY = {

@@ -13,6 +13,10 @@ is not a backup. On Bedrock the default model may differ, and a named model is k
 sets an Anthropic key aside, it also drops `ANTHROPIC_BASE_URL`, so that the key's gateway never
 receives the login. With `fast`, claude may change its default model to one that has that tier.
 
+`ADK_EXEC_CLAUDE_AUTH=api` makes an Anthropic key pay under `auto`, even if there is a login.
+
+**Models.** A name such as `opus-4.6` becomes `claude-opus-4-6`, except with `base_url`.
+
 **Turns.** A prompt may have 10 MB, and `@path` in a plain prompt attaches the file. A reply that
 reaches its token limit is joined with its continuation, if there is one. When the context is full
 claude compacts, and in a session a prompt of over 10,000 characters is taken back. It retries a
