@@ -17,6 +17,7 @@ from adk_exec.testing import ScriptedModel
 
 CLI_BIN = Path(__file__).parents[1] / ".clis/node_modules/.bin"
 AGENT_CLIS = {"agent", "agy", "claude", "codex", "cursor-agent", "gemini", "opencode", "pi"}
+AGENT_CLIS |= {"copilot", "qwen", "claude-agent-acp", "codex-acp"}
 SYSTEM_BINS = [Path("/usr/bin"), Path("/bin")]
 IN_CI = bool(os.environ.get("CI"))
 
@@ -144,6 +145,7 @@ def model(isolated, node_cache):
 def halve_start_up_times(node_cache):
     """Not in ScriptedModel itself, because the benchmarks must pay what a user pays."""
     os.environ["NODE_COMPILE_CACHE"] = str(node_cache)
+    os.environ["COPILOT_PKG_CACHE_HOME"] = str(node_cache)  # It unpacks 235 MB in each new HOME.
     os.environ["GEMINI_CLI_NO_RELAUNCH"] = "true"  # For the acp backend and tmux too.
     os.environ["BUN_JSC_useDFGJIT"] = "0"  # noqa: SIM112 - opencode ends before it would pay off
     # opencode would decode its catalogue of every provider, and try to install its plugin API.

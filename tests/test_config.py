@@ -119,7 +119,7 @@ def test_a_mistake_is_named(content, cause):
 def test_the_default_agent_is_the_first_installed():
     with pytest.raises(ProgramNotFoundError, match="no agent CLI is installed"):
         default_backend()
-    order = {"cursor": "agent", "antigravity": "agy"} | {
+    order = {"qwen": "qwen", "copilot": "copilot", "cursor": "agent", "antigravity": "agy"} | {
         name: name for name in ("gemini", "opencode", "pi", "claude", "codex")
     }
     for backend, program in order.items():

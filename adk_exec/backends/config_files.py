@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from ..files import read_regular
 from ..protocols.json_lines import Record, dict_at
+
+_STRING = r'("(?:[^"\\]|\\.)*+")'
 
 
 def home_of(env: Mapping[str, str]) -> Path:
@@ -34,3 +37,9 @@ def parse_object(text: str | bytes) -> Record:
         return dict_at(json.loads(text))
     except (ValueError, RecursionError):
         return {}
+
+
+def parse_commented(text: str) -> Record:
+    """JSON that may have comments and trailing commas."""
+    text = re.sub(rf"(?s){_STRING}|//[^\n]*|/\*.*?\*/|\ufeff", r"\1", text)
+    return parse_object(re.sub(rf"{_STRING}|,(?=\s*[\]}}])", r"\1", text))

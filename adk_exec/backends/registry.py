@@ -21,9 +21,18 @@ BUILT_IN = {
     "gemini": "gemini:Gemini",
     "antigravity": "antigravity:Antigravity",
     "cursor": "cursor:Cursor",
+    "copilot": "copilot:Copilot",
+    "qwen": "qwen:Qwen",
     "acp": "acp:Acp",
 }
-_ACP_QUIRKS = ("opencode.quirks:OpenCodeQuirks", "gemini.quirks:GeminiQuirks")
+_ACP_QUIRKS = (
+    "opencode.quirks:OpenCodeQuirks",
+    "gemini.quirks:GeminiQuirks",
+    "copilot.quirks:CopilotQuirks",
+    "qwen.quirks:QwenQuirks",
+    "codex.quirks:CodexQuirks",
+    "claude.quirks:ClaudeQuirks",
+)
 _known: dict[str, str | type[Backend]] = {
     name: f"{__package__}.{target}" for name, target in BUILT_IN.items()
 }

@@ -1,4 +1,4 @@
-"""A model on loopback that answers codex, claude, gemini, opencode and pi from a script."""
+"""A model on loopback that answers the real agent CLIs from a script."""
 
 from __future__ import annotations
 

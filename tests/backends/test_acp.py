@@ -247,12 +247,90 @@ def test_silence_after_a_denial_names_it():
         (["build", "plan"], {"allow": "read-only"}, ["plan"]),
         (["plan", "build"], {"resume": "s1"}, ["build"]),
         (["mine", "build"], {}, []),
+        (["read-only", "auto", "full-access"], {}, ["auto"]),
+        (["read-only", "auto", "full-access"], {"allow": "yolo"}, ["full-access"]),
+        (["full-access", "read-only", "auto"], {}, ["auto"]),
+        (["full-access", "read-only", "auto"], {"allow": "read-only"}, ["read-only"]),
+        (["auto", "read-only"], {"allow": "yolo", "on_permission": bool}, ["read-only"]),
+        (["auto", "default", "bypassPermissions"], {"allow": "yolo"}, ["bypassPermissions"]),
+        (["modes#autopilot", "modes#agent"], {}, ["modes#agent"]),
+        (["modes#agent", "modes#autopilot"], {"allow": "yolo"}, []),
     ],
 )
 def test_a_mode_that_fits_allow_is_chosen(modes, options, chosen):
     state = {"currentModeId": modes[0], "availableModes": [{"id": mode} for mode in modes]}
     runner(f"OPENED['modes'] = {state}", **options).run("Go")
     assert [params["modeId"] for params in heard("session/set_mode")] == chosen
+
+
+def test_a_mode_that_cannot_be_had_is_an_error_only_if_it_would_narrow():
+    def agent(*modes, **options):
+        state = {"currentModeId": modes[0], "availableModes": [{"id": mode} for mode in modes]}
+        refusal = refusing("set_mode", {"message": "Not here"})
+        return runner(f"OPENED['modes'] = {state}\n{refusal}", **options)
+
+    with pytest.raises(CrashError, match="would not change to default"):
+        agent("yolo", "default").run("Go")
+    with pytest.raises(CrashError, match=r"its mode yolo, where it asks nothing.*--allow yolo"):
+        agent("yolo", "mine").run("Go")
+    assert heard("session/prompt") == []
+    assert agent("default", "yolo", allow="yolo").run("Go").final_message == "Hello"
+
+
+@pytest.mark.parametrize("reason", ["cancelled", "end_turn"])
+def test_a_refusal_that_ends_the_turn_is_a_permission_error(reason):
+    code = f"""
+    def turn(params):
+        update("tool_call", toolCallId="c", kind="execute", status="in_progress")
+        text("I will build it.")
+        ask("execute", "make", toolCallId="c")
+        text("")
+        return dict(stopReason={reason!r})
+    """
+    with pytest.raises(PermissionDeniedError, match=r"execute \(make\)"):
+        runner(code).run("Go")
+
+
+def test_a_change_is_not_granted_as_a_read():
+    code = """
+    def turn(params):
+        update("tool_call", toolCallId="c", kind="edit")
+        text(ask("read", "../a", toolCallId="c"))
+    """
+    assert runner(code).run("Go").final_message == "reject_once"
+
+
+def test_a_notice_is_no_part_of_the_answer_and_a_prompt_is_no_command():
+    code = """
+    def turn(params):
+        text("Hello")
+        update("notice", severity="warning", title="Slow", description="Try later")
+    """
+    events = []
+
+    result = runner(code).run(" /clear", on_event=events.append)
+
+    [notice] = [event for event in events if event.kind == "notice"]
+    assert (result.final_message, notice.text, notice.level) == (
+        "Hello",
+        "Slow: Try later",
+        "warning",
+    )
+    assert heard("initialize")[0]["clientCapabilities"] == {"session": {"notices": {}}}
+    assert heard("session/prompt")[0]["prompt"][0]["text"] == "\u200b /clear"
+
+
+def test_a_copilot_that_sends_no_events_of_its_own_is_judged_by_its_status_text():
+    code = """
+    def turn(params):
+        text("Info: Retrying...")
+        text("Hello" if params["prompt"][0]["text"] == "Hi" else "Error: Too many requests")
+    """
+    acp_agent(code, name="copilot")
+
+    assert ExecRunner(backend="copilot").run("Hi").final_message == "Hello"
+    with pytest.raises(QuotaError, match="Too many requests"):
+        ExecRunner(backend="copilot").run("Again")
 
 
 def test_a_model_is_chosen_among_those_on_offer():

@@ -139,5 +139,5 @@ def test_the_released_fields_are_other_names_for_the_new_ones():
 def test_each_cli_has_its_parts_under_the_same_names(name):
     backend, folder = backends.get_backend(name), Path(backends.__file__).with_name(name)
     assert backend.__module__.endswith(f"{name}.oneshot")
-    assert backend.parser_type.__module__.endswith(f"{name}.parser")
+    assert backend.parser_type.__module__.endswith((f"{name}.parser", "acp.parser"))
     assert (folder / "description.py").is_file()

@@ -52,8 +52,9 @@ class AcpParser(Parser):
             case "agent_message_chunk", str(text):
                 if self.quirks.has_message_ids and update.get("messageId") != self._message_id:
                     self._message_id, self.report.message = update.get("messageId"), None
-                self.report.extend_message(text)
-                yield Text(text)
+                if text:  # An empty chunk only carries `_meta`, and is no answer.
+                    self.report.extend_message(text)
+                    yield Text(text)
             case "agent_thought_chunk", str(text):
                 yield from [Reasoning(text)] * self.shows_thoughts
             case "tool_call", _:
@@ -64,7 +65,9 @@ class AcpParser(Parser):
             case "tool_call_update", _:
                 yield from self.call_events(update)
             case "notice", _:
-                yield Notice(update["title"])
+                words = ": ".join(filter(None, [update["title"], update.get("description")]))
+                is_grave = update.get("severity") in ("warning", "error")
+                yield Notice(words, "warning" if is_grave else "info")
             case kind, _ if kind not in _BOOKKEEPING:
                 yield Unknown(record)
 
@@ -122,10 +125,10 @@ class UsageTracker:
         if not usage and not cost:
             return []
         provider, _, name = model.partition("/") if model and "/" in model else ("", "", model)
-        return [Charge(_tokens(usage), name, provider or None, cost)]
+        return [Charge(tokens_of(usage), name, provider or None, cost)]
 
 
-def _tokens(usage: Record) -> Tokens:
+def tokens_of(usage: Record) -> Tokens:
     names = ("input", "cachedRead", "cachedWrite", "output", "thought", "total")
     counts = (usage.get(f"{name}Tokens") for name in names)
     given, read, written, said, thought, total = (n if isinstance(n, int) else 0 for n in counts)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from ...host import SERVER_NAME, PermissionRequest
 from ...protocols.acp.calls import Call
-from ...protocols.acp.session import Choice
+from ...protocols.acp.session import Choice, SessionError
 from ...protocols.json_lines import Record, dict_at, dicts_in
 from ..approvals import READING, is_permitted
 from ..turn import Turn
@@ -14,6 +12,9 @@ from ..turn import Turn
 # Best first. "default" asks before each change, while a model can often leave "plan" by itself.
 _READING_MODES = ("read-only", "default", "ask", "plan")
 _WORKING_MODES = ("default", "build", "agent", "code", "auto")
+_UNRESTRICTED_MODES = ("yolo", "bypassPermissions", "full-access", "agent-full-access")
+# It asks nothing either, but it also keeps prompting the model, so it is never chosen.
+_AUTOPILOT = "autopilot"
 
 
 def is_lent(call: Call) -> bool:
@@ -48,12 +49,43 @@ def option(request: Record, kind: str) -> Record | None:
     return None
 
 
+def must_ask(turn: Turn) -> bool:
+    """Whether there is any call that we might refuse."""
+    return turn.allow != "yolo" or turn.options.on_permission is not None
+
+
+def has_shell(turn: Turn) -> bool:
+    """Whether there is any command that we might grant."""
+    may_be_granted = turn.options.on_permission or turn.options.allowed_commands
+    return not turn.options.is_read_only and bool(turn.allow == "yolo" or may_be_granted)
+
+
 def fitting_mode(mode: Choice, turn: Turn) -> str | None:
-    """The mode to change to, if any. The protocol gives modes no meaning, so this goes by name."""
-    must_ask = turn.allow == "edit" or turn.options.on_permission
-    wanted: Sequence[str] = ("default",) if must_ask else ()
-    if turn.options.is_read_only:
-        wanted = _READING_MODES
-    elif turn.session_id and mode.current in _READING_MODES:  # Left so by a read-only turn.
-        wanted = _WORKING_MODES
-    return next((name for name in wanted if name in mode.offered), None)
+    """The mode to change to, if any. The protocol gives modes no meaning, so this goes by name.
+
+    Raises SessionError if the agent would stay in a mode that allows too much.
+    """
+    offered, current = {_name(each): each for each in mode.offered}, _name(mode.current or "")
+    is_unrestricted = current in (*_UNRESTRICTED_MODES, _AUTOPILOT)
+    working = _WORKING_MODES if current in _READING_MODES else ()
+    wanted: tuple[str, ...]
+    if not must_ask(turn):
+        wanted = (*_UNRESTRICTED_MODES, *working)
+    elif turn.options.is_read_only or turn.options.on_permission:
+        # A working mode may edit without asking, and nobody could approve an edit in "plan".
+        asking = _READING_MODES if turn.options.is_read_only else ("default", "read-only")
+        wanted = (*asking, *(_WORKING_MODES if is_unrestricted else working))
+    else:
+        wanted = (*_WORKING_MODES, *_READING_MODES) if is_unrestricted else ("default", *working)
+    chosen = next((offered[name] for name in wanted if name in offered), None)
+    if chosen is None and is_unrestricted and must_ask(turn):
+        raise SessionError(
+            f"the agent is in its mode {current}, where it asks nothing, and none of its other "
+            "modes is known to be narrower; change its settings, or use --allow yolo"
+        )
+    return chosen
+
+
+def _name(mode: str) -> str:
+    """Some agents identify a mode by an address that ends in its name."""
+    return mode.rpartition("#")[2]

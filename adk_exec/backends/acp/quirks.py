@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from ...host import SERVER_NAME
 from ...process import Command
+from ...protocols.acp.calls import Call
 from ...protocols.acp.session import Choice
 from ...protocols.json_lines import Record
 from ...protocols.jsonrpc import RpcError
@@ -23,9 +24,15 @@ class AgentQuirks:
 
     has_message_ids = False
     """Whether a new `messageId` is known to mean that what came before is not the answer."""
-    asks_twice = False
-    """Whether it may ask again about a call that was granted, and that cannot have changed."""
+    has_turn_usage = True
+    """Whether the tokens in a prompt's response are that turn's, and not the session's."""
     error_patterns: ClassVar[ErrorPatterns] = {}
+    extensions: ClassVar[Record] = {}
+    """What we tell it that we can use, of its maker's additions to the protocol."""
+    command_marks: ClassVar[tuple[str, ...]] = ("/",)
+    """How the prompts begin that it takes for commands."""
+    own_methods: ClassVar[tuple[str, ...]] = ()
+    """How the names of its maker's own notifications begin. They go to `note`."""
 
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
@@ -43,14 +50,29 @@ class AgentQuirks:
         lent = [McpServer(SERVER_NAME, self.turn.tool_server)] if self.turn.tool_server else []
         return [*map(_declared, [*lent, *self.turn.mcp_servers])]
 
+    def session_settings(self) -> Record:
+        """The `_meta` with which a session is opened."""
+        return {}
+
+    def is_asking_again(self, call: Call) -> bool:
+        """Whether this is a second question about a granted call that cannot have changed."""
+        return False
+
     def mode(self, choice: Choice) -> str | None:
         return permissions.fitting_mode(choice, self.turn)
 
     def text(self, prompt: str) -> list[Record]:
-        return [{"type": "text", "text": prompt}]
+        # A space of no width, or the agent would run the prompt as a command of its own.
+        return [{"type": "text", "text": "\u200b" * self.is_command(prompt) + prompt}]
+
+    def is_command(self, prompt: str) -> bool:
+        return prompt.lstrip("\ufeff").lstrip().startswith(self.command_marks)
 
     def begin(self, session_id: str) -> None:
         """The prompt is about to be sent."""
+
+    def note(self, notification: Record) -> None:
+        """Take the parameters of one of its maker's own notifications, during the prompt."""
 
     def amended(self, update: Record) -> Iterable[Record]:
         """An update, and any that it implies, with the gaps filled.
@@ -85,6 +107,11 @@ def _declared(server: McpServer) -> Record:
         return {"type": "http", "name": server.name, "url": server.url, "headers": headers}
     program, *arguments = server.command
     return {"name": server.name, "command": program, "args": arguments, "env": []}
+
+
+def notice(text: str, severity: str = "info") -> Record:
+    """The update that stands for words which the agent sent as if they were the model's."""
+    return {"sessionUpdate": "notice", "title": text, "severity": severity}
 
 
 def text_content(text: str) -> list[Record]:

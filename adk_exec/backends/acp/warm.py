@@ -41,7 +41,7 @@ class AcpBackend(Backend):
         super().__init__(turn)
         self.parser.quirks, self.parser.shows_thoughts = self.quirks_type(turn), self.shows_thoughts
         self._usage = UsageTracker(turn)
-        self._has_prompted = self._is_over = self._is_cancelled = False
+        self._has_prompted = self._has_refused = self._is_over = self._is_cancelled = False
         self._questions: set[asyncio.Task[bool]] = set()
 
     @staticmethod
@@ -78,7 +78,7 @@ class AcpBackend(Backend):
     async def run_turn(self, connection: Connection) -> None:
         turn, quirks = self.turn, self.parser.quirks
         if connection.is_new:
-            connection.memory["session"] = new = Session(connection)
+            connection.memory["session"] = new = Session(connection, quirks.extensions)
             connection.cleanup.callback(connection.end_input)
             connection.cleanup.push_async_callback(new.release if turn.is_shared else new.close)
         self._session = session = connection.memory["session"]
@@ -86,7 +86,8 @@ class AcpBackend(Backend):
             if not (is_open := session.id == turn.session_id):
                 if turn.is_shared and turn.session_id:  # Its updates would not be routed to us.
                     raise SessionError("a shared process cannot load a session")
-                await session.open(self.working_directory, turn.session_id, quirks.servers())
+                equipment = quirks.servers(), quirks.session_settings()
+                await session.open(self.working_directory, turn.session_id, *equipment)
             await connection.emit(self.started(session.id))
             if not is_open:
                 await self.configure(session)
@@ -107,12 +108,15 @@ class AcpBackend(Backend):
         self.prompt_taken.set()
         try:
             response = await session.prompt(self.blocks())
-            failure = stop_failure(str(response.get("stopReason")))
+            failure = stop_failure(reason := str(response.get("stopReason")))
+            if reason == "cancelled" and self._has_refused and not self._is_cancelled:
+                # Our refusal ended the turn. With no answer, that is a permission error.
+                failure = report.message = None
         except RpcError as error:
             failure = quirks.prompt_failure(error)
         finally:  # A turn that is cut short has cost something too.
             model = session.model.current if session.model else None
-            told = self._usage.charges(response, session.id, model)
+            told = self._usage.charges(response if quirks.has_turn_usage else {}, session.id, model)
             if self._is_cancelled:  # An agent may give zeros for what it does not know.
                 told = [charge for charge in told if charge.tokens.total or charge.reported_cost]
             session.cost = self._usage.total
@@ -154,6 +158,8 @@ class AcpBackend(Backend):
             return granted if self._session.is_prompting and not self._is_over else _WITHDRAWN
         if call:
             self.parser.deny(call, self.denial_detail(call))
+            # The agent may stop here, and what it has said so far was progress.
+            self._has_refused, self.report.message = True, None
         return (call and permissions.option(request, "reject_once")) or _WITHDRAWN
 
     def translate(self, record: Record) -> Iterable[Event]:
@@ -174,6 +180,9 @@ class AcpBackend(Backend):
                     self._usage.note(update, is_history=not self._has_prompted)
                 if session.is_prompting:
                     yield from super().translate(record) if is_ours else [Unknown(record)]
+            case {"method": str(method)} if method.startswith(self.parser.quirks.own_methods):
+                if session.is_prompting:
+                    self.parser.quirks.note(dict_at(record, "params"))
             case _:
                 yield Unknown(record)
 

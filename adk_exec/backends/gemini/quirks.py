@@ -12,7 +12,7 @@ from ...protocols.json_lines import Record, dict_at, dicts_in, text_of
 from ...protocols.jsonrpc import RpcError
 from ...usage import Charge
 from ..acp.errors import STOPS
-from ..acp.quirks import AgentQuirks, text_content
+from ..acp.quirks import AgentQuirks, notice, text_content
 from ..arguments import Arguments
 from ..turn import Failure, Report, Turn
 from . import errors, images, outcome, permissions, policy, recording, servers
@@ -45,6 +45,7 @@ def set_trust(arguments: Arguments, turn: Turn, *, is_wanted: bool) -> None:
 class GeminiQuirks(AgentQuirks):
     has_message_ids = True
     error_patterns = errors.PATTERNS
+    command_marks = ("/", "$")
     _transcript: Transcript
     _recording: recording.Recording
 
@@ -82,10 +83,7 @@ class GeminiQuirks(AgentQuirks):
         return declared
 
     def text(self, prompt: str) -> list[Record]:
-        # A space of no width, or it may run a command of its own, such as installing an extension.
-        is_command = prompt.lstrip("\ufeff").lstrip().startswith(("/", "$"))
-        blocks = super().text(f"\u200b{prompt}" if is_command else prompt)
-        return blocks + images.as_resources(self.turn)
+        return super().text(prompt) + images.as_resources(self.turn)
 
     def begin(self, session_id: str) -> None:
         self._transcript = Transcript(self.turn.env, session_id)
@@ -99,7 +97,7 @@ class GeminiQuirks(AgentQuirks):
         if what in _NEWS and _NEWS[what].match(text):
             self._is_retrying |= bool(dict_at(update, "_meta").get("retry"))
             self._has_retried |= text.startswith("[Retry")
-            yield {"sessionUpdate": "notice", "title": text}
+            yield notice(text)
         elif what == "agent_message_chunk":
             self._restarts += bool(dict_at(update, "_meta").get("reset"))
             self._pieces.append(text)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,12 @@ from ...errors import ConfigError
 from ...files import write_atomically
 from ...protocols.json_lines import dict_at
 from ..arguments import Arguments
-from ..config_files import home_of, parse_object, read_text
+from ..config_files import home_of, parse_commented, read_text
 from ..turn import Turn
 
 VARIABLES = {"OPENCODE_DISABLE_CLAUDE_CODE": "1", "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1"}
 
 _GIVING_TOOLS = ("--agent", "--attach", "--auto", "--command", "--dangerously-skip-permissions")
-_STRING = r'("(?:\\.|[^"\\])*")'
 
 # No setting takes away the user's instructions, or a server that is not in one of their files.
 _PLUGIN = """
@@ -87,10 +85,4 @@ def _servers(env: Mapping[str, str]) -> Iterator[str]:
     paths += map(Path, filter(None, [env.get("OPENCODE_CONFIG")]))
     for text in (*map(read_text, paths), env.get("OPENCODE_CONFIG_CONTENT", "")):
         if '"mcp"' in text:
-            yield from dict_at(parse_object(_as_json(text)), "mcp")
-
-
-def _as_json(text: str) -> str:
-    """Without comments and trailing commas."""
-    text = re.sub(rf"(?s){_STRING}|//[^\n]*|/\*.*?\*/|\ufeff", r"\1", text)
-    return re.sub(rf"{_STRING}|,(?=\s*[\]}}])", r"\1", text)
+            yield from dict_at(parse_commented(text), "mcp")

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from ...errors import CrashError
 from ...host import SERVER_NAME
 from ...process import Command
+from ...protocols.acp.calls import Call
 from ...protocols.acp.session import Choice
 from ...protocols.json_lines import Record, dict_at
 from ...usage import Charge
@@ -18,7 +19,7 @@ from .transcript import Transcript, database_of
 
 
 class OpenCodeQuirks(AgentQuirks):
-    has_message_ids = asks_twice = True
+    has_message_ids = True
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
@@ -59,6 +60,9 @@ class OpenCodeQuirks(AgentQuirks):
         # The lent tools are in its config. There, it would expand the others' secrets.
         return [server for server in super().servers() if server["name"] != SERVER_NAME]
 
+    def is_asking_again(self, call: Call) -> bool:
+        return call.is_granted
+
     def mode(self, choice: Choice) -> str | None:
         # Its modes are agents, and the rules hold only for those that we name.
         return "build" if self.turn.options.is_read_only else super().mode(choice)
@@ -66,8 +70,7 @@ class OpenCodeQuirks(AgentQuirks):
     def text(self, prompt: str) -> list[Record]:
         # It takes a leading slash for a command. A block meant for the user never reaches a model.
         screen = {"type": "text", "text": ".", "annotations": {"audience": ["user"]}}
-        is_command = prompt.lstrip("\ufeff").lstrip().startswith("/")
-        return [screen] * is_command + super().text(prompt)
+        return [screen] * self.is_command(prompt) + [{"type": "text", "text": prompt}]
 
     def begin(self, session_id: str) -> None:
         self._session, self._since = session_id, self._transcript.latest(session_id)

@@ -40,6 +40,9 @@ class Call:
     def update(self, news: Record) -> None:
         # An agent may ask to read outside the directory as "other", having announced a "read".
         vague = [("kind", "other")]
+        if self.kind in ("edit", "delete", "move", "execute"):
+            # Or it may ask to reach a path or an address as a read, though the call does more.
+            vague += [("kind", "read"), ("kind", "fetch")]
         self.fields |= {k: v for k, v in news.items() if v is not None and (k, v) not in vague}
         places = [*dicts_in(news.get("locations")), *dicts_in(news.get("content"))]
         self.paths |= {str(place["path"]) for place in places if "path" in place}

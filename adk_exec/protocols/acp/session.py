@@ -63,13 +63,20 @@ def _word(value: object) -> str | None:
     return value if isinstance(value, str) else None
 
 
+def _meta(value: Record | None) -> Record:
+    return {"_meta": value} if value else {}
+
+
 class SessionError(RpcError):
     """Our own finding, in which no provider's words are to be looked for."""
 
 
 class Session:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, extensions: Record | None = None) -> None:
+        """`extensions` are those of the agent's maker that we can use."""
         self._connection = connection
+        # An agent that cannot send us notices writes them into the model's message.
+        self._our_abilities = {"session": {"notices": {}}, **_meta(extensions)}
         self._call = functools.partial(jsonrpc.call, connection)
         self.id = ""
         self.abilities: Record = {}
@@ -83,7 +90,14 @@ class Session:
         self.is_prompting = False
         """Outside a prompt, updates are a replay of history or of no consequence."""
 
-    async def open(self, cwd: Path, resume: str | None, mcp_servers: Sequence[Record] = ()) -> None:
+    async def open(
+        self,
+        cwd: Path,
+        resume: str | None,
+        mcp_servers: Sequence[Record] = (),
+        settings: Record | None = None,
+    ) -> None:
+        """`settings` are in the terms of the agent's maker."""
         if not self._is_greeted:
             await self._greet()
         remote = [server["name"] for server in mcp_servers if server.get("type") == "http"]
@@ -94,7 +108,7 @@ class Session:
             )
         await self.close()
         self.id, self.cost, self._is_idle = "", None, False
-        place = {"cwd": str(cwd), "mcpServers": list(mcp_servers)}
+        place = {"cwd": str(cwd), "mcpServers": list(mcp_servers), **_meta(settings)}
         if resume:
             opened, self.id = await self._load(resume, place), resume
         else:
@@ -112,7 +126,9 @@ class Session:
         try:
             async with asyncio.timeout(GREETING_SECONDS):
                 agent = await self._call(
-                    "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={}
+                    "initialize",
+                    protocolVersion=PROTOCOL_VERSION,
+                    clientCapabilities=self._our_abilities,
                 )
         except TimeoutError:
             raise SessionError(

@@ -1,4 +1,4 @@
-"""The OpenAI chat completions wire format, as ``opencode`` and ``pi`` speak it."""
+"""The OpenAI chat completions wire format, as opencode, pi, copilot and qwen speak it."""
 
 from __future__ import annotations
 
@@ -23,17 +23,28 @@ def _text(content: str | list[Json] | None) -> str:
 
 
 def _functions(body: Json) -> dict[str, Json]:
-    return {tool["function"]["name"]: tool["function"] for tool in body.get("tools", [])}
+    described = (tool.get("function") or tool["custom"] for tool in body.get("tools", []))
+    return {function["name"]: function for function in described}
 
 
 def _call(reply: Json, body: Json) -> tuple[str, Json] | None:
     """Return the name and arguments of the tool that ``reply`` calls, if it calls one."""
+    offered = _functions(body)
+    is_qwen, is_copilot = "read_file" in offered, "view" in offered
     if "shell" in reply:
-        return SHELL_TOOL, {"command": reply["shell"]}
+        described = {"description": "Run the command"} if is_copilot else {}
+        name = "run_shell_command" if is_qwen else SHELL_TOOL
+        return name, {"command": reply["shell"], **described}
+    if is_copilot and "read" in reply:
+        return "view", {"path": reply["read"]}
+    if is_copilot and "write" in reply:
+        return "create", {"path": reply["write"], "file_text": reply["content"]}
     for verb in ("read", "write"):
+        if verb in reply and is_qwen:
+            return f"{verb}_file", file_arguments(reply, "file_path")
         if verb in reply:
-            offered = _functions(body).get(verb, {}).get("parameters", {}).get("properties", {})
-            return verb, file_arguments(reply, "filePath" if "filePath" in offered else "path")
+            keys = offered.get(verb, {}).get("parameters", {}).get("properties", {})
+            return verb, file_arguments(reply, "filePath" if "filePath" in keys else "path")
     return (reply["tool"], reply.get("args", {})) if "tool" in reply else None
 
 
