@@ -44,7 +44,7 @@ def agent_command(agent: Any, others: click.Group) -> click.Command:
         agent.name,
         callback=answer,
         help=f"{getattr(agent, 'root_agent', agent).description}\n\nPrints the answer as JSON.",
-        epilog="\b\nExample:\n  --input 'Review the last commit' --timeout 10m",
+        epilog="\b\nExample:\n  adk-exec launch reviewer.py --input 'Review the last commit'",
         params=[
             *flags.input_flags(),
             *flags.option_flags(["run_dir", "timeout"]),

@@ -172,7 +172,7 @@ class Options:
     fast: bool | None = _setting(
         Group.MODEL,
         checks.boolean,
-        "Turn the provider's fast mode on or off for this run.",
+        "Turn the provider's fast mode on or off. A model that has none ignores it.",
         "--fast",
         traits=Trait.AGENT_SPECIFIC | Trait.REMEMBERED | Trait.FIXED_IN_TMUX,
     )
@@ -413,7 +413,7 @@ class Options:
     docker_args: tuple[str, ...] | None = _option(
         Group.CONTAINERS,
         checks.arguments,
-        "One more argument for `docker run`.",
+        "More arguments for `docker run`.",
         "--docker-arg",
         metavar="ARG",
         gather=list,
@@ -474,7 +474,7 @@ class Options:
     modal_secrets: tuple[str, ...] | None = _option(
         Group.MODAL,
         checks.arguments,
-        "A Modal secret for the sandbox.",
+        "Modal secrets for the sandbox.",
         "--modal-secret",
         metavar="NAME",
         gather=list,
@@ -483,7 +483,7 @@ class Options:
     modal_include_git: bool | None = _option(
         Group.MODAL,
         checks.boolean,
-        "Upload .git to the sandbox too.",
+        "Upload .git too, with its config and any credentials in that.",
         "--modal-include-git",
         requires="modal",
     )

@@ -19,7 +19,18 @@ class SharedKeywords(TypedDict, total=False):
     """What ExecRunner and ExecAgent take alike."""
 
     backend: (
-        Literal["codex", "claude", "pi", "opencode", "gemini", "antigravity", "cursor", "acp"]
+        Literal[
+            "codex",
+            "claude",
+            "pi",
+            "opencode",
+            "gemini",
+            "antigravity",
+            "cursor",
+            "copilot",
+            "qwen",
+            "acp",
+        ]
         | str
         | None
     )
@@ -52,7 +63,7 @@ class SharedKeywords(TypedDict, total=False):
     profile: str | None
     """A profile from the CLI's own configuration."""
     fast: bool | None
-    """Turn the provider's fast mode on or off for this run."""
+    """Turn the provider's fast mode on or off. A model that has none ignores it."""
     acp_command: str | Words | None
     """The command that starts an ACP agent."""
     acp_agent: str | None
@@ -119,7 +130,7 @@ class SharedKeywords(TypedDict, total=False):
     docker_env: Mapping[str, str] | None
     """More variables for the container."""
     docker_args: Words | None
-    """One more argument for `docker run`."""
+    """More arguments for `docker run`."""
     modal: bool | None
     """Run in a Modal sandbox."""
     modal_image: str | None
@@ -137,9 +148,9 @@ class SharedKeywords(TypedDict, total=False):
     modal_env: Mapping[str, str] | None
     """More variables for the sandbox."""
     modal_secrets: Words | None
-    """A Modal secret for the sandbox."""
+    """Modal secrets for the sandbox."""
     modal_include_git: bool | None
-    """Upload .git to the sandbox too."""
+    """Upload .git too, with its config and any credentials in that."""
     need_events: bool | None
     """False lets a CLI print plain text, with no events or usage."""
     mcp_servers: Mapping[str, Any] | StrPath | None
@@ -188,7 +199,18 @@ class OptionAttributes:
     cmd: Words | None
     """The program and its arguments. With a backend, the program to start."""
     backend: (
-        Literal["codex", "claude", "pi", "opencode", "gemini", "antigravity", "cursor", "acp"]
+        Literal[
+            "codex",
+            "claude",
+            "pi",
+            "opencode",
+            "gemini",
+            "antigravity",
+            "cursor",
+            "copilot",
+            "qwen",
+            "acp",
+        ]
         | str
         | None
     )
@@ -217,7 +239,7 @@ class OptionAttributes:
     profile: str | None
     """A profile from the CLI's own configuration."""
     fast: bool | None
-    """Turn the provider's fast mode on or off for this run."""
+    """Turn the provider's fast mode on or off. A model that has none ignores it."""
     acp_command: str | Words | None
     """The command that starts an ACP agent."""
     acp_agent: str | None
@@ -284,7 +306,7 @@ class OptionAttributes:
     docker_env: Mapping[str, str] | None
     """More variables for the container."""
     docker_args: Words | None
-    """One more argument for `docker run`."""
+    """More arguments for `docker run`."""
     modal: bool | None
     """Run in a Modal sandbox."""
     modal_image: str | None
@@ -302,9 +324,9 @@ class OptionAttributes:
     modal_env: Mapping[str, str] | None
     """More variables for the sandbox."""
     modal_secrets: Words | None
-    """A Modal secret for the sandbox."""
+    """Modal secrets for the sandbox."""
     modal_include_git: bool | None
-    """Upload .git to the sandbox too."""
+    """Upload .git too, with its config and any credentials in that."""
     need_events: bool | None
     """False lets a CLI print plain text, with no events or usage."""
     mcp_servers: Mapping[str, Any] | StrPath | None

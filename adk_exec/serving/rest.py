@@ -43,7 +43,8 @@ def api_app(
     """An ASGI app with the routes of `adk api_server`.
 
     Clients must send `token`; without one, only this machine is served. `session_db` is the URI
-    of a database for ADK's sessions, which are otherwise kept in memory.
+    of a database for ADK's sessions, which are otherwise kept in memory. An ASGI server other than
+    `serve` must run the app's lifespan.
     """
     runner = ServedRunner(agent, session_db, options)
     return _restricted(_server(ApiServer, runner).get_fast_api_app(), runner, token)

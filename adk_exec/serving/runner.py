@@ -1,6 +1,6 @@
 """The ADK Runner behind the console and the HTTP servers.
 
-An ADK agent can end a turn without an answer and without raising. None of these is a success:
+An ADK agent can end a turn without an answer and without raising. This is what follows:
 
 - A request for input or confirmation is a `no_answer` error under `--input` and `mcp`. The console
   asks the user, an A2A task needs input, and the API has the request among its events.

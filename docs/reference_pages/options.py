@@ -70,6 +70,7 @@ def page() -> Iterator[str]:
 def _option(name: str) -> Iterator[str]:
     spec = SPECS[name]
     backends = (each for each in BUILT_IN if name in get_backend(each).capabilities.options)
+    tables = "under `[agents.NAME]` or `[roles.NAME]`" if spec.applies_to == "some" else "yes"
     yield f"### `{name}`"
     yield spec.help
     yield _facts(
@@ -79,7 +80,7 @@ def _option(name: str) -> Iterator[str]:
             "Backends": TAKEN_BY.get(spec.applies_to) or ", ".join(backends),
             "Flag": codes(spec.flags),
             "Needs": codes([spec.requires] if spec.requires else []),
-            "In config.toml": "yes" if spec.is_setting else "",
+            "In config.toml": tables if spec.is_setting else "",
         }
     )
 
