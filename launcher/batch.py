@@ -18,12 +18,12 @@ from adk_exec.usage import format_cost
 from . import flags
 from .exits import until_signalled
 from .inspection import print_table
+from .output import say
 from .stored import parse_one_shot
 
 if TYPE_CHECKING:
     from adk_exec.jobs.batches import Batch
 
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _RESUMING = "Running it again"
 _update_env = click.option(
     "--update-env",
@@ -101,7 +101,7 @@ def retry(name: str, update_env: bool) -> None:
 
 
 @batch.command("list", epilog="\b\nExample:\n  adk-exec batch list --json")
-@_as_json
+@flags.as_json
 def list_command(as_json: bool) -> None:
     """List the batches, the newest first."""
     from adk_exec.jobs import batches
@@ -113,12 +113,12 @@ def list_command(as_json: bool) -> None:
     rows = [_to_json(one) | {"cost": format_cost(one.cost)} for one in found]
     print_table([[*map(str.upper, _FIELDS)], *([row[field] for field in _FIELDS] for row in rows)])
     for one in (one for one in found if one.obstacle):
-        click.echo(f"adk-exec: the batch {one.name} is waiting, as {one.obstacle}", err=True)
+        say(f"the batch {one.name} is waiting, as {one.obstacle}")
 
 
 @batch.command(epilog="\b\nExample:\n  adk-exec batch status tickets")
 @click.argument("name")
-@_as_json
+@flags.as_json
 def status(name: str, as_json: bool) -> None:
     """Show how far a batch has come."""
     from adk_exec.jobs import batches

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import logging
 import os
 import sys
 from collections.abc import Iterable
@@ -16,11 +15,12 @@ from adk_exec import Changes, ChangesError
 from adk_exec.changes import afind_changes, alist_changes, aprune_changes
 from adk_exec.errors import escaped
 
+from . import flags
 from .exits import until_signalled
 from .inspection import print_table
+from .output import say, showing_warnings
 
 _id = click.argument("id", required=False)
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _all = click.option("--all", "everywhere", is_flag=True, help="Take those of every repository.")
 _force = click.option(
     "--force", is_flag=True, help="Also destroy other work in the worktree, such as later edits."
@@ -42,15 +42,12 @@ def changes(context: click.Context) -> None:
     An ID is an id or its start, a branch, or a workspace's name. It can be left out where the
     repository has only one set of changes to choose.
     """
-    log, handler = logging.getLogger("adk_exec"), logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("adk-exec: %(message)s"))
-    log.addHandler(handler)
-    context.call_on_close(lambda: log.removeHandler(handler))
+    context.with_resource(showing_warnings(say))
 
 
 @changes.command("list", epilog=_example("list --all"))
 @_all
-@_as_json
+@flags.as_json
 def list_command(everywhere: bool, as_json: bool) -> None:
     """List this repository's changes, the newest first."""
     found = until_signalled(alist_changes(None if everywhere else "."))
@@ -68,7 +65,7 @@ def list_command(everywhere: bool, as_json: bool) -> None:
 
 @changes.command(epilog=_example("show fix", "show --json"))
 @_id
-@_as_json
+@flags.as_json
 def show(id: str | None, as_json: bool) -> None:
     """Print the diff."""
     found = _find(id)
@@ -86,7 +83,7 @@ def show(id: str | None, as_json: bool) -> None:
     else:
         click.echo(os.fsencode(found.diff), nl=False)
     for name in (name for name in found.files if name.endswith("/")):
-        click.echo(f"adk-exec: the diff leaves out the work in {escaped(name)}", err=True)
+        say(f"the diff leaves out the work in {escaped(name)}")
 
 
 @changes.command(epilog=_example("apply", "apply fix"))
@@ -121,7 +118,7 @@ def discard(id: str | None, force: bool) -> None:
 @_all
 @click.option("--unapplied", is_flag=True, help="Also discard changes that are not applied.")
 @_force
-@_as_json
+@flags.as_json
 def prune(everywhere: bool, unapplied: bool, force: bool, as_json: bool) -> None:
     """Discard this repository's changes that are applied, reverted or empty."""
     directory = None if everywhere else "."

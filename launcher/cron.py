@@ -17,11 +17,11 @@ from adk_exec.options import SPECS, Trait, names_with
 from . import flags, sdk, sdk_reports
 from .exits import until_signalled
 from .inspection import print_table
+from .output import say
 
 if TYPE_CHECKING:
     from adk_exec.jobs.cron import CronExecution, CronJob
 
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _name = click.argument("name")
 _TASK_PARAMETERS = [
     name + suffix
@@ -115,7 +115,7 @@ def add(command: tuple[str, ...], **settings: Any) -> None:
 
 
 @cron.command("list", params=[flags.sdk_flag()], epilog=_example("list --json"))
-@_as_json
+@flags.as_json
 def list_command(as_json: bool, sdk_format: str | None) -> None:
     """List the jobs, with their next and last runs."""
     from adk_exec.jobs import cron
@@ -139,7 +139,7 @@ def list_command(as_json: bool, sdk_format: str | None) -> None:
 @_name
 @click.option("--last", type=click.IntRange(0), default=5, show_default=True, help="Executions.")
 @click.option("--log", "number", type=int, metavar="N", help="Print execution N's whole log.")
-@_as_json
+@flags.as_json
 def view(name: str, last: int, number: int | None, as_json: bool, sdk_format: str | None) -> None:
     """Show a job, and its recent executions with their logs."""
     from adk_exec.jobs import cron
@@ -166,13 +166,13 @@ def view(name: str, last: int, number: int | None, as_json: bool, sdk_format: st
         for execution in recent:
             _print_execution(execution)
     if job.prompt_file and not job.prompt_file.is_file():
-        click.echo(f"adk-exec: the prompt file {job.prompt_file} is missing here", err=True)
+        say(f"the prompt file {job.prompt_file} is missing here")
     _warn_of_obstacles([job])
 
 
 @cron.command(epilog=_example("run inbox"))
 @_name
-@_as_json
+@flags.as_json
 def run(name: str, as_json: bool) -> None:
     """Run a job now, once, and exit with its exit code."""
     from adk_exec.jobs import cron
@@ -250,10 +250,10 @@ def _warn_of_obstacles(found: list[CronJob]) -> None:
 
     if any(job.state == "active" for job in found) and not workers.list_all():
         remedy = "cron start" if workers.starts_on_demand() else "worker"
-        click.echo(f"adk-exec: no worker is running; jobs wait for `adk-exec {remedy}`", err=True)
+        say(f"no worker is running; jobs wait for `adk-exec {remedy}`")
         found = [job for job in found if "no worker is running" not in (job.obstacle or "")]
     for job in (job for job in found if job.obstacle):
-        click.echo(f"adk-exec: the cron job {job.name} is waiting, as {job.obstacle}", err=True)
+        say(f"the cron job {job.name} is waiting, as {job.obstacle}")
 
 
 def _summary(job: CronJob) -> str:

@@ -16,7 +16,7 @@ from adk_exec.places.container import (
     preview_build,
 )
 
-from .flags import print_command_flag
+from . import flags
 from .inspection import print_table
 
 _image_option = click.option(
@@ -36,7 +36,7 @@ def docker() -> None:
 
 @docker.command(epilog="\b\nExample:\n  adk-exec docker doctor --image my-agents")
 @_image_option
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@flags.as_json
 def doctor(image: str, as_json: bool) -> None:
     """Say whether an engine answers and has the image. Exits with 1 if not."""
     setup = check_containers(image)
@@ -49,7 +49,7 @@ def doctor(image: str, as_json: bool) -> None:
     sys.exit(1 if setup.problem else 0)
 
 
-@docker.command(params=[print_command_flag()], epilog="\b\nExample:\n  adk-exec docker build")
+@docker.command(params=[flags.print_command_flag()], epilog="\b\nExample:\n  adk-exec docker build")
 @_image_option
 @click.option("--file", metavar="PATH", help="A Dockerfile to build instead of ours.")
 @click.option("--no-cache", is_flag=True, help="Run every step again.")

@@ -17,6 +17,7 @@ from adk_exec.options import SPECS, Group
 from adk_exec.places.piped import is_stdin
 
 INSPECTION = "Showing, without a run"
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 class Flag(click.Option):
@@ -155,6 +156,16 @@ def _check_is_no_path(flag: str, text: str) -> None:
         is_file and (path.endswith(".json") or (flag, path) == ("--prompt", text))
     ):
         click.echo(f"adk-exec: {hint}", err=True)
+
+
+def read_message(given: dict[str, Any]) -> str:
+    """For an agent that is already there: the text of --prompt, of --prompt-file or on stdin."""
+    prompt = read_either(given, "prompt")
+    if prompt is None and sys.stdin and not sys.stdin.isatty():
+        prompt = read_text("-", "the prompt on stdin")
+    if not prompt:
+        raise ConfigError("there is nothing to send: give --prompt, or a prompt on stdin")
+    return prompt
 
 
 def read_text(path: str, subject: str) -> str:

@@ -27,8 +27,9 @@ from adk_exec.history import (
 )
 from adk_exec.usage import format_cost
 
+from . import flags
 from .inspection import print_table
-from .output import showing_warnings
+from .output import say, showing_warnings
 
 _TASK_CHARACTERS = 50
 _FILTERS = {
@@ -39,8 +40,6 @@ _FILTERS = {
     "--directory": ("DIR", "Runs in this directory, or below it."),
     "--job": ("NAME", "Runs of this batch, cron job or team run."),
 }
-
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def _filters(command: Callable[..., None]) -> Callable[..., None]:
@@ -57,7 +56,7 @@ def _example(*lines: str) -> str:
 @click.pass_context
 def history(context: click.Context) -> None:
     """See what has run, how it went and what it cost."""
-    context.with_resource(showing_warnings(lambda line: click.echo(f"adk-exec: {line}", err=True)))
+    context.with_resource(showing_warnings(say))
 
 
 @history.command("list", epilog=_example("list --since yesterday --status failed"))
@@ -70,7 +69,7 @@ def history(context: click.Context) -> None:
     metavar="N",
     help="How many: 20 by default, and 0 for all.",
 )
-@_as_json
+@flags.as_json
 def list_command(limit: int, as_json: bool, **filters: Any) -> None:
     """List runs, the newest first."""
     runs = list_runs(limit=limit + 1 if limit else None, **filters)
@@ -81,7 +80,7 @@ def list_command(limit: int, as_json: bool, **filters: Any) -> None:
         heading = ("ID", "STARTED", "STATUS", "AGENT", "TOOK", "COST", "JOB", "TASK")
         print_table([heading, *(map(escaped, _row(run)) for run in shown)])
     if len(runs) > len(shown):
-        click.echo(f"adk-exec: these are the newest {limit}; --limit 0 lists all", err=True)
+        say(f"these are the newest {limit}; --limit 0 lists all")
 
 
 def _row(run: RunSummary) -> tuple[str, ...]:
@@ -108,7 +107,7 @@ def _row(run: RunSummary) -> tuple[str, ...]:
     default=None,
     help="Go on until the run ends. That is the default, except with --json and --html.",
 )
-@_as_json
+@flags.as_json
 def show(
     id: str | None, as_html: bool, out: Path | None, follow: bool | None, as_json: bool
 ) -> None:
@@ -151,7 +150,7 @@ def _write_page(run: RunRecord, path: Path | None) -> None:
     help="What to total by; day is the default.",
 )
 @_filters
-@_as_json
+@flags.as_json
 def cost(by: Any, as_json: bool, **filters: Any) -> None:
     """Total the runs' costs. Runs without a full price are counted apart."""
     totals = total_costs(by, **filters)

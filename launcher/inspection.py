@@ -19,6 +19,7 @@ from adk_exec.settings import home
 
 from .exits import until_signalled
 from .flags import INSPECTION, Flag
+from .output import say
 
 
 def inspection_flags() -> list[click.Parameter]:
@@ -83,12 +84,9 @@ def show_config(shown: dict[str, Any], as_json: bool) -> None:
 def print_command(runner: ExecRunner, task: Invocation | str, as_json: bool) -> None:
     preview = runner.preview(task)
     if preview.options.worktree or preview.options.workspace:
-        warning = (
-            f"this command would work in {preview.run_dir} itself; only a run makes a worktree"
-        )
-        click.echo(f"adk-exec: {warning}", err=True)
+        say(f"this command would work in {preview.run_dir} itself; only a run makes a worktree")
     for path in filter(is_piped, preview.options.files or ()):
-        click.echo(f"adk-exec: this command lacks {label(path)}, which only a run reads", err=True)
+        say(f"this command lacks {label(path)}, which only a run reads")
     described = {
         "agent": preview.backend,
         "provider": preview.provider,

@@ -122,12 +122,12 @@ def _run_backend(given: dict[str, Any]) -> None:
         print_version(sdk_format)
         return
     if given.pop("check"):
-        image = given["docker_image"]
-        sdk_reports.print_check(name, image) if sdk_format else inspection.check(
-            name, image, given["native"]
-        )
+        if sdk_format:
+            sdk_reports.print_check(name, given["docker_image"])
+        else:
+            inspection.check(name, given["docker_image"], given["native"])
         return
-    placement = team_node.take_node_flags(given)
+    node_settings = team_node.take_node_flags(given)
     in_tmux, how = given.pop("tmux"), {key: given.pop(key) for key in ("name", "wait", "delete")}
     if not in_tmux and (stray := [key for key, value in how.items() if value not in (None, False)]):
         raise ConfigError(f"--{stray[0]} needs --tmux")
@@ -142,26 +142,27 @@ def _run_backend(given: dict[str, Any]) -> None:
             key: given[key] for key in given if key in SPECS.keys() - names_with(Trait.SCHEMA)
         }
         shown = inspection.settings_of(ExecRunner(**options))
-        sdk_reports.print_config(shown) if sdk_format else inspection.show_config(
-            shown, given["native"]
-        )
+        if sdk_format:
+            sdk_reports.print_config(shown)
+        else:
+            inspection.show_config(shown, given["native"])
     elif in_tmux:
         from . import tmux
 
         tmux.run(given, **how)
     else:
         output = sdk_run.SdkOutput.of(given, sdk_format) if sdk_format else Output.take(given)
-        run_once(given, output, placement)
+        run_once(given, output, node_settings)
 
 
 def run_once(
-    given: dict[str, Any], output: Output, placement: dict[str, Any] | None = None
+    given: dict[str, Any], output: Output, node_settings: dict[str, Any] | None = None
 ) -> None:
     only_prints = given.pop("print_command")
     task = take_task(given)
     runner = ExecRunner(**given, **output.needs(task) if given.get("backend") else {})
-    if placement:
-        runner = team_node.NodeRunner(placement, output, **given)
+    if node_settings:
+        runner = team_node.NodeRunner(node_settings, output, **given)
     if only_prints:
         inspection.print_command(runner, task, output.native)
         return

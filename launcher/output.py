@@ -107,8 +107,7 @@ class Output:
             self.say(event.check.summary)
 
     def say(self, text: str) -> None:
-        line = f"adk-exec: {text}"
-        self._progress.print(line) if self._progress else click.echo(line, err=True)
+        self._progress.print(f"adk-exec: {text}") if self._progress else say(text)
 
     def _print_usage(self, result: Result | None, is_typed: bool) -> None:
         if not self.usage or result is None:
@@ -120,9 +119,13 @@ class Output:
         self._stdout.write_line(json.dumps(record))
 
 
+def say(text: str) -> None:
+    click.echo(f"adk-exec: {text}", err=True)
+
+
 @contextlib.contextmanager
-def showing_warnings(say: Callable[[str], None]) -> Iterator[None]:
-    log, handler = logging.getLogger("adk_exec"), _WarningHandler(say)
+def showing_warnings(show: Callable[[str], None]) -> Iterator[None]:
+    log, handler = logging.getLogger("adk_exec"), _WarningHandler(show)
     log.addHandler(handler)
     try:
         yield
@@ -133,13 +136,13 @@ def showing_warnings(say: Callable[[str], None]) -> Iterator[None]:
 class _WarningHandler(logging.Handler):
     """Shows what the library's parts log. Its top logger only repeats the run's notices."""
 
-    def __init__(self, say: Callable[[str], None]) -> None:
+    def __init__(self, show: Callable[[str], None]) -> None:
         super().__init__(logging.WARNING)
-        self._say = say
+        self._show = show
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name != "adk_exec":
-            self._say(record.getMessage())
+            self._show(record.getMessage())
 
 
 class Stdout:

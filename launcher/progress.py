@@ -17,6 +17,10 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
+def clock(seconds: float) -> str:
+    return f"{int(seconds) // 60}:{int(seconds) % 60:02}"
+
+
 class Activity:
     """A few words on what an agent is doing."""
 
@@ -66,10 +70,9 @@ class ProgressLine:
         self._live.console.print(Text(text), soft_wrap=True)
 
     def _render(self) -> Text:
-        minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
         tokens = f"  {self._tokens:,} tokens" if self._tokens else ""
         activity = printable(self._activity.text)
-        figures = (f"  {minutes}:{seconds:02}{tokens}  ", "dim")
+        figures = (f"  {clock(time.monotonic() - self._began)}{tokens}  ", "dim")
         return Text.assemble(
             (self._agent, "bold"), figures, activity, no_wrap=True, overflow="ellipsis"
         )

@@ -14,7 +14,7 @@ from rich.text import Text
 from adk_exec import Usage, events
 from adk_exec.usage import format_cost
 
-from .progress import Activity, printable
+from .progress import Activity, clock, printable
 
 _STYLES = {"won": "bold green", "passed": "green", "failed": "red", "cancelled": "dim"}
 
@@ -45,11 +45,6 @@ class _Row:
     @property
     def seconds(self) -> float:
         return (self._ended or time.monotonic()) - self._began
-
-    @property
-    def clock(self) -> str:
-        minutes, seconds = divmod(int(self.seconds), 60)
-        return f"{minutes}:{seconds:02}"
 
     @property
     def cost(self) -> str:
@@ -104,7 +99,8 @@ class RaceDisplay:
                 self.say(f"{name}: running")
             case events.RaceStatus(_, state) if state != "won" and not self._live:
                 cost = "" if row.cost == "-" else f", {row.cost}"
-                self.say(f"{name}: {state} after {row.clock}{cost}{row.cause and f': {row.cause}'}")
+                cause = row.cause and f": {row.cause}"
+                self.say(f"{name}: {state} after {clock(row.seconds)}{cost}{cause}")
 
     def say(self, text: str) -> None:
         line = f"adk-exec: {printable(text)}"
@@ -137,7 +133,7 @@ class RaceDisplay:
             table.add_row(
                 Text(printable(name), "bold"),
                 Text(row.state, _STYLES.get(row.state, "")),
-                row.clock,
+                clock(row.seconds),
                 f"{sum(checks)}/{len(checks)}" if checks else "-",
                 row.cost,
                 Text(printable(row.activity.text if row.state == "running" else row.cause)),

@@ -10,6 +10,7 @@ import click
 
 from adk_exec.runner import list_sessions, remove_session
 
+from . import flags
 from .inspection import print_table
 
 _agent = click.option("--agent", metavar="NAME", help="Only this agent's.")
@@ -22,7 +23,7 @@ def sessions() -> None:
 
 @sessions.command("list", epilog="\b\nExample:\n  adk-exec sessions list --agent codex")
 @_agent
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@flags.as_json
 def list_command(agent: str | None, as_json: bool) -> None:
     """List them, the most recently used first."""
     found = list_sessions(agent)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from adk_exec import ConfigError, ExecError
+from adk_exec import ExecError
 from adk_exec.usage import format_cost
 
 from . import flags, sdk, sdk_reports
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from adk_exec.jobs.teams import Status
 
 
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _timeout = click.option("--timeout", metavar="DURATION", help="Stop waiting after this long.")
 
 
@@ -42,7 +41,7 @@ def run() -> None:
 
 
 @run.command("list", params=[flags.sdk_flag()], epilog="\b\nExample:\n  adk-exec run list --json")
-@_as_json
+@flags.as_json
 def list_command(as_json: bool, sdk_format: str | None) -> None:
     """List the runs, the most recently active first."""
     from adk_exec.jobs import teams
@@ -70,7 +69,7 @@ def list_command(as_json: bool, sdk_format: str | None) -> None:
 )
 @click.argument("name", metavar="RUN")
 @click.argument("node", required=False)
-@_as_json
+@flags.as_json
 def view(name: str, node: str | None, as_json: bool, sdk_format: str | None) -> None:
     """Draw a run's team, or show all of one node's messages."""
     from adk_exec.jobs import teams
@@ -119,11 +118,7 @@ def message(name: str, node: str, in_background: bool, timeout: str | None, **gi
     """Send a node a prompt, and print its reply."""
     from adk_exec.jobs import teams
 
-    prompt = flags.read_either(given, "prompt")
-    if prompt is None and sys.stdin and not sys.stdin.isatty():
-        prompt = flags.read_text("-", "the prompt on stdin")
-    if not prompt:
-        raise ConfigError("there is nothing to send: give --prompt, or a prompt on stdin")
+    prompt = flags.read_message(given)
     if given["print_command"]:
         _print(teams.preview_message(name, node, prompt))
         return

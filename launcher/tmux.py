@@ -18,6 +18,7 @@ from adk_exec.history import TuiTurn
 from . import flags
 from .exits import until_signalled
 from .inspection import print_table
+from .output import say
 from .stdin import warning_if_unread
 from .tasks import take_task
 
@@ -78,7 +79,7 @@ async def _send_prompt(
     if isinstance(target, tmux.Launch):
         session = await target.astart()
         for warning in target.warnings:
-            click.echo(f"adk-exec: {warning}", err=True)
+            say(warning)
     else:
         session = target
     try:
@@ -93,7 +94,7 @@ async def _send_prompt(
         raise
     except RunTimeoutError:
         if not delete:
-            click.echo(f"adk-exec: {session.name} is still running", err=True)
+            say(f"{session.name} is still running")
         raise
     finally:
         if delete:
@@ -154,11 +155,7 @@ def attach(name: str | None, show_all: bool, print_command: bool) -> None:
 
 def _send(name: str, wait: bool, delete: bool, timeout: float | None, **given: Any) -> None:
     _check_waiting(wait, delete, timeout)
-    session, prompt = tmux.find(name), flags.read_either(given, "prompt")
-    if prompt is None and sys.stdin and not sys.stdin.isatty():
-        prompt = flags.read_text("-", "the prompt on stdin")
-    if not prompt:
-        raise ConfigError("there is nothing to send: give --prompt, or a prompt on stdin")
+    session, prompt = tmux.find(name), flags.read_message(given)
     if given["print_command"]:
         if wait:
             raise ConfigError("--wait cannot be used with --print-command, which sends nothing")
