@@ -96,6 +96,11 @@ def _describe(form: Callable[..., Any], function: Callable[..., Any], name: str,
     form.__doc__ = f"{inspect.getdoc(function) or ''}\n\n{note}".lstrip()
 
 
+async def call_and_await(function: Callable[[Any], Any], argument: Any) -> Any:
+    """For a function of the caller's, which may be sync or async."""
+    return await value if inspect.isawaitable(value := function(argument)) else value
+
+
 async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Like `asyncio.to_thread`, but without the caller's context variables.
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import inspect
 import tempfile
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +17,7 @@ from google.genai import types
 from .. import events as cli
 from .. import settings
 from .._secrets import Masker
+from .._sync import call_and_await
 from ..contract import strict_json, time_limit
 from ..contract.schema import DEFAULT_INPUT, DEFAULT_OUTPUT
 from ..errors import CrashError, ExecError, InputError, RunError
@@ -379,7 +379,3 @@ class AgentRun:
 
 def _model_text(text: str) -> types.Content:
     return types.Content(role="model", parts=[types.Part(text=text)])
-
-
-async def call_and_await(function: Callable[[Any], Any], argument: Any) -> Any:
-    return await value if inspect.isawaitable(value := function(argument)) else value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +10,7 @@ from google.genai import types
 from .. import events
 from .._secrets import MaskedStream, Masker
 from ..errors import shorten
+from .questions import new_call_id
 
 _MAX_CHARACTERS = 20_000
 _CHECK_ID = "adk-exec check"
@@ -45,7 +45,7 @@ class EventMapper:
                 yield from self.flush()
                 # Our own id, since some CLIs start counting again in each process.
                 call = types.FunctionCall(
-                    id=f"exec-{uuid.uuid4()}",
+                    id=new_call_id(),
                     name=self._mask_and_shorten(name),
                     args=self._mask_and_shorten(arguments),
                 )

@@ -12,12 +12,13 @@ from google.adk.agents import InvocationContext
 from .. import events as cli
 from .. import settings
 from .._secrets import Masker
+from .._sync import call_and_await
 from ..errors import ConfigError
 from ..results import Result
 from ..runner import ExecRunner, Invocation
 from ..runner.race import arace
 from .agent import ExecAgent
-from .agent_run import AgentRun, call_and_await
+from .agent_run import AgentRun
 from .context import NodeEntry
 from .event_mapping import EventMapper
 from .fields import AgentFields

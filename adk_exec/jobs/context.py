@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from .. import settings
+from ..errors import CrashError
 from ..process import attributes
 from ..runner.pool import ProcessPool
 from . import leases
@@ -21,11 +22,17 @@ from .needs import Need, is_met
 from .stored import StoredOptions, variable_names
 from .submission import Submission
 
-MOST_STARTS = 10
+_MOST_STARTS = 10
 """A job that has been interrupted this often may be what kills its workers."""
 
 _HANDOVER_SECONDS = 3.0
 _POOL_IDLE_SECONDS = 3.0
+
+
+def check_starts(starts: int) -> None:
+    """`starts` includes this one."""
+    if starts > _MOST_STARTS:
+        raise CrashError(f"its worker stopped under it {_MOST_STARTS} times")
 
 
 @dataclass

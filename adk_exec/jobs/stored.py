@@ -11,8 +11,8 @@ from .. import settings
 from .._secrets import Masker
 from ..contract import Schema
 from ..contract.files import existing_directory
-from ..errors import ConfigError
-from ..options import SPECS, Options, Trait, mcp_config, names_with
+from ..errors import ConfigError, ExecError
+from ..options import SPECS, Options, Trait, checks, mcp_config, names_with
 from ..places import piped
 from .submission import Submission
 
@@ -101,6 +101,17 @@ def masker(stored: StoredOptions) -> Masker:
     environment = settings.environment()
     values = [environment.get(name, "") for name in variable_names(stored)]
     return Masker(values + mcp_config.secrets(_servers(stored), environment), environment)
+
+
+def checked_name(what: str, name: object) -> str:
+    try:
+        return checks.name(name)
+    except ValueError as problem:
+        raise ConfigError(f"{what} {problem}") from None
+
+
+def kind_and_message(error: Exception) -> tuple[str, str]:
+    return (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
 
 
 def storable(text: str) -> str:

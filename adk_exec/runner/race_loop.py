@@ -9,7 +9,7 @@ import logging
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from .._sync import in_daemon_thread
+from .._sync import call_and_await, in_daemon_thread
 from ..errors import ConfigError, RaceError, shorten
 from ..events import Event, Finished, Notice, RaceEvent, RaceStatus
 from ..results import Result
@@ -120,8 +120,8 @@ class RaceLoop:
     async def _emit(self, event: Event) -> None:
         """An error of the listener's ends the race, and is not held against a runner."""
         try:
-            if self._listener and inspect.isawaitable(called := self._listener(event)):
-                await called
+            if self._listener:
+                await call_and_await(self._listener, event)
         except Exception as error:
             self._listener, self._listener_error = None, error
             self._changed.set()

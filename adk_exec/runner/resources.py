@@ -190,7 +190,7 @@ class SessionResources:
 
     async def end_conversation(self) -> bool:
         """Forget it, and say whether the process can serve another."""
-        await self._leave_shared(keeps_process=True)
+        await self._leave_shared()
         if not ((kept := self._kept) and self._pool and kept.conversations_left > 1):
             return False
         kept.conversations_left -= 1

@@ -160,11 +160,9 @@ def _checked_settings(
         stem = re.sub(r"[^A-Za-z0-9_]+", "_", out.stem)[:40]
         name = f"{stem}-{hashlib.sha256(bytes(out)).hexdigest()[:6]}"
     workers.command(concurrency)  # Only to check the number, which has the same bounds.
+    stored.checked_name("name", name)
     try:
-        subject = "name"
-        checks.name(name)
-        subject = "max_cost"
         limit = None if max_cost is None else checks.amount(max_cost)
     except ValueError as problem:
-        raise ConfigError(f"{subject} {problem}") from None
+        raise ConfigError(f"max_cost {problem}") from None
     return {"name": name, "out": out and str(out), "concurrency": concurrency, "max_cost": limit}

@@ -6,11 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...errors import CrashError, ExecError
 from ...history import asked_by
 from ...results import Result
 from .. import stored, transfer
-from ..context import MOST_STARTS, JobContext
+from ..context import JobContext, check_starts
 from ..database import Row
 from ..leases import with_host
 from ..submission import Submission
@@ -84,12 +83,10 @@ async def _outcome(
     try:
         result = await _run(context, item, submission, files)
     except Exception as error:
-        kind, message = (
-            (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
-        )
+        kind, message = stored.kind_and_message(error)
         masked = stored.storable(stored.masker(item.job).masked(message))
         return _failure(kind, with_host(masked, context.db))
-    return {"status": "ok", "output": _encodable(result.output_json or "")}
+    return {"status": "ok", "output": stored.storable(result.output_json or "")}
 
 
 def _failure(kind: str, message: str) -> dict[str, Any]:
@@ -120,8 +117,7 @@ def _finish(
 async def _run(
     context: JobContext, item: Row, submission: Submission, files: transfer.JobFiles
 ) -> Result:
-    if item.starts > MOST_STARTS:
-        raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
+    check_starts(item.starts)
     options: dict[str, Any] = stored.restore(item.job, submission)
     if item.max_cost is not None:  # No item may spend more than the batch has left.
         left = item.max_cost - item.cost
@@ -131,7 +127,3 @@ async def _run(
         options,
         lambda runner, _: runner._using(context.pool, leaves_files=False).arun(task),
     )
-
-
-def _encodable(json_text: str) -> str:
-    return json_text.encode(errors="backslashreplace").decode()

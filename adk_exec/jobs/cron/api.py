@@ -14,7 +14,6 @@ import sqlalchemy as sa
 
 from ..._sync import run_blocking, threaded
 from ...errors import ChangesError, ConfigError, DatabaseError
-from ...options import checks
 from ...runner import ExecRunner, Invocation
 from .. import leases, stored, transfer
 from ..database import Database, Row, database
@@ -55,10 +54,8 @@ def add(
     options, stored_task = split_task(
         runner.options, task, prompt_file, (log_trace, log_debug, log_usage)
     )
-    try:
-        name = checks.name(f"{options.backend or 'exec'}-{job_id[:6]}" if name is None else name)
-    except ValueError as problem:
-        raise ConfigError(f"name {problem}") from None
+    made_up = f"{options.backend or 'exec'}-{job_id[:6]}"
+    name = stored.checked_name("name", made_up if name is None else name)
     for flag in options.given().keys() & {"session", "resume"}:
         raise ConfigError(f"--{flag} cannot be used in a cron job, which starts afresh each time")
     for variable, value in (variables := stored.variables_of(options)).items():

@@ -9,13 +9,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ...errors import ConfigError, CrashError, ExecError, exit_code_for, shorten
+from ...errors import ConfigError, exit_code_for, shorten
 from ...events import CheckFinished, Event, Notice
 from ...history import asked_by
 from ...results import Result
 from ...runner import ExecRunner
 from .. import stored, transfer
-from ..context import MOST_STARTS, JobContext
+from ..context import JobContext, check_starts
 from ..database import Database, Row
 from ..leases import with_host
 from ..submission import Submission
@@ -128,9 +128,7 @@ async def _outcome(
         result = await _run(job, task, starts, log, files)
     except Exception as error:
         result = files.result
-        kind, text = (
-            (error.kind, str(error)) if isinstance(error, ExecError) else ("error", repr(error))
-        )
+        kind, text = stored.kind_and_message(error)
         outcome = {"status": "failed", "exit_code": exit_code_for(error)}
         outcome |= {"error": with_host(masked(text), db), "error_kind": kind}
         if result:  # Its last message is progress, and not an answer.
@@ -158,8 +156,7 @@ async def _run(
         elif isinstance(event, CheckFinished):
             log.line(f"adk-exec: {event.check.summary}")
 
-    if starts > MOST_STARTS:
-        raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
+    check_starts(starts)
     if starts > 1:
         log.line("adk-exec: its worker stopped, so this execution has started again")
     submission = Submission.from_json(job.submission)

@@ -22,12 +22,13 @@ from ...runner import ExecRunner, Invocation
 from .. import stored
 from ..database import Database, Row, database
 from ..machine import host_name
+from ..stored import checked_name
 from ..watching import CLEAN_UP_SECONDS
 from . import transactions
 from .api import Caller, aview
 from .lead_access import access_method
 from .log import log_path
-from .membership import checked_name, plan_nodes, register_nodes
+from .membership import plan_nodes, register_nodes
 from .records import Coordination, Node, message_table
 from .turns import NodeTurn
 from .withdrawal import sent_by, until_cancelled

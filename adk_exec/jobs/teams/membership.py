@@ -28,11 +28,12 @@ from ... import tmux
 from ...backends import get_backend
 from ...config import Config
 from ...errors import ConfigError, shorten
-from ...options import Options, Trait, checks, names_with
+from ...options import Options, Trait, names_with
 from ...places.location import is_disposable
 from ...runner import ExecRunner
 from .. import stored
 from ..database import Database
+from ..stored import checked_name
 from ..submission import Submission
 from . import transactions
 from .records import nodes
@@ -50,13 +51,6 @@ class NodeDefinition:
     coordination: str
     lead: str | None = None
     leads: bool = False
-
-
-def checked_name(what: str, name: object) -> str:
-    try:
-        return checks.name(name)
-    except ValueError as problem:
-        raise ConfigError(f"{what} {problem}") from None
 
 
 def plan_nodes(
@@ -92,7 +86,10 @@ def plan_nodes(
         teammate_options = _options_of(backend, role, own, config)
         found.append(
             NodeDefinition(
-                checked_name("node", teammate), stored.store(teammate_options), mode, lead=name
+                checked_name("node", teammate),
+                stored.store(teammate_options),
+                mode,
+                lead=name,
             )
         )
     for member in (member for member in found if member.coordination == "tmux"):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import inspect
 from typing import Any
 
 from ... import settings, tmux
+from ..._sync import call_and_await
 from ...errors import ExecError, RunError
 from ...events import Event, Fallback, Started, Text, ToolCall
 from ...history import asked_by
@@ -55,8 +55,8 @@ class NodeTurn:
 
         async def on_event(event: Event) -> None:
             self._on_event(event)
-            if user_callback and inspect.isawaitable(called := user_callback(event)):
-                await called
+            if user_callback:
+                await call_and_await(user_callback, event)
 
         options = in_its_session(options, node)
         async with contextlib.AsyncExitStack() as stack:
@@ -94,11 +94,10 @@ class NodeTurn:
 
     def fail(self, error: BaseException) -> None:
         kind, text = "cancelled", "the command that ran it was stopped"
+        if isinstance(error, Exception):
+            kind, text = stored.kind_and_message(error)
         if isinstance(error, ExecError):
-            kind, text = error.kind, str(error)
             self._link_log(error.run_id)
-        elif isinstance(error, Exception):
-            kind, text = "error", repr(error)
         if isinstance(error, RunError) and error.result:
             self.outcome["usage"] = error.result.usage
         if isinstance(error, RunError) and error.session_lost:

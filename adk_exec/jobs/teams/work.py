@@ -27,11 +27,10 @@ import sqlalchemy as sa
 
 from ... import settings
 from ..._sync import in_thread
-from ...errors import CrashError
 from ...files import locked
 from ...options import Options
 from .. import stored, transfer
-from ..context import MOST_STARTS, JobContext
+from ..context import JobContext, check_starts
 from ..database import Row
 from ..needs import Need
 from ..watching import POLL_SECONDS
@@ -108,8 +107,7 @@ async def _run_turn(context: JobContext, node: Row, message: Row) -> None:
     async with context.job_environment(node.job, submission, *keys):
         turn = NodeTurn(db, node, message)
         try:
-            if message.starts >= MOST_STARTS:
-                raise CrashError(f"its worker stopped under it {MOST_STARTS} times")
+            check_starts(message.starts + 1)
             options = Options().updated(**stored.restore(node.job, submission))
             async with until_cancelled(db, message):
                 if node.coordination == "tmux":
