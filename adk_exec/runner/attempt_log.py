@@ -1,4 +1,4 @@
-"""The record of a run: its attempts, and what the agents did."""
+"""A run's attempts so far, and what the agents did in them."""
 
 from __future__ import annotations
 

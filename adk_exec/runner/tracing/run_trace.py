@@ -49,7 +49,7 @@ from ..plan import Plan
 from ..resources import SessionResources
 from ..tasks import TypedTask
 from .current_span import CurrentSpan, current_span_of
-from .recorder import Recorder
+from .span_writer import SpanWriter
 from .usage_attributes import add_to_agent, is_adk_agent, model_of, own_totals, standard_counts
 
 _CONVERSATION = "gen_ai.conversation.id"
@@ -59,8 +59,8 @@ class RunTrace(Observer):
     def __init__(
         self, tracer: Tracer, plan: Plan, resources: SessionResources, earlier: Checkpoint
     ) -> None:
-        self._plan, self._earlier, self._recorder = plan, earlier.charges, Recorder(tracer)
-        self._recorder.mask(plan.options.secrets)
+        self._plan, self._earlier, self._writer = plan, earlier.charges, SpanWriter(tracer)
+        self._writer.mask(plan.options.secrets)
         self._backend = plan.options.backend or "exec"
         self._conversation: str | None = None
         self._usages: list[Usage] = []
@@ -82,10 +82,10 @@ class RunTrace(Observer):
             # The conventions would leave it out, but `adk web` rejects such a span without it.
             attributes[_CONVERSATION] = ""
         # Its kind is INTERNAL, as the conventions keep CLIENT for remote agent services.
-        self._run = self._recorder.start(f"invoke_agent {self._backend}", self._parent, attributes)
+        self._run = self._writer.start(f"invoke_agent {self._backend}", self._parent, attributes)
         self._set_input(plan.text)
         instructions = _parts(plan.options.append_system_prompt)
-        self._recorder.set_content(self._run, "gen_ai.system_instructions", instructions)
+        self._writer.set_content(self._run, "gen_ai.system_instructions", instructions)
         self._current = current_span_of(resources)
         self._current.target = self._run
         self._token = context.attach(trace.set_span_in_context(self._current))
@@ -96,13 +96,13 @@ class RunTrace(Observer):
     def _set_input(self, given: str | None) -> None:
         if parts := _parts(self._plan.options.prompt, given):
             messages = [{"role": "user", "parts": parts}]
-            self._recorder.set_content(self._run, "gen_ai.input.messages", messages)
+            self._writer.set_content(self._run, "gen_ai.input.messages", messages)
 
     def attempt_started(
         self, backend: str, reason: Reason, options: Options, is_simulated: bool
     ) -> None:
-        with self._recorder.guarded():
-            self._recorder.mask(options.secrets)  # A fallback may have its own.
+        with self._writer.guarded():
+            self._writer.mask(options.secrets)  # A fallback may have its own.
         self._backend, self._conversation = backend, None
         self._usages.append(Usage(backend))
         attributes = {
@@ -112,10 +112,10 @@ class RunTrace(Observer):
             "adk_exec.attempt.reason": reason,
         }
         name = "attempt" if reason == "start" else f"attempt ({reason})"
-        self._current.target = self._attempt = self._recorder.start(name, self._run, attributes)
+        self._current.target = self._attempt = self._writer.start(name, self._run, attributes)
 
     def event(self, event: Event) -> None:
-        with self._recorder.guarded():
+        with self._writer.guarded():
             match event:
                 case Started(session_id):
                     self._conversation = session_id
@@ -128,7 +128,7 @@ class RunTrace(Observer):
                 case ToolResult():
                     self._end_call(event)
                 case CheckStarted(name):
-                    span = self._recorder.start(
+                    span = self._writer.start(
                         f"check {name}", self._run, {"adk_exec.check.name": name}
                     )
                     self._current.target = self._check = span
@@ -144,9 +144,9 @@ class RunTrace(Observer):
             _CONVERSATION: self._conversation,
         }
         parent = self._attempt or self._run
-        span = self._recorder.start(f"execute_tool {call.name}", parent, attributes)
+        span = self._writer.start(f"execute_tool {call.name}", parent, attributes)
         self._calls.setdefault(call.id, []).append(span)
-        self._recorder.set_content(span, "gen_ai.tool.call.arguments", call.input)
+        self._writer.set_content(span, "gen_ai.tool.call.arguments", call.input)
 
     def _end_call(self, result: ToolResult) -> None:
         if not (waiting := self._calls.get(result.id)):
@@ -155,24 +155,24 @@ class RunTrace(Observer):
         if not waiting:
             del self._calls[result.id]
         if result.is_error:
-            self._recorder.end(span, "tool_error", result.output)
+            self._writer.end(span, "tool_error", result.output)
         else:
-            self._recorder.set_content(span, "gen_ai.tool.call.result", {"value": result.output})
-            self._recorder.end(span)
+            self._writer.set_content(span, "gen_ai.tool.call.result", {"value": result.output})
+            self._writer.end(span)
 
     def _end_open_calls(self) -> None:
         calls, self._calls = self._calls, {}
         for span in (span for waiting in calls.values() for span in waiting):
-            self._recorder.end(span, "no_result")
+            self._writer.end(span, "no_result")
 
     def _end_check(self, check: Check) -> None:
         if (span := self._check) is None:
             return
         self._check, self._current.target = None, self._run
         outcome = {"adk_exec.check.passed": check.passed, "process.exit.code": check.exit_code}
-        self._recorder.set(span, outcome)
-        self._recorder.set_content(span, "adk_exec.check.output", check.output)
-        self._recorder.end(span, None if check.passed else "check_failed")
+        self._writer.set(span, outcome)
+        self._writer.set_content(span, "adk_exec.check.output", check.output)
+        self._writer.end(span, None if check.passed else "check_failed")
 
     def attempt_ended(self, attempt: Attempt, error: str | None) -> None:
         if self._attempt:
@@ -181,7 +181,7 @@ class RunTrace(Observer):
                 "adk_exec.attempt.route": attempt.route,
                 "process.exit.code": attempt.exit_code,
             }
-            self._recorder.set(self._attempt, ending)
+            self._writer.set(self._attempt, ending)
             self._end_attempt(attempt.failure, error)
 
     def _end_attempt(self, error_type: str | None, message: str | None) -> None:
@@ -189,28 +189,28 @@ class RunTrace(Observer):
         if (span := self._attempt) is None:
             return
         self._attempt, self._current.target = None, self._run
-        with self._recorder.guarded():
+        with self._writer.guarded():
             if span.is_recording():  # The first price takes long to look up.
-                self._recorder.set(span, {_CONVERSATION: self._conversation})
-                self._recorder.set(span, model_of(self._usages[-1]))
-                self._recorder.set(span, own_totals("adk_exec.attempt", self._usages[-1]))
-        self._recorder.end(span, error_type, message)
+                self._writer.set(span, {_CONVERSATION: self._conversation})
+                self._writer.set(span, model_of(self._usages[-1]))
+                self._writer.set(span, own_totals("adk_exec.attempt", self._usages[-1]))
+        self._writer.end(span, error_type, message)
 
     def ended(self, result: Result | None, error: BaseException | None) -> None:
         error_type, message = None if error is None else _type_of(error), None
-        with self._recorder.guarded():
+        with self._writer.guarded():
             message = None if error is None else str(error)
         self._end_attempt(error_type, message)
         if self._check:
-            self._recorder.end(self._check, error_type, message)
-        with self._recorder.guarded():
+            self._writer.end(self._check, error_type, message)
+        with self._writer.guarded():
             if self._run.is_recording():
                 self._describe_run(result)
         if result and error is None:
             parts = _parts(result.output_json if self._wants_json else result.final_message)
             messages = [{"role": "assistant", "parts": parts, "finish_reason": "stop"}]
-            self._recorder.set_content(self._run, "gen_ai.output.messages", messages)
-        self._recorder.end(self._run, error_type, message)
+            self._writer.set_content(self._run, "gen_ai.output.messages", messages)
+        self._writer.end(self._run, error_type, message)
         self._current.target = self._run
         context.detach(self._token)
 
@@ -220,9 +220,9 @@ class RunTrace(Observer):
             "adk_exec.backend": self._backend,
             "adk_exec.run.attempts": len(self._usages),
         }
-        self._recorder.set(self._run, attributes)
+        self._writer.set(self._run, attributes)
         if self._usages:
-            self._recorder.set(self._run, model_of(self._usages[-1]))
+            self._writer.set(self._run, model_of(self._usages[-1]))
         charges = tuple(charge for usage in self._usages for charge in usage.charges)
         own = Usage(self._backend, charges, result.usage.billed if result else ())
         if is_adk_agent(self._parent):
@@ -230,12 +230,12 @@ class RunTrace(Observer):
             whole = dataclasses.replace(own, charges=self._earlier + charges)
             add_to_agent(self._parent, self._plan.run_id, whole)
         elif charges:
-            self._recorder.set(self._run, standard_counts(own.tokens))
+            self._writer.set(self._run, standard_counts(own.tokens))
         totals = own_totals("adk_exec.run", own)
         if result is None and not all(usage.charges for usage in self._usages):
             # An attempt's cost is unknown, so the sum of the others would understate the run's.
             totals |= {"adk_exec.run.cost": None, "adk_exec.run.cost_basis": None}
-        self._recorder.set(self._run, totals)
+        self._writer.set(self._run, totals)
 
 
 def _parts(*texts: str | None) -> list[dict[str, str]]:

@@ -31,7 +31,7 @@ _JSON_CHARACTERS = 60_000
 _log = logging.getLogger("adk_exec")
 
 
-class Recorder:
+class SpanWriter:
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self._secrets: set[str] = set()
