@@ -22,7 +22,6 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import settings
 from .._sync import in_thread
 from ..errors import ChangesError, ConfigError
 from ..files import locked
@@ -118,7 +117,7 @@ async def _refuse_checked_out_branch(
 
 async def _remove_from_git(repository: Checkout, record: Record, folder: Path | None) -> None:
     if folder:
-        async with locked(settings.state_directory("worktrees") / ".lock"):
+        async with locked(store.worktrees_lock_path()):
             with contextlib.suppress(ConfigError):  # The user may have removed it already.
                 await repository.git("worktree", "remove", "--force", "--force", folder)
     listing = await repository.git("for-each-ref", "--format=%(refname)", store.refs_of(record.id))

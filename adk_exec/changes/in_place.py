@@ -92,10 +92,6 @@ class InPlace(Tracker):
         about = (str(self.path), self._base, self._base)
         await store.save(checkout, store.Record(self._id, "in-place", *about, is_unfinished=True))
 
-    @property
-    def _base_ref(self) -> str:
-        return f"refs/adk-exec/{self._id}/{self._base}"
-
     def _files_in(self, names: Collection[str]) -> Iterator[tuple[str, os.stat_result]]:
         """Those nearest the top come first."""
         waiting = collections.deque(name.removesuffix("/") for name in names)
@@ -168,7 +164,7 @@ class InPlace(Tracker):
         )
         if not changes.files:
             store.remove(self._id)
-            await index.checkout.git("update-ref", "-d", self._base_ref)
+            await index.checkout.git("update-ref", "-d", store.refs_of(self._id) + self._base)
         self._note_ignored_files()
         return changes
 

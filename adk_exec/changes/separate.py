@@ -27,11 +27,10 @@ import shutil
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from pathlib import Path
 
-from .. import settings
 from ..errors import RunDirError
 from ..files import locked
 from ..subprocesses import git_environment
-from . import copying, uncommitted
+from . import copying, store, uncommitted
 from .checkout import Checkout, Snapshot, git
 from .git_settings import GitSettings
 from .snapshots import Snapshots, Writer, state_file
@@ -61,7 +60,7 @@ class SeparateCheckout(Tracker):
 
     async def _git_worktree(self, *arguments: str | Path) -> None:
         # git reads every worktree's entry while it adds one, and fails on one that is half made.
-        async with locked(settings.state_directory("worktrees") / ".lock"):
+        async with locked(store.worktrees_lock_path()):
             await git("-C", self._origin.path, "worktree", *arguments)
 
     async def _check_out(self, commit: str, repositories: Iterable[str] = ()) -> Snapshots:

@@ -6,9 +6,9 @@ import contextlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .. import settings
 from ..errors import ConfigError
 from ..files import locked
+from . import store
 from .checkout import Checkout, split_names
 
 
@@ -31,7 +31,7 @@ async def read(checkout: Checkout) -> dict[str, Stash]:
 async def restore(checkout: Checkout, earlier: Mapping[str, Stash]) -> list[str]:
     """Put back those that are gone, and give a note on each."""
     notes = []
-    async with locked(settings.state_directory("worktrees") / ".lock"):
+    async with locked(store.worktrees_lock_path()):
         now = await read(checkout)
         for commit in (commit for commit in reversed([*earlier]) if commit not in now):
             gone = f"the stash {commit[:12]} was popped or dropped during the run"

@@ -76,6 +76,11 @@ def repository_lock_path(repository: str) -> Path:
     return settings.state_directory("changes") / f".{digest}.lock"
 
 
+def worktrees_lock_path() -> Path:
+    """Held while git's list of worktrees, or of stashes, is changed."""
+    return settings.state_directory("worktrees") / ".lock"
+
+
 def ids() -> list[str]:
     return [path.stem for path in (settings.home() / "changes").glob("*.json") if is_id(path.stem)]
 

@@ -65,7 +65,7 @@ class Workspace(SeparateCheckout):
         digest = hashlib.sha256(os.fsencode(f"{folder}\0{self._origin.path}\0{self._name}"))
         words = "-".join(re.findall("[a-z0-9]+", self._name.lower()))[:40] or "workspace"
         self._id = self.lock_id = f"{words}-{digest.hexdigest()[:10]}"
-        self.path, self._branch = folder / self._id, f"adk-exec/{self._id}"
+        self.path, self._branch = folder / self._id, store.BRANCH_PREFIX + self._id
         self._unfinished = folder / f".{self._id}.unfinished"
         self._git_dir = self._origin.common_dir / "worktrees" / self._id
         self._history_file = state_file(self._git_dir).with_name("workspace.json")
@@ -150,7 +150,7 @@ class Workspace(SeparateCheckout):
         elif os.path.lexists(self.path):
             kept = self.path.rename(self.path.with_name(new_id(self._id)))
             self.notes.append(f"git no longer knew {self.path}, so those files are now in {kept}")
-        async with locked(settings.state_directory("worktrees") / ".lock"):
+        async with locked(store.worktrees_lock_path()):
             # Not `git worktree prune`, which would also forget the user's own missing worktrees.
             shutil.rmtree(self._git_dir, ignore_errors=True)
 
@@ -175,7 +175,7 @@ class Workspace(SeparateCheckout):
     async def _keep(self, tree: str, label: str = "") -> str:
         checkout = self._snapshots.checkout
         commit = await checkout.commit(tree, f"Files of {self._id}", self._history.commit)
-        await checkout.git("update-ref", f"refs/adk-exec/{self._id}/{label or commit}", commit)
+        await checkout.git("update-ref", store.refs_of(self._id) + (label or commit), commit)
         return commit
 
     def _load_history(self) -> None:

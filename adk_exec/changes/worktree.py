@@ -134,7 +134,7 @@ class Worktree(SeparateCheckout):
                 await self._git_worktree("remove", "--force", path)
             changes = await self._record(commit, None, nested) if nested else None
             return self._closed(changes, *notes)
-        branch = f"adk-exec/{self._id}"
+        branch = store.BRANCH_PREFIX + self._id
         await checkout.git("branch", branch, commit)
         with contextlib.suppress(ConfigError):  # A killed agent may have left git's lock.
             # Detached, so that a branch that the agent checked out does not move.
