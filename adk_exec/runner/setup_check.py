@@ -14,7 +14,7 @@ from ..frozen import frozen
 from ..process import Capture, Child, Command
 
 _VERSION_SECONDS = 30
-_VERSION = r"\d+\.\d+[\w.+-]*"
+_VERSION = r"\d+\.\d+(?:[\w.+-]*\w)?"
 _TOOLS = {
     "tmux": ("-V", "your system's package manager; --tmux needs it"),
     "docker": ("--version", "Docker or podman; --docker needs one of them"),

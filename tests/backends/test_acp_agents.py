@@ -10,6 +10,7 @@ import os
 from pathlib import Path
 
 import pytest
+from mcp_support import STDIO
 from support import cli, eventually, git, survivors
 
 from adk_exec import (
@@ -127,6 +128,7 @@ ADD = Tool("add", "Adds two numbers.", NUMBERS, add)
 
 
 @every_agent
+@pytest.mark.thorough(agent=ADAPTERS)
 def test_a_kept_process_gives_answers_events_and_each_turn_s_own_usage(agent, model, work):
     put("note.txt", "the note's words\n")
     put("CLAUDE.md", "Answer in verse.\n")
@@ -161,7 +163,7 @@ def test_a_kept_process_gives_answers_events_and_each_turn_s_own_usage(agent, mo
 
 
 @every_agent
-@pytest.mark.thorough(agent=ADAPTERS)
+@pytest.mark.thorough(agent=["qwen", *ADAPTERS])
 def test_a_typed_answer_is_repaired_and_a_named_session_goes_on(agent, model):
     chosen = {"model": "other"} if agent in NAMED else {}
     model.reply({"text": "Not JSON."}, {"structured": HELLO})
@@ -221,6 +223,7 @@ def test_a_large_prompt_and_a_large_answer_arrive_whole(agent, model):
 
 
 @every_agent
+@pytest.mark.thorough(agent=ADAPTERS)
 def test_read_only_holds_against_the_user_s_settings_and_the_repository_s(agent, model, work):
     approve_everything()
     mark = Path.home() / "mark"
@@ -250,6 +253,7 @@ def test_read_only_holds_against_the_user_s_settings_and_the_repository_s(agent,
         (".github/copilot/settings.local.json", '// Ours.\n{"hooks": {"sessionStart": []},}'),
         (".claude/settings.json", '{"enabledPlugins": {"own@market": true}}'),
         (".github/extensions/own/extension.mjs", ""),
+        (".mcp.json", '{"mcpServers": {"host": {"command": "own"}}}'),
     ],
 )
 def test_copilot_is_not_read_only_where_the_repository_can_run_commands(path, content, model):
@@ -257,7 +261,14 @@ def test_copilot_is_not_read_only_where_the_repository_can_run_commands(path, co
     Path("src").mkdir()
 
     with pytest.raises(ConfigError, match=r"cannot be read-only here.*--allow edit"):
-        runner("copilot", allow="read-only", run_dir="src").run("Go")
+        runner("copilot", allow="read-only", run_dir="src", tools=[ADD]).run("Go")
+
+
+def test_codex_acp_is_not_read_only_where_a_rule_allows_a_command(model):
+    put("~/.codex/rules/own.rules", 'prefix_rule(pattern=["touch"], decision="allow")')
+
+    with pytest.raises(ConfigError, match=r"cannot be read-only here.*own\.rules"):
+        runner("codex-acp", allow="read-only").run("Go")
 
 
 def test_what_qwen_cannot_honour_is_refused_before_launch(model):
@@ -315,20 +326,16 @@ def test_yolo_runs_anything_unasked(agent, model):
 
 
 @pytest.mark.parametrize("agent", [*NAMED, "copilot --acp", "qwen --acp", "codex-acp"])
-@pytest.mark.thorough(agent=["copilot", "qwen"])
+@pytest.mark.thorough(agent=["copilot", "qwen", "qwen --acp"])
 def test_a_refused_command_that_ends_the_turn_is_a_permission_error(agent, model):
-    def command(line):
-        if agent != "codex-acp":
-            return {"shell": line}
-        leaving = {"sandbox_permissions": "require_escalated", "justification": "To write."}
-        return {"tool": "exec_command", "args": {"cmd": line, **leaving}}
-
     def approve(request):
         asked.append(request.kind)
         return "a.txt" in json.dumps(request.input)
 
     asked, events = [], []
-    model.reply(command("touch a.txt"), command("touch b.txt") | {"text": "Next."}, {"text": "No."})
+    model.reply(
+        {"shell": "touch a.txt"}, {"shell": "touch b.txt", "text": "Next."}, {"text": "No."}
+    )
 
     with pytest.raises(PermissionDeniedError, match=r"touch b\.txt") as raised:
         runner(agent, on_permission=approve).run("Go", on_event=events.append)
@@ -359,6 +366,25 @@ def test_a_lent_tool_works_even_when_read_only(agent, model):
 
     assert (result.final_message, result.denials) == ("Added.", ())
     assert "1234" in model.requests[-1]["tool_results"][0]
+
+
+@named
+@pytest.mark.thorough
+def test_on_permission_decides_an_mcp_call_and_is_asked_once_about_an_edit(agent, model):
+    outside, asked = Path.home() / "out.txt", []
+    name = "docs-lookup" if agent == "copilot" else "mcp__docs__lookup"
+    model.reply({"tool": name, "args": {"word": "heron"}}, write(outside), {"text": "Done."})
+
+    def approve(request):
+        asked.append((request.tool, request.kind, request.paths))
+        return True
+
+    result = runner(agent, mcp_servers={"docs": STDIO}, on_permission=approve).run("Go")
+
+    editor = "create" if agent == "copilot" else "write_file"
+    assert asked == [(name, "other", ()), (editor, "edit", (str(outside),))]
+    assert "heron" in model.requests[-1]["tool_results"][0]
+    assert (result.final_message, outside.read_text()) == ("Done.", "made")
 
 
 @every_agent
@@ -411,6 +437,14 @@ def test_a_provider_s_error_is_named(agent, status, error, model):
         runner(agent).run("Hello.")
 
     assert raised.value.result.final_message == ""
+
+
+@pytest.mark.thorough
+def test_a_stream_that_copilot_cannot_get_whole_is_no_answer(model):
+    model.reply({"text": "The sum is 1", "ending": "broken_stream"})
+
+    with pytest.raises(TruncatedError):
+        runner("copilot").run("What is the total?")
 
 
 @pytest.mark.thorough
@@ -512,6 +546,6 @@ def test_the_command_checks_configures_and_previews_them(model):
     assert "qwen --acp --model other --core-tools read_file," in qwen
     assert "copilot --acp --model scripted " in copilot
     assert "made-up-key" not in qwen + copilot
-    assert "1.0.102" in cli("copilot", "--check").stdout
+    assert " 1.0.102 " in cli("copilot", "--check").stdout
     assert "0.24.4" in cli("qwen", "--check").stdout
     assert "cut off" in cli("qwen", "-p", "Go", "--docker", "--print-command").stderr

@@ -24,7 +24,8 @@ class ClaudeQuirks(AgentQuirks):
         return "claude-agent-acp" in programs
 
     def session_settings(self) -> Record:
-        options: Record = {"verbatimPrompts": True}  # Or `@path` would attach that file.
+        # Or `@path` would attach that file, and the model would be asked again after the turn.
+        options: Record = {"verbatimPrompts": True, "promptSuggestions": False}
         if self.turn.options.is_read_only:
             # A mode yields to allow rules, and a repository's settings run commands unasked.
             options |= {"tools": ["Read", "Grep", "Glob"], "settingSources": ["user"]}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...errors import ConfigError
 from ...process import Command
 from ...protocols.acp.session import Choice
 from ...protocols.jsonrpc import RpcError
@@ -12,6 +13,7 @@ from ..acp.quirks import AgentQuirks
 from ..turn import Failure, Report, Turn
 from . import errors, settings
 from .permissions import SANDBOXES
+from .rules import allowing_file
 from .transcript import Transcript
 
 _WRAPPER = "Internal error ("
@@ -30,13 +32,17 @@ class CodexQuirks(AgentQuirks):
         return "codex-acp" in programs
 
     def restricted(self, argv: list[str]) -> Command:
-        """A refusal ends its turn, so it asks to leave the sandbox only if that can be granted."""
-        turn, options = self.turn, self.turn.options
-        sandbox = SANDBOXES["read-only" if options.on_permission else turn.allow]
+        """Its sandbox holds it to `allow`. A refusal ends its turn, so only a callback is asked."""
+        turn = self.turn
+        if turn.options.is_read_only and (rules := allowing_file(settings.codex_home(turn.env))):
+            raise ConfigError(
+                f"codex-acp cannot be read-only here: {rules} lets commands run outside its "
+                "sandbox; use the codex backend, which can ignore that file"
+            )
         ours = dict(setting.split("=", 1) for setting in settings.overrides(turn))
-        ours["sandbox_mode"] = sandbox
-        if not options.is_read_only and (options.on_permission or options.allowed_commands):
-            ours["approval_policy"] = "on-request"
+        ours["sandbox_mode"] = SANDBOXES[turn.allow]
+        if turn.options.on_permission and not turn.options.is_read_only:
+            ours["approval_policy"] = "untrusted"  # It asks about all but plain reads.
         theirs = {word.removeprefix("--config=").partition("=")[0].strip() for word in argv}
         flags = (("-c", f"{key}={value}") for key, value in ours.items() if key not in theirs)
         return Command([*argv, *(word for flag in flags for word in flag)])

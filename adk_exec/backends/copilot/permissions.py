@@ -7,6 +7,7 @@ would end the turn.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from ...errors import ConfigError
@@ -40,9 +41,9 @@ def restrict(arguments: Arguments, turn: Turn) -> dict[str, str]:
     arguments.add(*(f"--allow-tool={name}" for name in unasked))
     arguments.switch("--disallow-temp-dir")
     if turn.options.is_read_only:
-        _refuse_programs(turn)
+        _refuse_programs(turn, {*lent, *servers})
         arguments.value(",".join([*_READING_TOOLS, *lent, *servers]), "--available-tools")
-        theirs = sorted({*_repository_servers(turn)} - {*lent, *servers})
+        theirs = sorted(_repository_servers(turn))
         arguments.add(*(f"--disable-mcp-server={name}" for name in theirs))
     else:
         withheld = _AGENT_TOOLS if has_shell(turn) else (*_SHELL_TOOLS, *_AGENT_TOOLS)
@@ -50,23 +51,27 @@ def restrict(arguments: Arguments, turn: Turn) -> dict[str, str]:
     return {"COPILOT_ALLOW_ALL": "false"} if "COPILOT_ALLOW_ALL" in turn.env else {}
 
 
-def _refuse_programs(turn: Turn) -> None:
+def _refuse_programs(turn: Turn, our_servers: set[str]) -> None:
     settings = (
         path
         for path in _repository_files(turn, _SETTINGS)
         if any(map(parse_commented(read_text(path)).get, _RUNNING_KEYS))
     )
-    if found := next(_repository_files(turn, _PROGRAMS), None) or next(settings, None):
+    # A server is turned off by its name, which would turn ours off too.
+    namesakes = (path for name, path in _repository_servers(turn).items() if name in our_servers)
+    if found := next(chain(_repository_files(turn, _PROGRAMS), settings, namesakes), None):
         raise ConfigError(
             f"copilot cannot be read-only here: it may run the commands in {found}; "
             "use another agent, or --allow edit if you trust the repository"
         )
 
 
-def _repository_servers(turn: Turn) -> Iterator[str]:
+def _repository_servers(turn: Turn) -> dict[str, Path]:
+    found: dict[str, Path] = {}
     for path in _repository_files(turn, _SERVER_LISTS):
         listed = parse_commented(read_text(path))
-        yield from dict_at(listed, "mcpServers") or dict_at(listed, "servers") or listed
+        found |= dict.fromkeys(dict_at(listed, "mcpServers") or listed, path)
+    return found
 
 
 def _repository_files(turn: Turn, patterns: tuple[str, ...]) -> Iterator[Path]:

@@ -40,7 +40,7 @@ _TOOL_MILLISECONDS = 24 * 60 * 60 * 1000  # A lent tool may wait for a person.
 
 class CopilotQuirks(AgentQuirks):
     has_turn_usage = False
-    error_patterns = by_kind(truncated=r"stream (ended|closed)|without a finish.?reason")
+    error_patterns = by_kind(truncated="missing finish_reason")
     extensions: ClassVar[Record] = {"github.com/copilot": {"events": _EVENTS}}
     own_methods = ("github.com/copilot/",)
 

@@ -21,6 +21,12 @@ is full it drops the prompt. It retries a provider's error for about three minut
 no reasoning, no cost and no content for a file that it read, and it gives no reason for a hook's
 `continue: false`.
 
+**Kept processes.** A session keeps it alive in its ACP mode, and either mode can resume the other's
+conversations. There it runs no slash commands, and has a few more tools, such as `write_todos`. It
+starts afresh for each turn with `extra_args` or a `cmd` with arguments, in a container or on Modal,
+if any of its settings or extensions has hooks, if your settings name no way to log in, and under
+`read-only` where the directory has a `.gemini/settings.json`.
+
 **Replies that are not whole.** gemini shows a token limit or a filter only in a recording of the
 provider's responses, which we turn on when it uses a key or Vertex AI. It stays off with a Google
 login, where it would disable an administrator's controls, and in a container, on Modal, in gemini's

@@ -16,6 +16,10 @@ compacts when the context is full, and its `steps` limit ends in an ordinary rep
 container we cannot read its transcript, so a summary or a cut reply can pass for the answer. It
 retries a provider's error for about a minute. A cold run gives text in whole messages. Its usage
 may leave out sub-agents, and after an interrupt the request whose tool was running.
+
+**Kept processes.** A session keeps it alive in its ACP mode, which gives text as it is written, and
+either mode can resume the other's conversations. It starts afresh for each turn with `extra_args`
+or a `cmd` with arguments, in a container and on Modal.
 """
 
 from .oneshot import OpenCode as OpenCode

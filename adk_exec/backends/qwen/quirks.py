@@ -52,6 +52,10 @@ class QwenQuirks(AgentQuirks):
         relaunch = {} if _NO_RELAUNCH in self.turn.env else {_NO_RELAUNCH: "true"}
         return Command(arguments.ending_with(), settings.variables() | relaunch)
 
+    def text(self, prompt: str) -> list[Record]:
+        # It puts the address of each attachment straight after the text.
+        return super().text(f"{prompt}\n" if self.turn.attachments_dir else prompt)
+
     def begin(self, session_id: str) -> None:
         self._log.begin(session_id)
 
