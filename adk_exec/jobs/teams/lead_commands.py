@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from ...errors import ConfigError, ExecError, RunTimeoutError, unknown
+from ...errors import ConfigError, ExecError, exit_code_for, unknown
 from ...host import Tool
 from . import api
 from .display import render, replies, strip_control_chars, transcript
@@ -98,12 +98,7 @@ class LeadCommands:
         except click.ClickException as error:
             return 2, "", strip_control_chars(f"adk-exec: {error.format_message()}\n{usage}\n")
         except ExecError as error:
-            code = 124 if isinstance(error, RunTimeoutError) else 1
-            return (
-                2 if isinstance(error, ConfigError) else code,
-                "",
-                strip_control_chars(f"adk-exec: {error}\n"),
-            )
+            return exit_code_for(error), "", strip_control_chars(f"adk-exec: {error}\n")
 
     async def _message(
         self, node: str, prompt: str, in_background: bool = False, timeout: str | None = None
