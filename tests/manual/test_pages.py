@@ -53,6 +53,13 @@ def test_the_python_examples_run(model, work, page):
     eventually(lambda: not survivors())
 
 
+def test_links_to_files_other_than_pages_lead_somewhere():
+    """The site's generator checks only pages and images."""
+    for page in [*ROOT.glob("*.md"), *DOCS.rglob("*.md")]:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
 def test_the_readme_and_the_site_list_every_page():
     pages = {str(page.relative_to(ROOT)) for page in DOCS.rglob("*.md")}
 
