@@ -11,6 +11,7 @@ from ..tmux import (
     check_prompt,
     find,
     list_sessions,
+    preview_attach_all,
     start,
 )
 
@@ -25,5 +26,6 @@ __all__ = [
     "check_prompt",
     "find",
     "list_sessions",
+    "preview_attach_all",
     "start",
 ]

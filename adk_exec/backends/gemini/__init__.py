@@ -12,8 +12,9 @@ questions.
 **Models.** It renames some of its own model names, such as `flash`, so those are refused with
 `base_url`. On Modal it takes no MCP servers. With `base_url`, `append_system_prompt` or MCP
 servers, it names a temporary folder of ours before the input, which can defeat a provider's cache.
-We set `GEMINI_CLI_NO_RELAUNCH`, which saves a second start. Set it to an empty value if a very long
-conversation needs the larger heap of that second process.
+So can the order of its skills, which varies. We set `GEMINI_CLI_NO_RELAUNCH`, which saves a second
+start. Set it to an empty value if a very long conversation needs the larger heap of that second
+process.
 
 **Turns.** A prompt may have 8 MB, and `@path` in a plain prompt attaches the file. In a typed run's
 instructions it gets `\@`, with a note that the backslash is not part of the text. When the context

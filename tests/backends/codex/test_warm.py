@@ -54,7 +54,7 @@ def test_events_are_those_of_exec_and_the_repository_stays_untrusted(
         events = []
         run("Go.", on_event=events.append)
         varying = ("usage", "started", "result")
-        return [e.to_json() | {"id": None} for e in events if e.kind not in varying]
+        return [e.to_json() | {"id": None, "run_id": None} for e in events if e.kind not in varying]
 
     with runner.session() as session:
         warm = events_of(session.run)

@@ -3,7 +3,6 @@
 import base64
 import json
 import logging
-import re
 from pathlib import Path
 
 import pytest
@@ -122,9 +121,6 @@ def test_a_large_input_files_repair_and_a_session_work(cli, run, model, work):
     assert ((work / "a.txt").exists(), "otter" in model.requests[-1]["raw"]) == (True, True)
 
 
-SKILL = r"(?s)<skill>.*?</skill>"
-
-
 def as_the_model_reads_it(request):
     """Its tools, its system prompt and its messages, without the ids that no model sees."""
 
@@ -137,15 +133,16 @@ def as_the_model_reads_it(request):
 
     body = json.loads(request["raw"])
     keys = ("tools", "instructions", "system", "systemInstruction", "input", "messages", "contents")
-    text = content([body.get(key) for key in keys])
-    # gemini lists its own skills in the order in which a parallel search happens to find them.
-    skills = iter(sorted(re.findall(SKILL, text)))
-    return re.sub(SKILL, lambda _: next(skills), text)
+    return content([body.get(key) for key in keys])
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("allow", ["none", "read-only", "edit"])
 def test_two_runs_send_the_same_up_to_their_inputs(cli, model, allow):
+    # gemini lists its two built-in skills in the order in which a parallel search finds them.
+    settings = Path.home() / ".gemini/settings.json"
+    one_skill = {"skills": {"disabled": ["antigravity-support"]}}
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | one_skill))
     model.reply({"structured": BUG})
     runner = ExecRunner(backend=cli, timeout=120, **NONE | {"allow": allow})
 
@@ -158,5 +155,6 @@ def test_two_runs_send_the_same_up_to_their_inputs(cli, model, allow):
     for first, second in (cold, pooled):
         start = first.partition("heron")[0]
         assert start == second.partition("otter")[0]
+        assert "antigravity-support" not in start
         assert "Classify." in start
         assert '"idea"' in start

@@ -244,7 +244,8 @@ def test_a_real_cli_with_a_repair(model, service, backend):
     assert Path("b.txt").read_text().strip() == "b"
     assert "Not JSON" in model.requests[-1]["raw"]  # The session was resumed.
     assert len(service.sandboxes) == 1
-    assert not list(Path.home().rglob("*.jsonl"))  # Its transcript was never on this machine.
+    # Its transcript was never on this machine, and the one such file is the run's record.
+    assert [path.parts[-3] for path in Path.home().rglob("*.jsonl")] == ["history"]
 
 
 def test_a_real_gemini_loses_none_of_a_long_answer(model, service):
