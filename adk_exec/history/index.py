@@ -74,7 +74,7 @@ def _on_disk(folder: Folder, *, is_for_reading: bool) -> sqlite3.Connection:
     if not folder.index.exists():  # Closing it again would drop this process's locks on it.
         folder.index.touch(0o600)
     wait = _READER_WAIT_SECONDS if is_for_reading else _RUN_WAIT_SECONDS
-    index = sqlite3.connect(folder.index, wait, isolation_level=None)
+    index = sqlite3.connect(folder.index, timeout=wait, isolation_level=None)
     try:
         index.execute("BEGIN IMMEDIATE")
         # Listed first: a run that begins during a rebuild must keep its marker.
