@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from ..errors import ConfigError
 from ..files import read_regular
@@ -24,6 +26,8 @@ _SETTINGS = (
     "core.logAllRefUpdates=true",  # A worktree's reflog is how we find all the agent's commits.
     "submodule.recurse=false",
 )
+A = TypeVar("A")
+B = TypeVar("B")
 RESERVED_FOLDER = ".adk-exec"
 """Our folder in a work directory. It is never a part of the agent's changes."""
 ADK_FOLDER = ".adk"
@@ -121,6 +125,16 @@ class Checkout:
             content = data.read(int(size) + 1)[: int(size)] if size.isdigit() else None
             blobs.append(content if kind == b"blob" else None)
         return blobs
+
+
+async def at_once(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
+    """Run two independent commands. Both have ended before an error or a cancellation goes on."""
+    one, other = await asyncio.gather(first, second, return_exceptions=True)
+    if isinstance(one, BaseException):
+        raise one
+    if isinstance(other, BaseException):
+        raise other
+    return one, other
 
 
 def in_adk_folder(name: str) -> bool:

@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-from .checkout import RESERVED_FOLDER, Checkout, git, in_reserved_folder, split_names
+from .checkout import RESERVED_FOLDER, Checkout, at_once, git, in_reserved_folder, split_names
 
 _SETTINGS = (
     "core.sparseCheckout=false",  # It would skip the files that were written outside its patterns.
@@ -49,24 +49,35 @@ class Index:
         flags = (*self.checkout.flags, *(word for each in _SETTINGS for word in ("-c", each)))
         return await git(*flags, *arguments, index=self.path, stdin=stdin, can_be_killed=True)
 
-    async def copy(self, *, with_hidden_edits: bool) -> tuple[list[str], bool]:
-        """Start from the checkout's index. Return its submodules, and whether it is sparse.
+    async def copy(
+        self, *, is_clean: bool, with_hidden_edits: bool
+    ) -> tuple[Status, list[str], bool]:
+        """Start from the checkout's index. Return its status, its submodules and if it is sparse.
 
         `with_hidden_edits` includes the edits that assume-unchanged and skip-worktree hide.
         """
         with contextlib.suppress(FileNotFoundError):
             # With its time, by which git knows the entries that it cannot yet trust.
             shutil.copy2(self.checkout.git_dir / "index", self.path)
-        listing = "\0" + await self.git("ls-files", "-z", "-v", "--stage")
+        if is_clean:
+            listing, status = await self._listing(), Status()
+        else:
+            listing, status = await at_once(self._listing(), self.status())
         if f"{RESERVED_FOLDER}/" in listing:
             names = (entry.partition("\t")[2] for entry in listing.split("\0"))
             await self._update(filter(in_reserved_folder, names), "--force-remove")
-        is_sparse = with_hidden_edits and await self._reveal(listing)
-        return _SUBMODULE.findall(listing), is_sparse
+        is_sparse = False
+        if with_hidden_edits and _HIDDEN.search(listing):
+            is_sparse = await self._reveal(listing)
+            status = status if is_clean else await self.status()
+        return status, _SUBMODULE.findall(listing), is_sparse
+
+    async def _listing(self) -> str:
+        return "\0" + await self.git("ls-files", "-z", "-v", "--stage")
 
     async def reveal_written_files(self) -> None:
         """For a sparse checkout, where git would not look at a file that was not there before."""
-        await self._reveal("\0" + await self.git("ls-files", "-z", "-v", "--stage"))
+        await self._reveal(await self._listing())
 
     async def _reveal(self, listing: str) -> bool:
         hidden = [(tag, n) for tag, n in _HIDDEN.findall(listing) if not in_reserved_folder(n)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..limits import DOCUMENT_BYTES
 from . import store
-from .checkout import Checkout, split_names
+from .checkout import Checkout, at_once, split_names
 from .value import Changes
 
 
@@ -82,8 +82,10 @@ async def _compare(checkout: Checkout, base: str, commit: str) -> tuple[list[str
     if base == commit:
         return [], ""
     compare = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", base, commit)
-    files = split_names(await checkout.git(*compare, "--name-only", "-z"))
     with tempfile.NamedTemporaryFile() as patch:
-        await checkout.git(*compare, "--patch", "--binary", f"--output={patch.name}")
+        names, _ = await at_once(
+            checkout.git(*compare, "--name-only", "-z"),
+            checkout.git(*compare, "--patch", "--binary", f"--output={patch.name}"),
+        )
         data = patch.read(DOCUMENT_BYTES + 1)
-    return files, os.fsdecode(data) if len(data) <= DOCUMENT_BYTES else None
+    return split_names(names), os.fsdecode(data) if len(data) <= DOCUMENT_BYTES else None

@@ -21,7 +21,7 @@ from ..errors import ConfigError
 from ..records import read_record, write_record
 from .checkout import Checkout, Snapshot, in_adk_folder, in_reserved_folder
 from .git_settings import GitSettings, folders_of, is_generated_folder
-from .index import Index, Status
+from .index import Index
 from .uncommitted import is_generated, was_written
 
 Writer = Literal["agent", "checks", "set-up"]
@@ -85,8 +85,9 @@ class Snapshots:
     async def start(self, *, is_clean: bool = False, with_hidden_edits: bool = True) -> None:
         """Take the first snapshot. `is_clean` says that git has just checked out the files."""
         index, state = self.index, self.state
-        state.submodules, state.is_sparse = await index.copy(with_hidden_edits=with_hidden_edits)
-        status = Status() if is_clean else await index.status()
+        status, state.submodules, state.is_sparse = await index.copy(
+            is_clean=is_clean, with_hidden_edits=with_hidden_edits
+        )
         is_excluded = self._exclusion()
         untracked = (n for n in status.new if not (is_excluded(n) or in_adk_folder(n)))
         new = {name: index.is_readable(name) for name in untracked}
