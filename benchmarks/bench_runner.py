@@ -17,10 +17,12 @@ from adk_exec import ExecRunner, Invocation
 ECHO = 'cat >/dev/null; cp "${ADK_EXEC_INPUT:-input.json}" "${ADK_EXEC_OUTPUT:-output.json}"'
 ANY = {"input_schema": {"type": "integer"}, "output_schema": {"type": "integer"}}
 STREAM_ONCE = """
-import resource, time, adk_exec
+import re, time, adk_exec
 began = time.perf_counter()
 adk_exec.ExecRunner(backend="codex").run("Go")
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000)
+# Not ru_maxrss, which starts at the size of the parent.
+peak = re.search("VmHWM:(.*) kB", open("/proc/self/status").read())[1]
+print(time.perf_counter() - began, int(peak) / 1000)
 """
 
 
