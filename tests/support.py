@@ -73,6 +73,16 @@ def notes(kind):
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
+def put(path, content):
+    """Write text to a file, or merge keys into a JSON one."""
+    path = Path(path).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, dict):
+        content = json.dumps((json.loads(path.read_text()) if path.exists() else {}) | content)
+    path.write_text(content)
+    return path
+
+
 def is_alive(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from mcp_support import STDIO
-from support import cli, eventually, git, survivors
+from support import cli, eventually, git, put, survivors
 
 from adk_exec import (
     AuthError,
@@ -75,15 +75,6 @@ def model(model):
 def runner(agent, **options):
     way = {"backend": agent} if agent in NAMED else {"backend": "acp", "acp_command": agent}
     return ExecRunner(**way, timeout=120, capacity_delays=[], **options)
-
-
-def put(path, content):
-    """Write text to a file, or merge keys into a JSON one."""
-    path = Path(path).expanduser()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(content, dict):
-        content = json.dumps((json.loads(path.read_text()) if path.exists() else {}) | content)
-    path.write_text(content)
 
 
 def approve_everything():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from mcp_support import STDIO, Handler
-from support import survivors
+from support import put, survivors
 
 from adk_exec import ConfigError, CrashError, ExecRunner
 from adk_exec.testing import ScriptedModel
@@ -28,15 +28,6 @@ def nothing_is_left_running(model):
 @pytest.fixture
 def runner():
     return ExecRunner(backend="gemini", timeout=120, capacity_delays=[])
-
-
-def put(path, content):
-    path = Path(path).expanduser()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(content, dict):
-        content = json.dumps((json.loads(path.read_text()) if path.exists() else {}) | content)
-    path.write_text(content)
-    return path
 
 
 @thorough

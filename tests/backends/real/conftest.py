@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 import pytest
+import support
 from support import REAL_CLIS, survivors
 
 from adk_exec import ExecRunner
@@ -84,16 +85,7 @@ def effort_of():
 
 @pytest.fixture
 def put():
-    """Write text to a file, or merge keys into a JSON one."""
-
-    def write(path, content):
-        path = Path(path).expanduser()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, dict):
-            content = json.dumps((json.loads(path.read_text()) if path.exists() else {}) | content)
-        path.write_text(content)
-
-    return write
+    return support.put
 
 
 @pytest.fixture
