@@ -41,24 +41,24 @@ def restrict(arguments: Arguments, turn: Turn) -> dict[str, str]:
     arguments.add(*(f"--allow-tool={name}" for name in unasked))
     arguments.switch("--disallow-temp-dir")
     if turn.options.is_read_only:
-        _refuse_programs(turn, {*lent, *servers})
+        theirs = _repository_servers(turn)
+        _refuse_programs(turn, theirs, {*lent, *servers})
         arguments.value(",".join([*_READING_TOOLS, *lent, *servers]), "--available-tools")
-        theirs = sorted(_repository_servers(turn))
-        arguments.add(*(f"--disable-mcp-server={name}" for name in theirs))
+        arguments.add(*(f"--disable-mcp-server={name}" for name in sorted(theirs)))
     else:
         withheld = _AGENT_TOOLS if has_shell(turn) else (*_SHELL_TOOLS, *_AGENT_TOOLS)
         arguments.add(f"--excluded-tools={','.join(withheld)}")
     return {"COPILOT_ALLOW_ALL": "false"} if "COPILOT_ALLOW_ALL" in turn.env else {}
 
 
-def _refuse_programs(turn: Turn, our_servers: set[str]) -> None:
+def _refuse_programs(turn: Turn, their_servers: dict[str, Path], our_servers: set[str]) -> None:
     settings = (
         path
         for path in _repository_files(turn, _SETTINGS)
         if any(map(parse_commented(read_text(path)).get, _RUNNING_KEYS))
     )
     # A server is turned off by its name, which would turn ours off too.
-    namesakes = (path for name, path in _repository_servers(turn).items() if name in our_servers)
+    namesakes = (path for name, path in their_servers.items() if name in our_servers)
     if found := next(chain(_repository_files(turn, _PROGRAMS), settings, namesakes), None):
         raise ConfigError(
             f"copilot cannot be read-only here: it may run the commands in {found}; "
