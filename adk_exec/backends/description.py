@@ -15,6 +15,9 @@ from .turn import NATIVE_ROUTE, Turn
 if TYPE_CHECKING:
     from .base import Backend
 
+APPROVING = frozenset({"on_permission", "allowed_commands"})
+"""The options that need the CLI to ask before a call."""
+
 
 @field_aliases(moves="resumes_in_any_directory")
 @frozen
@@ -125,7 +128,7 @@ class Description:
         """The given options that its one-shot command could not honour."""
         names = {name for name in cls.capabilities.warm_only if getattr(options, name)}
         if options.is_read_only:  # Nothing is asked, as nothing may be allowed.
-            names -= {"on_permission", "allowed_commands"}
+            names -= APPROVING
         elif options.allow == "yolo":
             names -= {"allowed_commands"}
         return sorted(names)

@@ -21,6 +21,11 @@ ErrorPatterns = dict[str, type[RunError]]
 """Regular expressions, tried in order without regard to case, and the error that each means."""
 
 AT_TOKEN_LIMIT = "the model's reply was cut off at its token limit"
+BY_FINISH_REASON = {
+    "length": Failure(TruncatedError, AT_TOKEN_LIMIT),
+    "content_filter": Failure(RefusalError, "the provider's content filter stopped the reply"),
+}
+"""The values of `finish_reason` in OpenAI's chat API that mean a reply is not whole."""
 _ERRORS = (AuthError, CapacityError, ContextLimitError, QuotaError, RefusalError, TruncatedError)
 _KINDS = {error.kind: error for error in _ERRORS}
 

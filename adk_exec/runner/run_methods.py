@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import inspect
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from typing import Any, Generic, TypeVar, Unpack, overload
 
 from .._event_bridge import EventBridge
-from .._sync import Portal
+from .._sync import Portal, call_and_await
 from ..errors import ExecError, RunError
 from ..events import Emit, Event, Finished, Notice
 from ..history.recorder import Recorder
@@ -169,8 +168,8 @@ async def run_plan(
             observer.event(event)
         if isinstance(event, Notice) and event.level == "warning":
             _log.warning("%s", event.text)
-        if on_event and inspect.isawaitable(called := on_event(event)):
-            await called
+        if on_event:
+            await call_and_await(on_event, event)
         if listener:
             await listener(event)
 

@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...options import Options
-from ..description import Capabilities, Description, Installation
+from ..description import APPROVING, Capabilities, Description, Installation
 from . import settings
 
 _CHOOSING = {"acp_command", "acp_agent", "acp_registry", "acp_registry_file"}
-_APPROVING = frozenset({"on_permission", "allowed_commands"})
 
 
 class AcpDescription(Description):
@@ -18,8 +17,8 @@ class AcpDescription(Description):
     warm = "adk_exec.backends.acp:Acp"
     installation = Installation("", "")
     capabilities = Capabilities(
-        options=frozenset({"model", "tools", "mcp_servers", *_CHOOSING, *_APPROVING}),
-        warm_only=_APPROVING,
+        options=frozenset({"model", "tools", "mcp_servers", *_CHOOSING, *APPROVING}),
+        warm_only=APPROVING,
         reports_cost=True,
     )
 

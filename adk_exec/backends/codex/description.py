@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ...options import Options, mcp_config
-from ..description import Capabilities, Description, Installation
+from ..description import APPROVING, Capabilities, Description, Installation
 from . import billing
 from .settings import Config
 
@@ -31,10 +31,10 @@ class CodexDescription(Description):
         native_schema="strict",
         options=frozenset({"model", "reasoning_effort", "profile", "fast", "tools", "billing"})
         | {"distrust_repository", "fork", "fork_at", "mcp_servers", "add_dirs"}
-        | {"append_system_prompt", "base_url", "api_key_env", "on_permission", "allowed_commands"},
+        | {"append_system_prompt", "base_url", "api_key_env", *APPROVING},
         resumes_in_any_directory=True,
         has_sandboxed_shell=True,
-        warm_only=frozenset({"on_permission", "allowed_commands"}),
+        warm_only=APPROVING,
         can_run_without_tools=True,
     )
     model_variable = "CODEX_MODEL"

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ..description import Capabilities, Description, Installation
+from ..description import APPROVING, Capabilities, Description, Installation
 
-_APPROVING = frozenset({"on_permission", "allowed_commands"})
 _PROVIDER = ("BASE_URL", "TYPE", "WIRE_API", "AZURE_API_VERSION", "MODEL_ID", "WIRE_MODEL")
 
 
@@ -28,8 +27,8 @@ class CopilotDescription(Description):
         home_overrides=(("COPILOT_HOME", ".copilot"),),
     )
     capabilities = Capabilities(
-        options=frozenset({"model", "reasoning_effort", "tools", "mcp_servers", *_APPROVING}),
+        options=frozenset({"model", "reasoning_effort", "tools", "mcp_servers", *APPROVING}),
         resumes_in_any_directory=True,
-        warm_only=_APPROVING,
+        warm_only=APPROVING,
     )
     model_variable = "COPILOT_MODEL"

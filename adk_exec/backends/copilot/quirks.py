@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
-from ...errors import CrashError, RefusalError, TruncatedError
+from ...errors import CrashError
 from ...files import write_atomically
 from ...process import Command
 from ...protocols.acp.calls import Call
@@ -21,7 +21,7 @@ from ...results import Denial
 from ...usage import Charge, Tokens
 from ..acp.quirks import AgentQuirks, notice, text_content
 from ..arguments import Arguments
-from ..failures import AT_TOKEN_LIMIT, by_kind, provider_failure, spoiling_if_too_long
+from ..failures import BY_FINISH_REASON, by_kind, provider_failure, spoiling_if_too_long
 from ..turn import Failure, Report, Turn
 from . import permissions
 
@@ -31,10 +31,6 @@ _EVENTS = (
 )
 _STATUS = re.compile(r"(Info|Warning|Error): ")
 _NOT_OFFERED = re.compile(r"Tool '(\w+)' does not exist\.")
-_ENDINGS = {
-    "length": Failure(TruncatedError, AT_TOKEN_LIMIT),
-    "content_filter": Failure(RefusalError, "the provider's content filter stopped the reply"),
-}
 _TOOL_MILLISECONDS = 24 * 60 * 60 * 1000  # A lent tool may wait for a person.
 
 
@@ -165,7 +161,7 @@ class CopilotQuirks(AgentQuirks):
         return list(self._charges)
 
     def finish(self, report: Report, told: Failure | None) -> None:
-        if failure := told or self._failure or _ENDINGS.get(str(self._ending)):
+        if failure := told or self._failure or BY_FINISH_REASON.get(str(self._ending)):
             report.fail(spoiling_if_too_long(failure))
         elif self._is_aborted and report.denials:
             report.message = None

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from ...options import Options
-from ..description import Capabilities, Description, Installation
+from ..description import APPROVING, Capabilities, Description, Installation
 from ..turn import Turn
 from . import images
 
-_APPROVING = frozenset({"on_permission", "allowed_commands"})
 _EQUIPPING = {"tools", "mcp_servers", "add_dirs", "append_system_prompt", "base_url", "api_key_env"}
 
 
@@ -28,10 +27,10 @@ class GeminiDescription(Description):
         home_overrides=(("GEMINI_CLI_HOME", "."),),
     )
     capabilities = Capabilities(
-        options=frozenset({"model", "fork", "fork_at", *_EQUIPPING, *_APPROVING}),
+        options=frozenset({"model", "fork", "fork_at", *_EQUIPPING, *APPROVING}),
         longest_line=2000,
         # Only its ACP mode asks, and its own rules for commands differ from ours.
-        warm_only=_APPROVING,
+        warm_only=APPROVING,
         can_run_without_tools=True,
     )
     fixed_provider = "google"

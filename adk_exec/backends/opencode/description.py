@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 from ...contract.native import Dialect
 from ...options import Options
-from ..description import Capabilities, Description, Installation
+from ..description import APPROVING, Capabilities, Description, Installation
 from ..turn import Turn
 
 # Only its ACP mode can ask, or tell whether a server has started.
-_WARM_ONLY = frozenset({"on_permission", "allowed_commands", "mcp_servers"})
+_WARM_ONLY = APPROVING | {"mcp_servers"}
 _EQUIPMENT = {"tools", "add_dirs", "append_system_prompt", "base_url", "api_key_env"}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ...contract.native import Dialect
 from ...options import Options
-from ..description import Capabilities, Description, Installation
+from ..description import APPROVING, Capabilities, Description, Installation
 from ..turn import Turn
 
 
@@ -35,11 +35,11 @@ class PiDescription(Description):
         options=frozenset(
             {"model", "reasoning_effort", "fork", "fork_at", "base_url", "api_key_env"}
             | {"tools", "mcp_servers", "add_dirs", "append_system_prompt"}
-            | {"on_permission", "allowed_commands"}
+            | APPROVING
         ),
         reports_cost=True,
         longest_line=16_000,
-        warm_only=frozenset({"on_permission", "allowed_commands"}),
+        warm_only=APPROVING,
         can_run_without_tools=True,
     )
     model_variable = "PI_CODING_AGENT_MODEL"

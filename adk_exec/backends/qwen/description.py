@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from ..description import Capabilities, Description, Installation
-
-_APPROVING = frozenset({"on_permission", "allowed_commands"})
+from ..description import APPROVING, Capabilities, Description, Installation
 
 
 class QwenDescription(Description):
@@ -20,5 +18,5 @@ class QwenDescription(Description):
         home_overrides=(("QWEN_HOME", ".qwen"),),
     )
     capabilities = Capabilities(
-        options=frozenset({"model", "tools", "mcp_servers", *_APPROVING}), warm_only=_APPROVING
+        options=frozenset({"model", "tools", "mcp_servers", *APPROVING}), warm_only=APPROVING
     )

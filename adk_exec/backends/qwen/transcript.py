@@ -5,20 +5,16 @@ from __future__ import annotations
 import contextlib
 import itertools
 
-from ...errors import RefusalError, TruncatedError
+from ...errors import TruncatedError
 from ...frozen import frozen
 from ...protocols.json_lines import Record, dict_at, dicts_in, text_of
 from ...usage import Charge, Tokens
 from ..arguments import Arguments
 from ..config_files import read_object
-from ..failures import AT_TOKEN_LIMIT
+from ..failures import BY_FINISH_REASON
 from ..turn import Failure, Turn
 
 _BROKEN = Failure(TruncatedError, "the model's reply was cut off where its stream broke")
-_ENDINGS = {
-    "length": Failure(TruncatedError, AT_TOKEN_LIMIT),
-    "content_filter": Failure(RefusalError, "the provider's content filter stopped the reply"),
-}
 
 
 @frozen
@@ -79,7 +75,7 @@ class ResponseLog:
         """The last reply, after those that it continues."""
         retries = itertools.groupby(self.replies, lambda reply: reply.position)
         *earlier, last = ([*tries][-1] for _, tries in retries)
-        if failure := _BROKEN if last.has_failed else _ENDINGS.get(str(last.ending)):
+        if failure := _BROKEN if last.has_failed else BY_FINISH_REASON.get(str(last.ending)):
             return failure
         text, position = last.text, last.position
         for reply in reversed(earlier):
